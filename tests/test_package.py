@@ -36,7 +36,7 @@ def test_importing_loads_no_other_library():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     roots = {name.partition(".")[0] for name in loaded}
-    assert roots - sys.stdlib_module_names - {"numpy"} == set(PACKAGES)
+    assert roots - sys.stdlib_module_names - {"numpy", "lazy_loader"} == set(PACKAGES)
     assert "autograd_core._compiler" not in loaded
 
 
