@@ -33,12 +33,22 @@ def shrink(encoded):
     return base64.b64encode(smaller.getvalue()).decode()
 
 
+def is_font_warning(output):
+    """Whether this is only pygraphviz's Fontconfig warning about the machine's font settings."""
+    return output.get("name") == "stderr" and all(
+        line.startswith("Fontconfig warning:") for line in output.text.splitlines()
+    )
+
+
 def refresh(path):
     notebook = nbformat.read(path, as_version=4)
     metadata = notebook.metadata.copy()  # the kernel would add its Python's version
     with tempfile.TemporaryDirectory() as folder:
         run(notebook, folder)
     notebook.metadata = nbformat.from_dict(metadata)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if not is_font_warning(output)]
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         if "image/png" in output.get("data", ()):
             output.data["image/png"] = shrink(output.data["image/png"])

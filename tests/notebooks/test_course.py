@@ -96,6 +96,23 @@ def test_refreshing_replaces_the_outputs_and_shrinks_pictures(tmp_path, monkeypa
     assert picture.convert("L").tobytes() == Image.linear_gradient("L").tobytes()
 
 
+def test_refreshing_drops_font_warnings_and_keeps_other_warnings(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    warnings = ["Fontconfig warning: unknown element", "overflow"]
+    sources = [f"import sys; print({text!r}, file=sys.stderr)" for text in warnings]
+    path = tmp_path / "noisy.ipynb"
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
+    refresh(path)
+    assert [[x.text for x in cell.outputs] for cell in read(path).cells] == [[], ["overflow\n"]]
+
+
+def test_no_notebook_calls_graphviz_itself():
+    """That needs a system `dot`, whereas `ag.draw` also works with the `viz` extra alone."""
+    cells = ((path.name, cell) for path in NOTEBOOKS for cell in code_cells(read(path)))
+    assert [name for name, cell in cells if "graphviz" in cell.source] == []
+
+
 def test_the_contents_list_every_notebook_in_order():
     contents = (FOLDER / "README.md").read_text(encoding="utf-8")
     listed = re.findall(r"\]\((\d\d_\w+\.ipynb)\)", contents)
