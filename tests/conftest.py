@@ -21,6 +21,16 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Give each worker of `pytest -n` one thread, since the workers already fill the cores.
+
+    This runs before the workers start, so NumPy sees the variables when they import it.
+    """
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_compile_cache(tmp_path_factory):
     os.environ.setdefault("AUTOGRAD_CORE_CACHE", str(tmp_path_factory.mktemp("compiled")))
@@ -33,12 +43,24 @@ def no_figures_left_open():
         sys.modules["matplotlib.pyplot"].close("all")
 
 
+def shared_folder(name, contents):
+    """A folder of ../shared. Without it the test is skipped, or in CI fails."""
+    folder = SHARED / name
+    if not folder.is_dir():
+        assert not os.environ.get("CI"), f"CI must run the tests that need {folder}"
+        pytest.skip(f"needs {contents} in ../shared/{name}")
+    return folder
+
+
+@pytest.fixture
+def released():
+    """The folder with each release's signatures and saved files, and the script to check them."""
+    return shared_folder("released", "the records of earlier releases")
+
+
 @pytest.fixture
 def real_data(monkeypatch):
     """Point `nn.datasets` at the real data sets, or skip where they are absent."""
-    folder = SHARED / "data"
-    if not folder.is_dir():
-        assert not os.environ.get("CI"), f"CI must run the tests that need {folder}"
-        pytest.skip("needs the data sets in ../shared/data")
+    folder = shared_folder("data", "the data sets")
     monkeypatch.setenv("AUTOGRAD_CORE_DATA", str(folder))
     return folder
