@@ -1,5 +1,6 @@
 # Each command installs what it needs into .venv the first time, and when pyproject.toml changes.
 # ARGS goes to pytest or JupyterLab, as in: make test ARGS="-k losses"
+# The tests run on all cores. For one process, as a debugger needs: make test ARGS="-n 0"
 PYTHON ?= python3
 BIN := .venv/bin
 
@@ -8,14 +9,14 @@ BIN := .venv/bin
 
 help:
 	@echo "make demo       train a network on handwritten digits"
-	@echo "make test       run the tests"
+	@echo "make test       run the tests on all cores"
 	@echo "make notebooks  open the course in JupyterLab"
 
 demo: .venv/installed-demo
 	$(BIN)/python examples/digits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
 # JupyterLab hides the drawings and steppers of a notebook that it does not trust.
 notebooks: .venv/installed-notebooks
