@@ -10,10 +10,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._tensor import Tensor, as_tensor, tensor  # isort: skip  (the heart loads first)
+from ._numpy_api.tensor import Tensor, as_tensor, tensor  # isort: skip  (the heart loads first)
 
 from . import random
-from ._functions import (
+from ._numpy_api.labels import cluster, composite
+from ._numpy_api.network import affine, softmax_loss, update
+from ._numpy_api.stable_functions import (
     check_range,
     log_softmax,
     logsumexp,
@@ -23,18 +25,16 @@ from ._functions import (
     softplus,
     stop_gradient,
 )
-from ._labels import cluster, composite
-from ._no_grad import no_grad
-from ._training import affine, softmax_loss, update
 from ._transforms.grad import grad, value_and_grad, vjp
+from ._transforms.no_grad import no_grad
 from .random import seed
 
 if TYPE_CHECKING:
     from . import testing
-    from ._call_out import call_out
-    from ._compiler.c.export import to_c
-    from ._compiler.jit import jit
-    from ._explain import explain_nan
+    from ._compiler.backends.c.export import to_c
+    from ._debug import explain_nan
+    from ._jit.compiled import jit
+    from ._transforms.call_out import call_out
     from ._transforms.custom import custom_vjp
     from ._transforms.jacobian import hessian, jacobian
     from ._transforms.jvp import jvp
@@ -44,16 +44,16 @@ if TYPE_CHECKING:
 
 # These load on first use, so that importing the library stays quick.
 _LAZY = {
-    "call_out": "._call_out",
+    "call_out": "._transforms.call_out",
     "custom_vjp": "._transforms.custom",
     "draw": "._viz.drawing",
-    "explain_nan": "._explain",
+    "explain_nan": "._debug",
     "hessian": "._transforms.jacobian",
     "jacobian": "._transforms.jacobian",
-    "jit": "._compiler.jit",
+    "jit": "._jit.compiled",
     "jvp": "._transforms.jvp",
     "step_through": "._viz.stepper",
-    "to_c": "._compiler.c.export",
+    "to_c": "._compiler.backends.c.export",
     "vmap": "._transforms.vmap",
 }
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     from weakref import ref
 
-    from ._labels import Call
+    from ._numpy_api.labels import Call
+    from ._numpy_api.tensor import Observer, Tensor
     from ._primitive import Primitive
-    from ._tensor import Observer, Tensor
 
 # A NumPy array, a NumPy scalar or a Tensor. Rules are written once and run on all three.
 Array: TypeAlias = Any

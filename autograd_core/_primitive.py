@@ -18,7 +18,7 @@ from ._graph import (
     state,
     tracing_only,
 )
-from ._tensor import Tensor, as_tensor, read, wrap
+from ._numpy_api.tensor import Tensor, as_tensor, read, wrap
 
 # pullback(g, out, inputs, wanted, **params) gives one cotangent for each input: None where it is
 # zero or not wanted. The reverse walk sums away broadcast axes and restores the dtype.

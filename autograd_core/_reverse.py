@@ -20,7 +20,7 @@ from ._graph import (
     recording,
     state,
 )
-from ._tensor import Tensor, as_tensor, read, rescope, set_grad, wrap
+from ._numpy_api.tensor import Tensor, as_tensor, read, rescope, set_grad, wrap
 
 # on_edge(node, position of the input, node's cotangent, what it adds to the input, the new total)
 EdgeListener: TypeAlias = Callable[[Node, int, Array, Array, Array], None]

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._graph import Array, Examples, state
-from ._labels import composite
 from ._numpy_api.arguments import shape_of
+from ._numpy_api.labels import composite
+from ._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from ._ops.ordering import argsort
-from ._tensor import Tensor, as_tensor, holds_tensor
 
 __all__ = ["bernoulli", "get_state", "normal", "permutation", "seed", "set_state", "uniform"]
 

@@ -1,1 +1,1 @@
-"""`jit`: trace → lower → fuse → schedule → plan → emit → build, one small pass to a file."""
+"""From a traced function to running code: `passes` prepare it, and one of `backends` runs it."""

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._tensor import Tensor
-from .._writing import is_unshared
-from .plan import ALIGNMENT
+from .._mutation.writes import is_unshared
+from .._numpy_api.tensor import Tensor
+from .passes.plan import ALIGNMENT
 
 # Builds generated code with AddressSanitizer, and gives each buffer an allocation of its own.
 SANITIZE = bool(os.environ.get("AUTOGRAD_CORE_SANITIZE"))

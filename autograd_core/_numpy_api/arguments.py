@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._graph import Array, tracing_only
 from .._ops.indexing import in_range
-from .._tensor import Tensor, as_tensor, read, refuse_traced
+from .tensor import Tensor, as_tensor, read, refuse_traced
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:

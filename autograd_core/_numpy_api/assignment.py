@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import RULES, implements
 from .._graph import SEVERED_ONLY, Array, recording
-from .._tensor import Tensor, as_tensor, read
 from .arguments import operand, require
+from .dispatch import RULES, implements
 from .gathering import key_along, positions
 from .indexing import overwrite
+from .tensor import Tensor, as_tensor, read
 
 
 def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = True) -> Any:

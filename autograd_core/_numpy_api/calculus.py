@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import convolution
 from .._ops.shape import along
-from .._tensor import as_tensor
 from .arguments import floating, on_axis, operand, require
+from .dispatch import implements
 from .shapes import at_least
+from .tensor import as_tensor
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:

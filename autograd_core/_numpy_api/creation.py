@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.shape import copy as copy_op
-from .._tensor import Tensor, as_tensor
 from .arguments import inspecting, on_axis, operand, require
+from .dispatch import implements
 from .shapes import at_least
+from .tensor import Tensor, as_tensor
 
 
 def _as_new_tensor(function: Callable[..., Any]) -> Callable[..., Tensor]:

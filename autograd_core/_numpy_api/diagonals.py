@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
+from .._mutation.writes import view
 from .._ops import indexing as ops
-from .._tensor import as_tensor
-from .._writing import view
+from .dispatch import implements
+from .tensor import as_tensor
 
 
 @implements(np.diagonal)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dispatch import RULES, implements
 from .._graph import Array
+from .._mutation.writes import view
 from .._ops.indexing import diagonal
 from .._ops.matmul import matmul
-from .._tensor import as_tensor
-from .._writing import view
 from .arguments import inspecting, scalar_if_0d
+from .dispatch import RULES, implements
+from .tensor import as_tensor
 
 Label = str | int  # a letter, or for an axis under an ellipsis its distance from the last one
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.indexing import gather, in_range
 from .._ops.shape import along
-from .._tensor import as_tensor
 from .arguments import axes_of, concrete, index_array, is_traced, on_axis, require, shape_of
+from .dispatch import implements
+from .tensor import as_tensor
 
 
 def positions(indices: Array, length: int, mode: str = "raise") -> Array:

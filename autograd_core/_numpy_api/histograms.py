@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.indexing import in_range, scatter
-from .._tensor import Tensor, as_tensor
 from .arguments import concrete, floating, index_array, is_traced, on_axis, require
+from .dispatch import implements
+from .tensor import Tensor, as_tensor
 
 
 @implements(np.bincount)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import RULES
 from .._graph import Array
-from .._labels import composite
+from .._mutation.writes import View, view, write
 from .._ops import indexing as ops
 from .._ops.shape import broadcast_to, reshape, transpose
 from .._ops.slicing import get_slice, set_slice
-from .._tensor import Tensor, as_tensor, read, wrap
-from .._writing import View, view, write
 from .arguments import concrete, index_array, is_traced, require
+from .dispatch import RULES
+from .labels import composite
+from .tensor import Tensor, as_tensor, read, wrap
 
 
 def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:

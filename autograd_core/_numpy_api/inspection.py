@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import RULES
-from .._tensor import Tensor, read
 from .arguments import inspecting
+from .dispatch import RULES
+from .tensor import Tensor, read
 
 _function: Callable[..., Any]
 for _function in (

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._dispatch import RULES, implements
 from .._graph import Array
 from .._ops import shape as ops
-from .._tensor import Tensor, as_tensor
 from .arguments import as_rows, shape_of
+from .dispatch import RULES, implements
 from .shapes import at_least, at_least_3d
+from .tensor import Tensor, as_tensor
 
 
 def _parts(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from .._dispatch import implements
 from .._graph import Array, tracing_only
 from .._ops import linalg as ops
 from .._ops import spectral
-from .._tensor import as_tensor, read
 from .arguments import floating
+from .dispatch import implements
+from .tensor import as_tensor, read
 
 _NOT_GIVEN: Any = object()
 

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import linalg as ops
 from .._ops import spectral
 from .._ops.elementwise import chain, where
 from .._primitive import Primitive
-from .._tensor import Tensor
 from .arguments import axes_of, floating
+from .dispatch import implements
 from .linalg import matrices
+from .tensor import Tensor
 
 Axes = tuple[int, ...]
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.shape import along
-from .._tensor import as_tensor
 from .arguments import concrete
+from .dispatch import implements
+from .tensor import as_tensor
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "maximum": np.max,

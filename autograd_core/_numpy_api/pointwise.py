@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.elementwise import cast
 from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
-from .._tensor import as_tensor, numeric_copy
 from .arguments import floating, is_traced, operand, scalar_if_0d
+from .dispatch import implements
+from .tensor import as_tensor, numeric_copy
 
 
 @implements(np.astype)

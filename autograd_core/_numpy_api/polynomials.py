@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
-from .._tensor import Tensor, as_tensor, holds_tensor
 from .arguments import floating, on_axis
+from .dispatch import implements
 from .shapes import at_least
+from .tensor import Tensor, as_tensor, holds_tensor
 
 
 @implements(np.polyval)

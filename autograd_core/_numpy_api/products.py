@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import matmul as ops
 from .._ops.shape import reshape
-from .._tensor import as_tensor
+from .dispatch import implements
 from .shapes import at_least
+from .tensor import as_tensor
 
 
 def _as_matrix(vector: Array, shape: tuple[int, int]) -> Array:

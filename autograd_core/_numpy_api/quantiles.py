@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops.ordering import searchsorted
-from .._tensor import Tensor, as_tensor
 from .arguments import as_rows, axes_of, floating, inspecting, operand, require, scalar_if_0d
+from .dispatch import implements
 from .statistics import aligned_weights
+from .tensor import Tensor, as_tensor
 
 # Where each method of Hyndman and Fan puts the quantile q among n sorted elements, counted from 0.
 _PLACES: dict[str, Callable[[Array, Array], Array]] = {

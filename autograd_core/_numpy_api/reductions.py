@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import reduction as ops
 from .._primitive import Primitive
-from .._tensor import as_tensor
 from .arguments import as_rows, axes_of
+from .dispatch import implements
+from .tensor import as_tensor
 
 
 def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._dispatch import RULES, implements
 from .._graph import Array
+from .._mutation.writes import view
 from .._ops import shape as ops
 from .._ops.windows import windows
-from .._tensor import as_tensor
-from .._writing import view
 from .arguments import axes_of, shape_of
+from .dispatch import RULES, implements
+from .tensor import as_tensor
 
 
 @implements(np.reshape)

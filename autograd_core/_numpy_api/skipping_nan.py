@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
-from .._tensor import as_tensor
 from .arguments import require
+from .dispatch import implements
 from .statistics import root, var
+from .tensor import as_tensor
 
 
 def _filled(a: Array, value: float) -> Array:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import ordering as ops
-from .._tensor import as_tensor
 from .arguments import concrete, require, shape_of
+from .dispatch import implements
 from .gathering import flat_or_axis, take, take_along_axis
+from .tensor import as_tensor
 
 
 @implements(np.argsort)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._dispatch import implements
 from .._graph import Array
 from .._ops import arithmetic, transcendental
-from .._tensor import as_tensor
+from .dispatch import implements
+from .tensor import as_tensor
 
 implements(np.sinc)(lambda x: transcendental.sinc(x))
 implements(np.i0)(lambda x: transcendental.i0(x))

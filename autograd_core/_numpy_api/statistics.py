@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._dispatch import implements
 from .._graph import Array
-from .._tensor import as_tensor
 from .arguments import floating, require, scalar_if_0d
+from .dispatch import implements
 from .reductions import counted
 from .shapes import at_least
+from .tensor import as_tensor
 
 
 @implements(np.var)

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._dispatch import describe
 from .._graph import Array
 from .._ops.indexing import in_range
 from .._ops.slicing import set_slice
-from .._tensor import Tensor, as_tensor
 from .arguments import as_rows, is_traced, operand, require, scalar_if_0d
 from .assignment import store
+from .dispatch import describe
 from .gathering import positions
 from .indexing import selection
 from .reductions import reduced_axes
+from .tensor import Tensor, as_tensor
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.sum, np.multiply: np.prod}
 _SCANS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.cumsum, np.multiply: np.cumprod}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import RULES, describe
-from .._labels import composite
-from .._tensor import Tensor, as_tensor
 from .arguments import operand
 from .assignment import store
+from .dispatch import RULES, describe
+from .labels import composite
+from .tensor import Tensor, as_tensor
 from .ufunc_methods import METHODS
 
 

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._dispatch import RULES
 from .._graph import Array
+from .._numpy_api.dispatch import RULES
+from .._numpy_api.tensor import Tensor
 from .._primitive import Primitive, Pullback, linear
-from .._tensor import Tensor
-from . import shortcuts
+from . import fast_apply as shortcuts
 
 # slope(*inputs, out) gives one partial derivative. The constants 1, -1 and 0 need no function.
 Slope: TypeAlias = Callable[..., Array] | int

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._graph import Array, Node, state
+from .._numpy_api.tensor import Tensor
 from .._primitive import Primitive, Totals, identity, linear
-from .._tensor import Tensor
 from .shape import batch_all
 
 Key = tuple[Any, ...]  # ints, slices, None and Ellipsis

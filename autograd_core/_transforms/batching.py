@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._graph import Array, Examples, Node, ancestors, muting, open_scopes, running, state
+from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
 from .._primitive import Primitive
 from .._reverse import _fit
-from .._tensor import Tensor, as_tensor, read, wrap
 from .boundary import enter
 from .draws import Draws
 from .watching import Watcher

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._graph import SEVERED_ONLY, Node, Scope, recording
-from .._tensor import Tensor, as_tensor, read, rescope, wrap
-from .._tree import flatten, tree_map
+from .._ir.tree import flatten, tree_map
+from .._numpy_api.tensor import Tensor, as_tensor, read, rescope, wrap
 
 
 def enter(value: Any, scope: Scope) -> Node:

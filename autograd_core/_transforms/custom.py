@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._compiler.floats import TracedFloat
 from .._graph import SEVERED_ONLY, Array, Scope, recording, running
-from .._labels import composite
+from .._ir.tree import Structure, flatten, leaves_like, tree_map, unflatten
+from .._jit.floats import TracedFloat
+from .._numpy_api.labels import composite
+from .._numpy_api.tensor import Tensor, as_tensor, numeric_copy, read, wrap
 from .._primitive import Primitive
 from .._reverse import _fit
-from .._tensor import Tensor, as_tensor, numeric_copy, read, wrap
-from .._tree import Structure, flatten, leaves_like, tree_map, unflatten
 from .boundary import any_tensor, enter
 from .grad import Function
 from .jvp import TRANSPOSING

@@ -5,8 +5,8 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from .._compiler.guard import random_state
-from .._compiler.survey import Survey
+from .._ir.captured_values import Survey
+from .._jit.guard import random_state
 
 
 class Draws:

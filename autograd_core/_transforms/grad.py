@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._graph import Scope, running
+from .._ir.tree import flatten, leaves_like, unflatten
+from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
 from .._reverse import checked_cotangent, pull_back
-from .._tensor import Tensor, as_tensor, read, wrap
-from .._tree import flatten, leaves_like, unflatten
 from .boundary import any_tensor, differentiable, enter, leave
 
 Function = Callable[..., Any]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._graph import Array, Node, ancestors
+from .._ir.tree import unflatten
+from .._numpy_api.tensor import as_tensor
 from .._primitive import PRIMITIVES
-from .._tensor import as_tensor
-from .._tree import unflatten
 from .batching import Batching
 from .boundary import any_tensor, leave
 from .grad import Argnums, Function, Recording, select_arguments

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._graph import Array, Node
-from .._tensor import Tensor, as_tensor
-from .._tree import leaves_like, unflatten
+from .._ir.tree import leaves_like, unflatten
+from .._numpy_api.tensor import Tensor, as_tensor
 from .boundary import any_tensor, leave
 from .grad import Function, Recording
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._graph import Array
-from .._tensor import Tensor, as_tensor, read
-from .._tree import Structure, flatten, spread, unflatten
+from .._ir.tree import Structure, flatten, spread, unflatten
+from .._numpy_api.tensor import Tensor, as_tensor, read
 from .batching import Batching, repeated
 from .boundary import any_tensor, leave
 from .grad import Function

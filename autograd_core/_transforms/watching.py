@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._graph import Node, state
+from .._numpy_api.tensor import Observer, Tensor
 from .._primitive import Primitive
-from .._tensor import Observer, Tensor
 
 
 class Watcher(Observer):

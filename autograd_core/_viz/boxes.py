@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from .._graph import Array, Node, Scope, ancestors
-from .._labels import Call
+from .._numpy_api.labels import Call
+from .._numpy_api.tensor import Tensor, wrap
 from .._primitive import identity
 from .._reverse import pull_back
-from .._tensor import Tensor, wrap
 from . import figures
 from .model import Box, Kind, Link
 from .operands import connect

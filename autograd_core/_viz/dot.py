@@ -14,7 +14,7 @@ from collections import Counter
 
 import graphviz
 
-from .._labels import Call
+from .._numpy_api.labels import Call
 from . import figures, folding, notation
 from .model import Box, Graph, Kind, Link
 from .operands import LOSSES

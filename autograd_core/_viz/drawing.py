@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._tensor import Tensor
+from .._numpy_api.tensor import Tensor
 from . import figures, folding, layout
+from .build_view import MAX_NODES, Expand, look
 from .dot import checked_direction, gradient_text, heading, to_dot
-from .looking import MAX_NODES, Expand, look
 from .model import Box, Graph, Kind
 
 _PNG_DPI = 144

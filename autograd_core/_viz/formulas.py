@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._functions import sigmoid, softmax
 from .._graph import Array
+from .._numpy_api.stable_functions import sigmoid, softmax
 from .._ops.elementwise import Elementwise
 from . import notation
 from .model import Box, Link

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .._graph import Array, Node
-from .._labels import Call, Numbers
+from .._numpy_api.labels import Call, Numbers
 from . import figures
 
 

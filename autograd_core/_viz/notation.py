@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._graph import Node, Scope, ancestors, running
+from .._numpy_api.tensor import Tensor, read, wrap
 from .._ops.elementwise import Elementwise
-from .._tensor import Tensor, read, wrap
 from . import figures
 from .model import Box, Kind
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._tensor import Tensor
+from .._numpy_api.tensor import Tensor
 from . import layout, page
+from .build_view import MAX_NODES, Expand, look, unobserved
 from .dot import checked_direction, to_dot
-from .looking import MAX_NODES, Expand, look, unobserved
 from .model import Graph
 from .steps import Step, scenes_of
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._functions import log_softmax
 from .._graph import Array
+from .._numpy_api.stable_functions import log_softmax
 from .._ops import network
 from .._ops import softmax as softmax_ops
 from .._primitive import Primitive

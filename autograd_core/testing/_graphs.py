@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._functions import relu, sigmoid, softmax, softplus
 from .._graph import Array
+from .._numpy_api.stable_functions import relu, sigmoid, softmax, softplus
 
 # Each is defined everywhere, and gives a shape that still broadcasts against every other value.
 OPERATIONS: dict[str, Callable[..., Array]] = {

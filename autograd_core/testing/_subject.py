@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import random
-from .._no_grad import no_grad
-from .._tensor import Tensor, as_tensor, read
-from .._tree import Structure, flatten, unflatten
+from .._ir.tree import Structure, flatten, unflatten
+from .._numpy_api.tensor import Tensor, as_tensor, read
+from .._transforms.no_grad import no_grad
 from ._differences import Floats
 
 

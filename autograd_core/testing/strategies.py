@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.typing import DTypeLike, NDArray
 
-from .._tensor import Tensor
+from .._numpy_api.tensor import Tensor
 from ._graphs import OPERATIONS, Graph
 
 __all__ = ["Graph", "arrays", "broadcastable_shapes", "graphs", "indices", "shapes", "tensors"]

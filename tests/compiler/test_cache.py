@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core._compiler import backends
-from autograd_core._compiler.c import build
+from autograd_core._compiler.backends.c import build
+from autograd_core._jit import choose_backend as backends
 
 SCRIPT = """
 import numpy as np, autograd_core as ag

@@ -16,9 +16,9 @@ import numpy as np
 
 import autograd_core as ag
 import autograd_core._numpy_api.everything
-from autograd_core._dispatch import RULES, describe
+from autograd_core._ir.tree import flatten
+from autograd_core._numpy_api.dispatch import RULES, describe
 from autograd_core._ops import special  # noqa: F401  (otherwise it loads on first use)
-from autograd_core._tree import flatten
 
 from ..table import checks, sampling
 from ..table.entry import families

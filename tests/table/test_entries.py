@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, seed, settings
 
-from autograd_core._dispatch import RULES, describe
+from autograd_core._numpy_api.dispatch import RULES, describe
 
 from . import checks, sampling
 from .entry import families

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core._tree import flatten
+from autograd_core._ir.tree import flatten
 
 from ..table import sampling
 from ..table.entry import families

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 import autograd_core as ag
 import nn
 import optim
-from autograd_core._compiler.c.machine import thread_count
+from autograd_core._compiler.backends.c.machine import thread_count
 
 from .common import classes, everyone, main, momentum, network, weights
 

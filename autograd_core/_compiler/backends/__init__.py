@@ -1,0 +1,1 @@
+"""What runs a program: the NumPy interpreter, generated C, or generated CUDA."""

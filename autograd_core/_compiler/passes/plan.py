@@ -1,0 +1,126 @@
+"""Decides where each buffer lives: in a slot of the caller's, or in memory that is reused."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..memory import Buffer, View, allocate
+from ..program import Program
+from .fuse import REDUCTIONS
+from .schedule import Schedule, Step, copy_step
+
+ALIGNMENT = 64
+
+
+@dataclass
+class Plan:
+    """Slots from `program.slots` upwards are the plan's own: the constants, then scratch blocks."""
+
+    program: Program
+    steps: list[Step]
+    constants: NDArray[Any]
+    scratch: list[int]  # sizes in bytes
+
+
+def plan(program: Program, schedule: Schedule, share: bool = True) -> Plan:
+    """Without `share`, each temporary is a block of its own, which a sanitizer can watch."""
+    steps = _with_outputs(program, schedule)
+    buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
+    constants = _pool([b for b in buffers if b.data is not None], program.slots)
+    if share:
+        return Plan(program, steps, constants, [_pack(steps, program.slots + 1)])
+    temporaries = [buffer for buffer in buffers if buffer.slot is None]
+    for number, buffer in enumerate(temporaries):
+        buffer.slot = program.slots + 1 + number
+    return Plan(program, steps, constants, [buffer.nbytes for buffer in temporaries])
+
+
+def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
+    """Have each output computed straight into its slot where that is safe, and else copied."""
+    steps = list(schedule.steps)
+    results = {slot: schedule.views[value] for slot, value in program.outputs.items() if value.size}
+    claimed: set[Buffer] = set()
+    for slot, view in results.items():
+        buffer = view.buffer
+        is_temporary = buffer.slot is None and buffer.data is None
+        if not is_temporary or buffer in claimed or not view.is_whole:
+            results[slot] = allocate(view.shape, view.dtype)
+            steps.append(copy_step(view, results[slot]))
+        claimed.add(buffer)
+
+    first_write: dict[Buffer, int] = {}
+    last_read: dict[int | None, int] = {}
+    last_failure = -1
+    for position, step in enumerate(steps):
+        for view in step.writes:
+            first_write.setdefault(view.buffer, position)
+        last_read.update((view.buffer.slot, position) for view in step.reads)
+        last_failure = position if step.can_fail else last_failure
+
+    old = {slot: schedule.views[value].buffer for slot, value in program.inputs.items()}
+    for slot, view in results.items():
+        written, read = first_write[view.buffer], last_read.get(slot, -1)
+        old_is_done = read < written or (
+            read == written and _updates_pointwise(steps[written], old[slot], view.buffer)
+        )
+        if slot not in program.state or (written > last_failure and old_is_done):
+            view.buffer.slot = slot
+        else:
+            target = allocate(view.shape, view.dtype)
+            target.buffer.slot = slot
+            steps.append(copy_step(view, target))
+    return steps
+
+
+def _updates_pointwise(step: Step, old: Buffer, new: Buffer) -> bool:
+    """Whether the step reads each element of `old` only where it writes that element of `new`."""
+    (write,) = (view for view in step.writes if view.buffer is new)
+    reads = [view for view in step.reads if view.buffer is old]
+    reduces = any(value.op in REDUCTIONS for value in step.values)  # resets its totals first
+    is_whole = step.kind == "loop" and write.size == new.size and not reduces
+    return is_whole and all(_same_elements(view, write) for view in reads)
+
+
+def _same_elements(a: View, b: View) -> bool:
+    return (a.offset, a.strides) == (b.offset, b.strides)
+
+
+def _padded(buffer: Buffer) -> int:
+    unit = ALIGNMENT if buffer.nbytes > 16 else 16
+    return -(-buffer.nbytes // unit) * unit
+
+
+def _pool(buffers: list[Buffer], slot: int) -> NDArray[Any]:
+    pool, end = np.zeros(sum(map(_padded, buffers)), np.uint8), 0
+    for buffer in sorted(buffers, key=lambda b: b.nbytes <= 16):
+        assert buffer.data is not None
+        buffer.slot, buffer.offset = slot, end
+        pool[end : end + buffer.nbytes] = buffer.data.reshape(-1).view(np.uint8)
+        end += _padded(buffer)
+    return pool
+
+
+def _pack(steps: list[Step], slot: int) -> int:
+    """Lay temporaries out in one block. One that is done with leaves its place to the next."""
+    last_use = {v.buffer: step for step in steps for v in (*step.reads, *step.writes)}
+    free: dict[int, list[int]] = {}
+    end = 0
+    for step in steps:
+        buffers = dict.fromkeys(view.buffer for view in (*step.reads, *step.writes))
+        for buffer in buffers:
+            if buffer.slot is None:
+                size = _padded(buffer)
+                buffer.slot = slot
+                if free.get(size):
+                    buffer.offset = free[size].pop()
+                else:
+                    buffer.offset = end + -end % min(max(size, 16), ALIGNMENT)
+                    end = buffer.offset + size
+        for buffer in buffers:
+            if buffer.slot == slot and last_use[buffer] is step:
+                free.setdefault(_padded(buffer), []).append(buffer.offset)
+    return end

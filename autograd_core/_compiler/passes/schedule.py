@@ -1,0 +1,209 @@
+"""Gives every value a place in memory, and turns groups into steps that read and write views."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._ops import indexing, reduction, shape, slicing
+from ..._ops.matmul import matmul
+from ..._ops.windows import overlap_add, windows
+from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
+from ..program import Program, Value
+from .fuse import REDUCTIONS, Group, is_native
+
+_SHORT_ROW = 16  # too few elements to fill a vector register
+_FITS_IN_CACHE = 1 << 15
+# Past this many bytes in both factors, BLAS's cache blocking beats the generated product.
+_BLAS_FROM = 6 << 20
+
+_HAS_KERNEL = (
+    indexing.gather,
+    indexing.scatter,
+    indexing.in_range,
+    reduction.argmax,
+    reduction.argmin,
+    reduction.cumsum,
+    reduction.cumprod,
+)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One piece of work.
+
+    loop    computes `values` at every point of the views' common shape, last axis innermost.
+            `operands` names each read, `stored` each write. With no values it copies.
+    kernel  one value that has generated code of its own
+    host    one value that is computed by NumPy
+    """
+
+    kind: str
+    values: list[Value]
+    reads: list[View]
+    writes: list[View]
+    operands: list[Value] = field(default_factory=list)
+    stored: list[Value] = field(default_factory=list)
+
+    @property
+    def can_fail(self) -> bool:
+        return self.kind == "host" or any(v.op is indexing.in_range for v in self.values)
+
+
+def copy_step(source: View, target: View) -> Step:
+    source, order = source.broadcast(target.shape), _by_layout(target)
+    return Step("loop", [], [source.transposed(order)], [target.transposed(order)])
+
+
+class Schedule:
+    """The steps of a program, and the view that holds each value."""
+
+    def __init__(self, program: Program, groups: list[Group]) -> None:
+        self.steps: list[Step] = []
+        self.views: dict[Value, View] = {}
+        self.outputs = set(program.outputs.values())
+        for slot, value in program.inputs.items():
+            self.views[value] = allocate(value.shape, value.dtype)
+            self.views[value].buffer.slot = slot
+        for group in groups:
+            value = group.values[-1]
+            if value.data is not None:
+                self.views[value] = _constant(value.data, value.shape)
+            elif group.shape is not None and (0 not in group.shape or value.size == 0):
+                self.loop(group, group.shape)
+            elif group.shape is not None:
+                self.empty_reduction(group)
+            elif value.op is not None:
+                self.views[value] = self.single(value, [self.views[x] for x in value.inputs])
+
+    def add(self, step: Step) -> None:
+        if step.can_fail or any(view.size for view in step.writes):
+            self.steps.append(step)
+
+    def loop(self, group: Group, dims: tuple[int, ...]) -> None:
+        inside = set(group.values)
+        operands = list(dict.fromkeys(x for v in group.values for x in v.inputs if x not in inside))
+        reads = [self.views[x].broadcast(dims) for x in operands]
+        has_output = not self.outputs.isdisjoint(group.stored)
+        order = _loop_order(dims, reads, group.values[-1].op in REDUCTIONS, has_output)
+        stored, writes = [v for v in group.values if v in group.stored], []
+        for value in stored:
+            axes = value.params["axes"] if value.op in REDUCTIONS else ()
+            kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
+            view = allocate(kept, value.dtype, None if value in self.outputs else order)
+            self.views[value] = view.reshaped(value.shape) if axes else view  # type: ignore[assignment]
+            writes.append(view.broadcast(dims))
+        if order is not None:
+            reads, writes = ([v.transposed(order) for v in views] for views in (reads, writes))
+        self.add(Step("loop", group.values, reads, writes, operands, stored))
+
+    def empty_reduction(self, group: Group) -> None:
+        for value in group.stored:
+            neutral = np.array(value.op is reduction.reduce_prod, value.dtype)
+            self.views[value] = _constant(neutral, value.shape)
+
+    def single(self, value: Value, reads: list[View]) -> View:
+        op, first = value.op, reads[0]
+        if op is shape.transpose:
+            return first.transposed(value.params["axes"])
+        if op is shape.broadcast_to:
+            return first.broadcast(value.shape)
+        if op is slicing.get_slice:
+            return first.sliced(value.params["key"])
+        if op is windows:
+            step = first.strides[value.params["axis"]]
+            return first.restrided(value.shape, (*first.strides, step))
+        if op is indexing.diagonal:
+            return first.restrided(value.shape, (*first.strides[:-2], sum(first.strides[-2:])))
+        if op is shape.reshape:
+            view = first.reshaped(value.shape) or self.copied(first).reshaped(value.shape)
+            assert view is not None
+            return view
+        if not is_native(value):
+            return self.computed("host", value, reads)
+        if op is shape.copy:
+            return first if first.is_whole else self.copied(first)
+        if op is overlap_add:
+            return self.overlapped(value, first)
+        if op is slicing.set_slice:
+            result = self.copied(first)
+            self.add(copy_step(reads[1], result.sliced(value.params["key"])))
+            return result
+        if op is shape.concatenate:
+            return self.joined(value, reads)
+        if op is indexing.scatter and reads[1].size == 0:
+            return first
+        if op is indexing.scatter:
+            result = self.copied(first)
+            self.add(Step("kernel", [value], reads[1:], [result]))
+            return result
+        has_kernel = op in _HAS_KERNEL or (op is matmul and _suits_own_product(value))
+        return self.computed("kernel" if has_kernel else "host", value, reads)
+
+    def computed(self, kind: str, value: Value, reads: list[View]) -> View:
+        result = allocate(value.shape, value.dtype)
+        self.add(Step(kind, [value], reads, [result]))
+        return result
+
+    def copied(self, source: View) -> View:
+        result = allocate(source.shape, source.dtype)
+        self.add(copy_step(source, result))
+        return result
+
+    def overlapped(self, value: Value, parts: View) -> View:
+        """Zeros, to whose windows `parts` is added."""
+        order = _by_layout(parts)
+        result = allocate(value.shape, value.dtype, [a for a in order if a < len(value.shape)])
+        self.add(copy_step(_constant(np.zeros((), value.dtype), ()), result))
+        step = result.strides[value.params["axis"]]
+        target = result.restrided(parts.shape, (*result.strides, step))
+        self.add(Step("kernel", [value], [parts.transposed(order)], [target.transposed(order)]))
+        return result
+
+    def joined(self, value: Value, parts: list[View]) -> View:
+        result, axis, start = allocate(value.shape, value.dtype), value.params["axis"], 0
+        for part in parts:
+            stop = start + part.shape[axis]
+            self.add(copy_step(part, result.sliced(shape.along(axis, slice(start, stop)))))
+            start = stop
+        return result
+
+
+def _constant(data: NDArray[Any], dims: Shape) -> View:
+    buffer = Buffer(data.size, data.dtype, data=data)
+    return View(buffer, 0, data.shape, strides_for(data.shape)).broadcast(dims)
+
+
+def _suits_own_product(value: Value) -> bool:
+    smaller = min(factor.size for factor in value.inputs) * value.dtype.itemsize
+    return value.dtype.kind == "f" and 0 < smaller < _BLAS_FROM
+
+
+def _loop_order(
+    dims: Shape, reads: list[View], reduces: bool, has_output: bool
+) -> list[int] | None:
+    """The axes from the outermost loop to the innermost. Temporaries are laid out to match.
+
+    It follows the layout of an operand. Rows too short to vectorise are crossed instead.
+    """
+    if len(dims) < 2:
+        return None
+    order = list(range(len(dims)))
+    full = [v for v in reads if all(s or n == 1 for s, n in zip(v.strides, dims, strict=True))]
+    if full and not (has_output and any(view.is_whole for view in full)):
+        order = _by_layout(full[0])
+    if dims[order[-1]] >= _SHORT_ROW or math.prod(dims) > _FITS_IN_CACHE:
+        return order
+    loops = merge_axes([dims[a] for a in order], [v.transposed(order).strides for v in reads])
+    if not reduces and (len(loops) < 2 or loops[-1][0] >= _SHORT_ROW):
+        return order
+    longest = max(reversed(order), key=dims.__getitem__)
+    return [*(axis for axis in order if axis != longest), longest]
+
+
+def _by_layout(view: View) -> list[int]:
+    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]) or -math.inf)

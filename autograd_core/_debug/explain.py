@@ -1,0 +1,130 @@
+"""Runs the function, then its backward pass, and reports the first trouble that matters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._graph import LEAVES, LEAVES_ONLY, NO_SCOPES, Node, Scope, muting, running, state
+from .._ir.tree import flatten, paths, unflatten
+from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
+from .._reverse import pull_back
+from .._transforms.grad import select_arguments
+from .._transforms.jvp import uneven_weights
+from . import report
+from .blame import Edge, hidden_causes, trace_backward, trace_forward
+from .dependence import bad, first
+from .observer import Witness
+
+
+def explain_nan(
+    f: Callable[..., Any], /, *args: Any, argnums: int | Sequence[int] | None = None, **kwargs: Any
+) -> str | None:
+    """Text that traces an inf or NaN in `f(*args)` or its gradient to where it began, or `None`.
+
+    The gradient is by every floating-point argument (or those in `argnums`), and by every leaf
+    that `f` uses, such as a model's parameters. No tensor and no `.grad` is changed.
+
+    >>> print(explain_nan(np.log, np.array([1.0, 0.0])))  # doctest: +ELLIPSIS
+    The result is -inf at element [1].
+    It began in the forward pass, where log gave -inf at element [1].
+    ...
+        input (argument 0): 0.0
+    >>> explain_nan(np.log, 2.0) is None
+    True
+    """
+    if state.transforms:
+        raise TypeError(
+            f"ag.explain_nan cannot run inside ag.{state.transforms[-1].name}. Call it from "
+            "outside, on the whole function."
+        )
+    numbers = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
+    f, chosen = select_arguments(f, numbers, args, kwargs)
+    witness = Witness()
+    with muting(NO_SCOPES), np.errstate(all="ignore"):
+        results, labels = _run(f, dict(zip(numbers, chosen, strict=True)), witness)
+        lines = _about_result(results, labels, witness) or _about_gradient(results, labels, witness)
+    return "\n".join(lines) or None
+
+
+def _run(
+    f: Callable[..., Any], arguments: dict[int, Any], witness: Witness
+) -> tuple[dict[Node, str], dict[Node, str]]:
+    """The nodes of the results and of the arguments, each with its name."""
+    leaves, structure = flatten(arguments)
+    if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
+        leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
+    names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x)]
+    labels = {}
+    outer, state.observer = state.observer, witness
+    try:
+        with running(Scope("explain_nan", differentiates=True)):  # so that jit steps aside
+            for place, leaf in enumerate(leaves):
+                if _is_floating(leaf):
+                    leaves[place] = leaf = _tracked(leaf)
+                    labels[read(leaf)] = names[place]
+            out = f(*unflatten(structure, leaves).values())
+            pairs = zip(flatten(out)[0], paths(out), strict=True)
+            results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
+    finally:
+        state.observer = outer
+    if out is None:
+        raise TypeError("ag.explain_nan: the function returned None. Return its result.")
+    return results, labels
+
+
+def _is_floating(leaf: Any) -> bool:
+    if not isinstance(leaf, Tensor) and hasattr(leaf, "__array__"):
+        leaf = np.asarray(leaf)
+    return isinstance(leaf, float) or (
+        isinstance(leaf, Tensor | np.ndarray) and leaf.dtype.kind == "f"
+    )
+
+
+def _tracked(leaf: Any) -> Tensor:
+    """Arguments are tracked as leaves are, so one backward pass serves them and the parameters."""
+    node = read(as_tensor(leaf))
+    if LEAVES in node.scopes:
+        return leaf
+    result = wrap(Node(np.array(node.value), LEAVES_ONLY))  # a copy, so that trails end here
+    return result if node.name is None else result.named(node.name)
+
+
+def _about_result(results: dict[Node, str], labels: dict[Node, str], witness: Witness) -> list[str]:
+    seeds = {node: bad(node.value) for node in results if bad(node.value).any()}
+    if not seeds:
+        return []
+    trail = trace_forward(seeds, witness.before_detaching)
+    result = next(node for node in trail.nodes if node in seeds)
+    index = first(seeds[result])
+    heading = f"The {results[result]} is {result.value[index]}{report.at(index)}."
+    return [heading, *report.forward_story(trail, labels)]
+
+
+def _about_gradient(
+    results: dict[Node, str], labels: dict[Node, str], witness: Witness
+) -> list[str]:
+    edges: list[Edge] = []
+    found = pull_back(
+        [(node, as_tensor(uneven_weights(node))) for node in results if LEAVES in node.scopes],
+        LEAVES,
+        lambda node, position, g, part, total: edges.append(Edge(node, position, g, part)),
+    )
+    gradients = {node: read(gradient).value for node, gradient in found.items()}
+    spoiled = sorted((n for n in gradients if bad(gradients[n]).any()), key=lambda n: n.serial)
+    if not spoiled:
+        return []
+    source = spoiled[0]  # the parameters, then the arguments from left to right
+    index = first(bad(gradients[source]))
+    heading = (
+        f"The result is finite, but its gradient by {report.describe(source, labels)} is "
+        f"{gradients[source][index]}{report.at(index)}."
+    )
+    edge, mask = trace_backward({source: bad(gradients[source])}, edges)
+    hidden = hidden_causes(edge, mask)
+    if not hidden:
+        return [heading, *report.backward_story(edge, mask, labels)]
+    trail = trace_forward(hidden, witness.before_detaching)
+    return [heading, *report.forward_story(trail, labels), *report.resurfacing(edge)]

@@ -1,0 +1,101 @@
+"""Watches one run: notes the user's line behind each node, and lets nothing outside change."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from .. import _reverse
+from .._graph import Node
+from .._numpy_api.labels import Call
+from .._numpy_api.tensor import Observer, Tensor, as_tensor, read
+from .._primitive import Primitive
+
+_LIBRARIES = {"autograd_core", "nn", "optim", "numpy", "contextlib", "functools"}
+
+
+class Site(Call):
+    """The user's line that made a node. It is kept in `Node.call`, which `vmap` carries over."""
+
+    __slots__ = ("differentiated", "file", "line")
+
+    def __init__(self, frame: FrameType, differentiated: Node | None, parent: Call | None) -> None:
+        super().__init__(frame.f_code.co_name, False, parent)
+        self.file, self.line = frame.f_code.co_filename, frame.f_lineno
+        self.differentiated = differentiated  # set if the node is part of that node's derivative
+
+
+def calls(node: Node) -> list[Call]:
+    """What was running when `node` was made, outermost first."""
+    found, call = [], node.call
+    while call is not None:
+        found.append(call)
+        call = call.parent
+    return found[::-1]
+
+
+def site_of(node: Node) -> Site | None:
+    return next((call for call in calls(node) if isinstance(call, Site)), None)
+
+
+def _current_site(parent: Call | None) -> Site:
+    frame, differentiated = sys._getframe(), None
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        if frame.f_globals is vars(_reverse) and differentiated is None:
+            node = frame.f_locals.get("node")  # the one whose rule the reverse walk is running
+            differentiated = node if node is not None and node.op is not None else None
+        frame = frame.f_back
+    return Site(frame, differentiated, parent)
+
+
+class Witness(Observer):
+    """Writes to outside tensors and to `.grad` go to stand-ins, which end with the run."""
+
+    def __init__(self) -> None:
+        self._start = Node(None).serial
+        self._made_inside: set[int] = set()
+        self._written: dict[Tensor, Node] = {}
+        self._grads: dict[Tensor, Tensor | None] = {}
+        self._applying: tuple[Primitive, tuple[Node, ...]] | None = None
+        self._first_holders: dict[int, Node] = {}  # by the id of their value
+
+    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        self._applying = None
+        args = tuple(x if type(x) in (float, int, bool) else as_tensor(x) for x in args)
+        nodes = tuple(read(x) if isinstance(x, Tensor) else Node(np.array(x)) for x in args)
+        self._applying = op, nodes
+        return args
+
+    def created(self, tensor: Tensor) -> None:
+        self._made_inside.add(id(tensor))
+        node, applying, self._applying = tensor._node, self._applying, None
+        if node.serial < self._start:
+            return
+        if site_of(node) is None:
+            node.call = _current_site(node.call)
+        if node.op is None and applying and node.serial > applying[1][-1].serial:
+            node.op, node.inputs = applying  # no gradient passes here, but a NaN still can
+        self._first_holders.setdefault(id(node.value), node)
+
+    def before_detaching(self, node: Node) -> Node | None:
+        """The node whose value `node` took over when its gradient was cut, if any."""
+        holder = self._first_holders.get(id(node.value))
+        return holder if holder is not None and holder.serial < node.serial else None
+
+    def read(self, tensor: Tensor) -> Node:
+        return self._written.get(tensor, tensor._node)
+
+    def write(self, tensor: Tensor, node: Node) -> None:
+        if id(tensor) in self._made_inside:
+            tensor._node = node
+        else:
+            self._written[tensor] = node
+
+    def read_grad(self, tensor: Tensor) -> Tensor | None:
+        return self._grads.get(tensor, tensor._grad)
+
+    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
+        self._grads[tensor] = gradient

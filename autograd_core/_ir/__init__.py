@@ -1,0 +1,1 @@
+"""A traced function as a value, which can be evaluated, transformed, printed and compiled."""

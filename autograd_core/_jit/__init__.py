@@ -1,0 +1,1 @@
+"""`ag.jit`: traces a call, caches its compiled form, and connects that to the caller's data."""

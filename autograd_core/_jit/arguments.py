@@ -1,0 +1,102 @@
+"""Sorts a call's arguments into the traced and the static, and makes the key of its program."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._graph import PERMANENT, Node
+from .._ir.tree import Structure, flatten
+from .._numpy_api.tensor import USUAL_DTYPES, Tensor, numeric_copy, read
+
+# How a tensor stands towards `backward`.
+PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
+
+
+def role_of(node: Node) -> str:
+    if node.owner is not None:
+        return LEAF
+    return PLAIN if node.scopes.isdisjoint(PERMANENT) else TRACKED
+
+
+class _Identity:
+    """Makes any object a dictionary key, equal only to itself."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.target is self.target
+
+
+@dataclass
+class Arguments:
+    """`data` has the traced numbers and arrays; `places[i]` says where leaf i stands in it.
+
+    A place of None marks a static leaf. A tensor with a gradient is followed by that gradient.
+    """
+
+    leaves: list[Any]
+    structure: Structure
+    places: list[int | None]
+    data: list[Any]
+    key: tuple[Any, ...]
+
+
+def describe(args: tuple[Any, ...], kwargs: dict[str, Any], outside: Container[int]) -> Arguments:
+    """`outside` has the ids of tensors that the function also reaches without its arguments."""
+    leaves, structure = flatten((args, kwargs))
+    places: list[int | None] = []
+    data: list[Any] = []
+    key: list[Any] = [structure]
+    tensors: dict[int, int] = {}
+    for leaf in leaves:
+        place: int | None = len(data)
+        if type(leaf) is np.ndarray and leaf.dtype in USUAL_DTYPES:
+            data.append(leaf)
+            key.append((leaf.shape, leaf.dtype, False))
+        elif isinstance(leaf, Tensor):
+            if id(leaf if leaf._view is None else leaf._view.base) in outside:
+                place = None
+                key.append(_Identity(leaf))
+            elif id(leaf) in tensors:
+                place = tensors[id(leaf)]
+                key.append(place)
+            else:
+                tensors[id(leaf)] = len(data)
+                node, gradient = read(leaf), leaf._grad
+                data += [node.value] if gradient is None else [node.value, read(gradient).value]
+                rebinds = leaf._is_result and not leaf.shape
+                key.append((leaf.shape, leaf.dtype, role_of(node), gradient is None, rebinds))
+        elif type(leaf) is float:
+            data.append(leaf)
+            key.append(float)
+        elif hasattr(leaf, "__array__") and not isinstance(leaf, type | str):
+            array = plain_array(leaf)
+            data.append(array)
+            key.append((array.shape, array.dtype, isinstance(leaf, np.generic)))
+        else:
+            place = None
+            key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
+        places.append(place)
+    return Arguments(leaves, structure, places, data, tuple(key))
+
+
+def plain_array(data: Any) -> Any:
+    """`data` as an ndarray that a tensor could hold, not copied if it already is one."""
+    if type(data) in (np.ndarray, np.memmap) and data.dtype.kind in "fiub" and data.dtype.isnative:
+        return np.asarray(data)
+    return numeric_copy(data)
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        return isinstance(value, Hashable) and hash(value) is not None
+    except TypeError:  # a frozen dataclass that holds an array
+        return False

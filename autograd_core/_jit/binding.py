@@ -1,0 +1,145 @@
+"""Lends the memory of outside tensors (weights, optimizer state, gradients) to compiled code.
+
+A tensor is updated in place only while nothing else can see its memory. Otherwise it gets new
+memory, and graphs, views and snapshots keep the old.
+"""
+
+from __future__ import annotations
+
+import weakref
+from sys import getrefcount
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compiler.backends.interpreter import Runner
+from .._compiler.storage import allocate, may_overwrite
+from .._graph import LEAVES_ONLY, NO_SCOPES, SEVERED_ONLY, Node, Scopes
+from .._mutation.writes import UNSHARED
+from .._numpy_api.tensor import Tensor, read, wrap
+from .arguments import LEAF, PLAIN, TRACKED, role_of
+from .conditions import Conditions
+
+SCOPES: dict[str, Scopes] = {PLAIN: NO_SCOPES, LEAF: LEAVES_ONLY, TRACKED: SEVERED_ONLY}
+
+
+class Port(NamedTuple):
+    """A slot and the type of what it holds."""
+
+    slot: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    role: str
+
+
+class State(NamedTuple):
+    """An outside tensor, or its `.grad`, with the ports it is read from and written to.
+
+    A `.grad` of None has no port.
+    """
+
+    tensor: Tensor
+    is_read: bool
+    before: Port | None
+    is_written: bool
+    after: Port | None
+
+
+class Binding:
+    def __init__(self, values: list[State], grads: list[State], runner: Runner) -> None:
+        self.values, self.grads, self.runner = values, grads, runner
+        self.serials: list[int | None] = []  # of the bound nodes; empty while nothing is bound
+        self.tidied: list[Any] = []  # contiguous copies of what is only read
+        self.renewed: list[tuple[State, Any]] = []
+        self.renewed_grads: list[tuple[State, Any]] = []
+        conditions = Conditions()
+        self.still_bound = conditions.function(self.add_tests(conditions))
+
+    def add_tests(self, conditions: Conditions) -> str:
+        """Tests that all is as the last call left it. Gives the state's arrays, as source."""
+        serials, arrays = conditions.name(self.serials), []
+        conditions.tests.append(serials)
+        for number, state in enumerate(self.values + self.grads):
+            tensor, is_grad = conditions.name(state.tensor), number >= len(self.values)
+            if is_grad:
+                tensor += "._grad"
+                if state.after is None:
+                    conditions.tests.append(f"{tensor} is None")
+                    continue
+                conditions.tests.append(f"getrefcount({tensor}) == {UNSHARED}")
+            arrays.append(f"{tensor}._node.value")
+            conditions.tests.append(f"{tensor}._node.serial is {serials}[{number}]")
+            if state.is_written:
+                conditions.tests.append(f"getrefcount({tensor}._node) == {UNSHARED}")
+                conditions.tests.append(f"getrefcount({tensor}._node.value) == {UNSHARED + 1}")
+        return f"({', '.join([*arrays, 'None,'])})"
+
+    def bind(self) -> list[Any]:
+        """Bind the state afresh, changing no tensor. Gives its arrays, for the caller to hold."""
+        self.serials.clear()
+        self.tidied, self.renewed, self.renewed_grads, held = [], [], [], []
+        for state in self.values:
+            assert state.before is not None
+            if not state.is_written:
+                array = np.require(state.tensor._node.value, requirements=("C", "A"))
+                self.tidied += [array] if array is not state.tensor._node.value else []
+            else:
+                is_ours = may_overwrite(state.tensor)
+                array = state.tensor._node.value if is_ours else _own_copy(state.tensor._node.value)
+                self.renewed.append((state, array))
+            self.runner.bind(state.before.slot, array)
+            held.append(array)
+        for state in self.grads:
+            port = state.before or state.after
+            array = None if port is None else _memory_for_grad(state, port)
+            if port is not None and array is not None:
+                self.runner.bind(port.slot, array)
+                held.append(array)
+            if state.is_written:
+                self.renewed_grads.append((state, None if state.after is None else array))
+            else:
+                self.tidied.append(array)
+        return held
+
+    def commit(self, is_lasting: bool) -> None:
+        """After a call has succeeded, point the tensors at what it wrote."""
+        for (tensor, _, _, _, after), array in self.renewed:
+            assert after is not None
+            if array is not tensor._node.value or after.role != role_of(tensor._node):
+                repoint(tensor, array, after.role)
+        for (tensor, *_), array in self.renewed_grads:
+            if array is None:
+                tensor._grad = None
+            elif tensor._grad is None or tensor._grad._node.value is not array:
+                tensor._grad = wrap(Node(array))
+                tensor._grad._is_result = False
+        self.renewed, self.renewed_grads = [], []
+        if is_lasting:
+            tensors = [s.tensor for s in self.values] + [s.tensor._grad for s in self.grads]
+            self.serials += [None if t is None else t._node.serial for t in tensors] + [None]
+
+
+def _own_copy(value: Any) -> Any:
+    copy = allocate(value.shape, value.dtype)
+    copy[...] = value
+    return copy
+
+
+def _memory_for_grad(state: State, port: Port) -> Any:
+    owner = state.tensor
+    is_plain = (
+        owner._grad is not None and owner._grad._view is None and not owner._grad._node.scopes
+    )
+    if is_plain and state.is_written and getrefcount(owner._grad) == UNSHARED:
+        assert owner._grad is not None
+        if may_overwrite(owner._grad):
+            return owner._grad._node.value
+    if state.before is None or owner._grad is None:
+        return allocate(port.shape, port.dtype)
+    return _own_copy(read(owner._grad).value)
+
+
+def repoint(tensor: Tensor, value: Any, role: str) -> None:
+    node = Node(value, SCOPES[role])
+    node.name, node.owner = tensor._node.name, weakref.ref(tensor) if role == LEAF else None
+    tensor._node = node

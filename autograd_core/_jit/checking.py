@@ -1,0 +1,70 @@
+"""The checking mode: trace again on every call, and compare its eager values with the compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._graph import Node
+from .._ir.tree import flatten
+from .._numpy_api.tensor import Tensor, read
+from .._transforms.call_out import calling_once
+from .arguments import Arguments
+from .launch import Launcher
+from .trace import trace
+
+
+def checked_call(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) -> Any:
+    with calling_once() as passed:  # an effect, such as an exchange between ranks, happens once
+        result = _both_ways(f, launcher, arguments)
+    for got, wanted in passed:
+        _compare("an input of ag.call_out", got, wanted)
+    return result
+
+
+def _both_ways(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) -> Any:
+    eager = trace(f, arguments)
+    expected = [x.value.copy() if isinstance(x, Node) else x for x in eager.results]
+    written = [(use.tensor, use.after) for use in eager.values if use.is_written]
+    written += [(arguments.leaves[i], node) for i, node in eager.assigned.items()]
+    grads = [(use.tensor, use.after) for use in eager.grads if use.is_written]
+
+    result = launcher.call(arguments.data, arguments.leaves, 1)
+
+    results, structure = flatten(result)
+    if structure != eager.structure:
+        _refuse("the nesting of the results")
+    for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
+        _compare(f"result {number}", got, wanted)
+    for tensor, node in written:
+        _compare(f"the new value of {_name(tensor)}", tensor, node and node.value)
+    for tensor, node in grads:
+        _compare(f"the gradient of {_name(tensor)}", tensor.grad, node and node.value)
+    return result
+
+
+def _name(tensor: Any) -> str:
+    return getattr(tensor, "name", None) or f"a tensor of shape {tensor.shape}"
+
+
+def _compare(what: str, got: Any, wanted: Any) -> None:
+    got = read(got).value if isinstance(got, Tensor) else got
+    if np.asarray(wanted).dtype.kind != "f" or got is None or np.shape(got) != np.shape(wanted):
+        if not np.array_equal(got, wanted):
+            _refuse(what)
+        return
+    # Sums are taken in another order, so allow half of the digits to differ.
+    tolerance = np.sqrt(np.finfo(np.asarray(wanted).dtype).eps)
+    scale = np.max(np.abs(wanted), initial=0, where=np.isfinite(wanted))
+    if not np.allclose(got, wanted, rtol=0, atol=tolerance * scale, equal_nan=True):
+        _refuse(what)
+
+
+def _refuse(what: str) -> None:
+    raise ValueError(
+        f"ag.jit: {what} differs between the compiled and the eager call. The function probably "
+        "reads something that was frozen when it was compiled, such as the time, a file or a new "
+        "random generator. Pass that value as an argument, or keep it in a tensor."
+    )

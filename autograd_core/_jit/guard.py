@@ -1,0 +1,148 @@
+"""Tells whether the Python values that a trace may have read are still the same."""
+
+from __future__ import annotations
+
+import operator
+import sys
+import warnings
+from keyword import iskeyword
+from typing import Any
+
+import numpy as np
+
+from .._ir.captured_values import ATOMS, MAX_PLACES, Place, Survey
+from .._numpy_api.tensor import Tensor
+from .conditions import Conditions
+
+_ALWAYS_COMPARED_BYTES = 1 << 20
+
+
+class Guard:
+    """Made before tracing, and settled after it."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self._survey = survey = Survey(roots)
+        self._draws = [random_state(generator) for generator in survey.generators]
+        self._arrays = _snapshots(survey.arrays, 0, _ALWAYS_COMPARED_BYTES)
+        self.is_repeatable = True
+        if survey.iterators and "next" in survey.names:
+            raise TypeError(
+                f"ag.jit: the function calls next() and can reach the iterator "
+                f"{survey.iterators[0]}, whose item would be frozen. Pass the item as an argument."
+            )
+        if survey.makes_generator:
+            warn("numbers from a new default_rng() are drawn once and then frozen. Use ag.random")
+        if survey.is_cut_short:
+            warn(
+                f"the function reaches over {MAX_PLACES:,} outside values; the rest are not watched"
+            )
+
+    def undo(self) -> None:
+        """After a trace that failed: put back what it rebound, and drop the tensors it listed."""
+        survey = self._survey
+        for place in survey.places.values():
+            if not _is_same(place):
+                put: Any = setattr if place.get is getattr else operator.setitem
+                put(place.holder, place.key, place.value)
+        for _, found, length in survey.containers:
+            if isinstance(found, list):
+                found[length:] = [item for item in found[length:] if not isinstance(item, Tensor)]
+
+    def settle(self, constant_bytes: int) -> None:
+        """Refuse or set aside what the function changed itself, and watch everything else."""
+        survey = self._survey
+        if self._draws != [random_state(generator) for generator in survey.generators]:
+            raise TypeError(
+                "ag.jit: the function draws from np.random or random, and every later call would "
+                "repeat those numbers. Use ag.random, or draw outside and pass the numbers in."
+            )
+        # A container that the function grows is a log or a cache, not an input.
+        grown = {id(found) for _, found, length in survey.containers if len(found) != length}
+        self._containers = [entry for entry in survey.containers if id(entry[1]) not in grown]
+        self._places = [place for place in survey.places.values() if id(place.holder) not in grown]
+
+        counters = [p for p in self._places if not _is_same(p) and _is_number(p.value)]
+        self._places = [p for p in self._places if _is_same(p) or not _is_number(p.value)]
+        self.is_repeatable = all(map(_is_same, self._places))
+        written = [label for label, array, content in self._arrays if array.tobytes() != content]
+        for label in [place.label for place in counters] + written:
+            warn(
+                f"the function changes {label}, which happens only while it compiles. Keep such "
+                "state in a tensor and update it in place"
+            )
+        self._arrays = [entry for entry in self._arrays if entry[0] not in written]
+        # A large array is compared only if the program spends about as long on its constants.
+        self._arrays += _snapshots(survey.arrays, _ALWAYS_COMPARED_BYTES, 8 * constant_bytes)
+
+        conditions = Conditions()
+        self.add_tests(conditions)
+        self.holds = conditions.function()
+        del self._survey
+
+    def add_tests(self, conditions: Conditions) -> None:
+        """The quick tests. Where one fails, `change` looks closer."""
+        name = conditions.name
+        for _, get, holder, key, value in self._places:
+            if get is not getattr:
+                now = f"{name(holder)}[{name(key)}]"
+            elif key.isascii() and key.isidentifier() and not iskeyword(key):
+                now = f"{name(holder)}.{key}"
+            else:
+                now = f"getattr({name(holder)}, {name(key)})"
+            conditions.tests.append(f"{now} is {name(value)}")
+        conditions.tests += [f"len({name(found)}) == {n}" for _, found, n in self._containers]
+        conditions.tests += [f"{name(a)}.tobytes() == {name(was)}" for _, a, was in self._arrays]
+
+    def change(self) -> str | None:
+        """The name of something that has changed, or None."""
+        if self.holds():
+            return None
+        for place in self._places:
+            if not _is_same(place):
+                return place.label
+        for label, container, length in self._containers:
+            if len(container) != length:
+                return label
+        for label, array, content in self._arrays:
+            if array.tobytes() != content:
+                return label
+        return None
+
+
+def warn(message: str) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("autograd_core."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"ag.jit: {message}.", RuntimeWarning, stacklevel=level)
+
+
+def _snapshots(
+    arrays: list[tuple[str, Any]], above: int, up_to: int
+) -> list[tuple[str, Any, bytes]]:
+    return [
+        (label, array, array.tobytes()) for label, array in arrays if above < array.nbytes <= up_to
+    ]
+
+
+def _is_same(place: Place) -> bool:
+    now, then = place.now(), place.value
+    return now is then or (
+        isinstance(now, ATOMS) and type(now) is type(then) and repr(now) == repr(then)
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool)
+
+
+def random_state(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    is_modern = hasattr(generator, "bit_generator") and generator is not np.random
+    return _comparable(generator.bit_generator.state if is_modern else generator.get_state(False))
+
+
+def _comparable(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _comparable(item) for key, item in state.items()}
+    return state.tobytes() if isinstance(state, np.ndarray) else state

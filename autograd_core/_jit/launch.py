@@ -1,0 +1,189 @@
+"""One compiled trace, and the call that connects it to the caller's arrays and tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._compiler.backends.interpreter import Executable
+from .._compiler.passes.simplify import lower
+from .._compiler.storage import allocate
+from .._graph import SEVERED_ONLY, Node
+from .._ir.tree import unflatten
+from .._mutation.writes import write
+from .._numpy_api.tensor import Tensor, wrap
+from .arguments import PLAIN, role_of
+from .binding import SCOPES, Binding, Port, State, repoint
+from .fast_call import MISFIT
+from .guard import Guard
+from .trace import Trace, Use
+
+_COPIED_BYTES = 1 << 14  # up to here, copying an array is quicker than finding its address
+
+
+class Launcher:
+    executable: Executable
+
+    def __init__(self, trace: Trace, guard: Guard, has_tensors: bool) -> None:
+        self.guard = guard
+        self.frames: list[Frame] = []  # one for each call that is running at the same time
+        inputs: dict[int, Node] = {}
+        outputs: dict[int, Node] = {}
+        self._slots = 0
+
+        def state(use: Use) -> State:
+            before = after = None if use.before is None else self._port(use.before, inputs)
+            if use.is_written:
+                slot = None if before is None else before.slot
+                after = None if use.after is None else self._port(use.after, outputs, slot)
+            return State(use.tensor, use.is_read, before, use.is_written, after)
+
+        self.values, self.grads = list(map(state, trace.values)), list(map(state, trace.grads))
+        lasting = set(range(self._slots))
+        self.data = [self._port(node, inputs) for node in trace.data]
+        self.assigned = {i: self._port(node, outputs) for i, node in trace.assigned.items()}
+        self.assigned_grads = {
+            i: node and self._port(node, outputs) for i, node in trace.assigned_grads.items()
+        }
+        self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
+        self.structure, self.has_tensors = trace.structure, has_tensors
+        self.program = lower(trace.scope, inputs, outputs, trace.checks, lasting, self._slots)
+
+        # Whether it leaves the state as it expects to find it.
+        self.is_steady = all(_kind(s.before) == _kind(s.after) for s in self.values) and all(
+            (s.before is None) == (s.after is None) for s in self.grads if s.is_read
+        )
+        self.writes_arguments = bool(self.assigned or self.assigned_grads)
+        self.steps_in_a_turn = 1
+        self.can_repeat = self.is_steady and not self.writes_arguments
+
+    def _port(self, node: Node, table: dict[int, Node], slot: int | None = None) -> Port:
+        if slot is None:
+            slot, self._slots = self._slots, self._slots + 1
+        table[slot] = node
+        return Port(slot, node.value.shape, node.value.dtype, role_of(node))
+
+    def misfit(self) -> str | None:
+        """Why the outside tensors are not as this trace found them, or None."""
+        for tensor, _, before, _, _ in self.values:
+            if _kind(before) != (role_of(tensor._node), tensor.shape, tensor.dtype):
+                return f"requires_grad of {tensor.name or 'a tensor'}"
+        for tensor, is_read, before, _, _ in self.grads:
+            if is_read and (before is None) != (tensor._grad is None):
+                return f"whether {tensor.name or 'a tensor'} has a .grad"
+        return None
+
+    def call(self, data: Any, leaves: Any, times: int) -> Any:
+        """Run `times` times and give the last result, or give MISFIT and do nothing."""
+        if self.writes_arguments:
+            self._refuse_unwritable(leaves)
+        try:
+            frame = self.frames.pop()
+        except IndexError:
+            frame = Frame(self)
+        try:
+            held = frame.binding.still_bound()  # keeps the state's memory alive during the call
+            is_fresh = not held
+            if is_fresh:
+                if self.misfit() is not None:
+                    return MISFIT
+                held = frame.binding.bind()
+            for index, buffer in frame.small_inputs:
+                buffer[...] = data[index]
+            outputs = frame.bind_large(data) if frame.has_large else frame.small_outputs
+            if is_fresh:
+                frame.run(1)
+                frame.binding.commit(self.is_steady)
+                times -= 1
+            if times:
+                frame.run(times)
+            if self.writes_arguments:
+                self._write_arguments(leaves, outputs)
+            return self.results_in(outputs)
+        finally:
+            self.frames.append(frame)
+
+    def results_in(self, outputs: dict[int, Any]) -> Any:
+        if self.structure is None:
+            return self._result(self.results[0], outputs)
+        return unflatten(self.structure, [self._result(x, outputs) for x in self.results])
+
+    def _result(self, result: Any, outputs: dict[int, Any]) -> Any:
+        if type(result) is not Port:
+            return result.copy() if isinstance(result, np.ndarray) else result
+        slot, shape, _, role = result
+        value = _taken(outputs[slot]) if shape else outputs[slot][()]
+        if role is not PLAIN:
+            return wrap(Node(value, SEVERED_ONLY))
+        return wrap(Node(value)) if self.has_tensors else value
+
+    def _refuse_unwritable(self, leaves: Any) -> None:
+        arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, np.ndarray)}
+        for i in self.assigned.keys() & arrays.keys():
+            others = (array for j, array in arrays.items() if j != i)
+            if not arrays[i].flags.writeable or any(np.shares_memory(arrays[i], x) for x in others):
+                raise ValueError(
+                    "ag.jit: the function writes to an array argument, which must be writeable and "
+                    "must not share memory with another argument. Pass a copy."
+                )
+
+    def _write_arguments(self, leaves: Any, outputs: dict[int, Any]) -> None:
+        for i, port in self.assigned.items():
+            argument, value = leaves[i], _taken(outputs[port.slot])
+            if not isinstance(argument, Tensor):
+                argument[...] = value
+            elif argument._view is not None:
+                write(argument, wrap(Node(value, SCOPES[port.role])), None)
+            else:
+                repoint(argument, value, port.role)
+        for i, grad_port in self.assigned_grads.items():
+            leaves[i].grad = grad_port and outputs[grad_port.slot]
+
+
+def _kind(port: Port | None) -> Any:
+    return port and (port.role, port.shape, port.dtype)
+
+
+def _is_small(port: Port) -> bool:
+    return math.prod(port.shape) * port.dtype.itemsize <= _COPIED_BYTES
+
+
+def _taken(output: Any) -> Any:
+    """An array that no later call writes to. A large one was made for this call alone."""
+    return output if output.base is None else output.copy()
+
+
+class Frame:
+    """The working memory of one call, kept for the next."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self.runner = launcher.executable.runner()
+        self.run = self.runner.run
+        self.binding = Binding(launcher.values, launcher.grads, self.runner)
+        inputs = [(i, p) for i, p in enumerate(launcher.data) if p.slot in launcher.program.inputs]
+        given = [*launcher.assigned.values(), *launcher.assigned_grads.values(), *launcher.results]
+        outputs = [port for port in given if isinstance(port, Port)]
+        self.small_inputs = [(i, self._buffer(port)) for i, port in inputs if _is_small(port)]
+        self.small_outputs = {port.slot: self._buffer(port) for port in outputs if _is_small(port)}
+        self.large_inputs = [(i, port) for i, port in inputs if not _is_small(port)]
+        self.large_outputs = [port for port in outputs if not _is_small(port)]
+        self.has_large = bool(self.large_inputs or self.large_outputs)
+
+    def _buffer(self, port: Port) -> Any:
+        buffer = allocate(port.shape, port.dtype)
+        self.runner.bind(port.slot, buffer)
+        return buffer
+
+    def bind_large(self, data: Any) -> dict[int, Any]:
+        """Gives every output by its slot, and the large inputs too, which keeps them alive."""
+        arrays = {port.slot: np.empty(port.shape, port.dtype) for port in self.large_outputs}
+        for index, port in self.large_inputs:
+            flags = data[index].flags
+            arrays[port.slot] = (
+                data[index] if flags.c_contiguous and flags.aligned else data[index].copy()
+            )
+        for slot, array in arrays.items():
+            self.runner.bind(slot, array)
+        return arrays | self.small_outputs

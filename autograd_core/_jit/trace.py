@@ -1,0 +1,217 @@
+"""Runs a function once on stand-ins, and notes what it computed, read and assigned.
+
+Nothing outside is changed: a write to an outside tensor goes to a stand-in as well.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._graph import LEAVES, SEVERED, Examples, Node, Scope, running, state
+from .._ir.tree import Structure, flatten, unflatten
+from .._numpy_api.tensor import Observer, Tensor, read, wrap
+from .._ops.elementwise import Elementwise
+from .._primitive import Primitive
+from .arguments import LEAF, PLAIN, TRACKED, Arguments, role_of
+from .floats import TracedFloat, promote
+
+MAX_OPERATIONS = 1_000_000
+
+
+@dataclass
+class Use:
+    """What the function did with one tensor's value, or with its `.grad`."""
+
+    tensor: Tensor
+    is_read: bool = False
+    before: Node | None = None  # None if it was not read, or was a `.grad` of None
+    after: Node | None = None
+    is_written: bool = False
+
+
+@dataclass
+class Trace:
+    scope: Scope
+    data: list[Node] = field(default_factory=list)  # one for each of `Arguments.data`
+    values: list[Use] = field(default_factory=list)  # outside tensors
+    grads: list[Use] = field(default_factory=list)  # and their gradients
+    assigned: dict[int, Node] = field(default_factory=dict)  # by position among the leaves
+    assigned_grads: dict[int, Node | None] = field(default_factory=dict)
+    results: list[Any] = field(default_factory=list)  # nodes, and static values
+    structure: Structure = None
+    checks: list[Node] = field(default_factory=list)
+    made_lasting_tensors: bool = False
+
+
+class _Tracer(Observer):
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.operations = 0
+        self.inside: dict[int, weakref.ref[Tensor]] = {}
+        self.values: dict[int, Use] = {}
+        self.grads: dict[int, Use] = {}
+        self.current_grads: dict[int, Tensor | None] = {}
+        only = frozenset({trace.scope})
+        self.scopes = {PLAIN: only, LEAF: only | {LEAVES}, TRACKED: only | {SEVERED}}
+
+    def is_inside(self, tensor: Tensor) -> bool:
+        known = self.inside.get(id(tensor))
+        return known is not None and known() is tensor
+
+    def created(self, tensor: Tensor) -> None:
+        self.inside[id(tensor)] = weakref.ref(tensor)
+        op = tensor._node.op
+        if op is not None:
+            # vmap repeats the checks of its first example on the whole batch.
+            if op.checks and Examples not in map(type, tensor._node.scopes):
+                self.trace.checks.append(tensor._node)
+            self.operations += 1
+            if self.operations > MAX_OPERATIONS:
+                raise ValueError(
+                    f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
+                    "unrolled. Compile the body of the loop and call that, or use whole arrays."
+                )
+
+    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if TracedFloat in map(type, args) and isinstance(op, Elementwise):
+            return promote(args)
+        return args
+
+    def input_node(self, value: Any, role: str, owner: Tensor | None = None) -> Node:
+        node = Node(value, self.scopes[role])
+        if role == LEAF and owner is not None:
+            node.owner = weakref.ref(owner)
+        return node
+
+    def read(self, tensor: Tensor) -> Node:
+        if self.is_inside(tensor):
+            return tensor._node
+        use = self.values.get(id(tensor))
+        if use is None:
+            node = self.input_node(tensor._node.value, role_of(tensor._node), tensor)
+            node.name = tensor._node.name
+            use = self.values[id(tensor)] = Use(tensor, True, node, node)
+        assert use.after is not None
+        return use.after
+
+    def write(self, tensor: Tensor, node: Node) -> None:
+        if self.is_inside(tensor):
+            tensor._node = node
+        else:
+            self.read(tensor)
+            self.values[id(tensor)].after = node
+
+    def read_grad(self, tensor: Tensor) -> Tensor | None:
+        if self.is_inside(tensor):
+            return tensor._grad
+        if id(tensor) not in self.grads:
+            use = self.grads[id(tensor)] = Use(tensor, is_read=True)
+            self.current_grads[id(tensor)] = self.stand_in_for_grad(tensor)
+            use.before = _node_of(self.current_grads[id(tensor)])
+        return self.current_grads[id(tensor)]
+
+    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
+        if self.is_inside(tensor):
+            tensor._grad = gradient
+        else:
+            self.grads.setdefault(id(tensor), Use(tensor))
+            self.current_grads[id(tensor)] = gradient
+
+    def stand_in_for_grad(self, tensor: Tensor) -> Tensor | None:
+        if tensor._grad is None:
+            return None
+        state.observer = None  # the gradient is found through its owner, not captured itself
+        value = read(tensor._grad).value
+        state.observer = self
+        gradient = wrap(self.input_node(value, PLAIN))
+        gradient._is_result = False
+        return gradient
+
+    def stand_in(self, leaf: Any, value: Any, role: str) -> Tensor:
+        """What the function gets in place of one traced argument."""
+        result = wrap(Node(None))
+        result._node = self.input_node(np.asarray(value), role, result)
+        self.trace.data.append(result._node)
+        if isinstance(leaf, Tensor):
+            result._is_leaf, result._is_result = leaf._is_leaf, leaf._is_result
+            result._grad = self.stand_in_for_grad(leaf)
+            if result._grad is not None:
+                self.trace.data.append(result._grad._node)
+        elif type(leaf) is float:
+            result.__class__ = TracedFloat
+        else:
+            result._is_result = isinstance(leaf, np.generic)
+        return result
+
+    def run(self, f: Callable[..., Any], arguments: Arguments, roles: list[str]) -> None:
+        trace, leaves = self.trace, list(arguments.leaves)
+        first: dict[int, int] = {}
+        for i, place in enumerate(arguments.places):
+            if place is not None and first.setdefault(place, i) == i:
+                leaves[i] = self.stand_in(leaves[i], arguments.data[place], roles[i])
+            elif place is not None:
+                leaves[i] = leaves[first[place]]
+        given = {i: (leaves[i]._node, _node_of(leaves[i]._grad)) for i in first.values()}
+
+        args, kwargs = unflatten(arguments.structure, leaves)
+        layout = flatten((args, kwargs))
+        results, trace.structure = flatten(f(*args, **kwargs))
+        _refuse_changed_containers(layout, flatten((args, kwargs)))
+
+        trace.results = [read(x) if isinstance(x, Tensor) else x for x in results]
+        for i, (node, gradient) in given.items():
+            if leaves[i]._node is not node:
+                trace.assigned[i] = leaves[i]._node
+            if _node_of(leaves[i]._grad) is not gradient:
+                trace.assigned_grads[i] = _node_of(leaves[i]._grad)
+        for key, use in self.grads.items():
+            use.after = _node_of(self.current_grads.pop(key))
+        trace.values, trace.grads = list(self.values.values()), list(self.grads.values())
+        for use in trace.values + trace.grads:
+            use.is_written = use.after is not use.before or not use.is_read
+
+    def survivors(self) -> list[Tensor]:
+        return [tensor for known in self.inside.values() if (tensor := known()) is not None]
+
+
+def _node_of(tensor: Tensor | None) -> Node | None:
+    return None if tensor is None else read(tensor)
+
+
+def _refuse_changed_containers(before: Any, after: Any) -> None:
+    if before[1] != after[1] or any(a is not b for a, b in zip(before[0], after[0], strict=True)):
+        raise TypeError(
+            "ag.jit: the function replaced an item of a list or dict that it was passed, and the "
+            "caller would not see that. Return the new container, or write item[...] = value."
+        )
+
+
+def trace(f: Callable[..., Any], arguments: Arguments) -> Trace:
+    result = Trace(Scope("jit", differentiates=False))
+    roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
+    tracer, outer = _Tracer(result), state.observer
+    with running(result.scope):
+        state.observer = tracer
+        try:
+            tracer.run(f, arguments, roles)
+        finally:
+            state.observer = outer
+
+    if tracer.survivors():
+        gc.collect()  # some may only be waiting in a reference cycle
+    for tensor in tracer.survivors():
+        result.made_lasting_tensors = True
+        if result.scope in tensor._node.scopes:
+            raise TypeError(
+                "ag.jit: the function stored a tensor that it computed (in an attribute, a list or "
+                "a global), and later calls would not repeat that. Return the tensor, or create it "
+                "before the first call and update it in place with t[...] = value. If a function "
+                "given to ag.custom_vjp closes over it, pass it as an argument."
+            )
+    return result

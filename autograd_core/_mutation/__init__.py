@@ -1,0 +1,1 @@
+"""Views, in-place writes, and the ownership of memory that lets a write avoid a copy."""

@@ -1,0 +1,239 @@
+"""The ndarray face of `Tensor`: operators, methods and NumPy's two dispatch hooks.
+
+Nothing is computed here. Each of them looks its rule up in the dispatch table.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .dispatch import RULES
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+Binary = Callable[[Any, Any], "Tensor"]
+
+# Where `out` stands among a function's positional arguments. The rules themselves leave it out.
+_OUT_POSITIONS = {
+    getattr(np, name): position
+    for position, names in {
+        1: "fix isneginf isposinf",
+        2: "all amax amin any argmax argmin around choose concatenate dot max median min nanargmax "
+        "nanargmin nanmax nanmedian nanmin outer ptp round stack",
+        3: "clip compress cumprod cumsum mean nancumprod nancumsum nanmean nanpercentile nanprod "
+        "nanquantile nanstd nansum nanvar percentile prod quantile std sum take var",
+        5: "trace",
+    }.items()
+    for name in names.split()
+}
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.__array_function__(function, (), (self, *args), kwargs)
+
+    method.__name__ = function.__name__
+    method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
+    return method
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
+    return lambda self: RULES[ufunc](self)
+
+
+def _binary(ufunc: np.ufunc) -> Binary:
+    return lambda self, other: RULES[ufunc](self, other)
+
+
+def _equality(ufunc: np.ufunc) -> Any:
+    def compare(self: Any, other: Any) -> Any:
+        opts_out = getattr(other, "__array_ufunc__", ufunc) is None  # as pytest.approx does
+        if other is None or type(other) is str or opts_out:
+            return NotImplemented
+        return RULES[ufunc](self, other)
+
+    return compare
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+    """The plain, reflected and in-place forms of one operator."""
+
+    def in_place(self: Any, other: Any) -> Any:
+        result = RULES[ufunc](self, other)
+        return result if self._is_result and not self.shape else RULES["out"](self, result)
+
+    return _binary(ufunc), lambda self, other: RULES[ufunc](other, self), in_place
+
+
+def _spread(values: tuple[Any, ...]) -> Any:
+    """Let `t.reshape(2, 3)` mean `t.reshape((2, 3))`."""
+    return values[0] if len(values) == 1 else values
+
+
+class ArrayMethods:
+    __slots__ = ()
+
+    _is_weak = False  # whether it stands for a Python float, which takes the type of an array
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and ufunc in RULES:
+            return RULES[ufunc](*args)
+        return RULES[np.ufunc](ufunc, method, *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        out = kwargs.pop("out", None)
+        place = _OUT_POSITIONS.get(function)
+        if place is not None and place < len(args):
+            out, args = args[place], args[:place] + args[place + 1 :]
+        result = RULES[function](*args, **kwargs)
+        return result if out is None else RULES["out"](out, result)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return RULES[operator.getitem](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        RULES[operator.setitem](self, key, value)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        rounded = self.round(ndigits or 0)
+        return rounded.astype(np.int64) if ndigits is None and not rounded.shape else rounded
+
+    def __floor__(self) -> int:
+        return int(RULES[np.floor](self))
+
+    def __ceil__(self) -> int:
+        return int(RULES[np.ceil](self))
+
+    def __trunc__(self) -> int:
+        return int(RULES[np.trunc](self))
+
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __hash__ = object.__hash__
+
+    all, any = _method(np.all), _method(np.any)
+    argmax, argmin = _method(np.argmax), _method(np.argmin)
+    argpartition, argsort = _method(np.argpartition), _method(np.argsort)
+    clip, round = _method(np.clip), _method(np.round)
+    choose, nonzero = _method(np.choose), _method(np.nonzero)
+    cumprod, cumsum = _method(np.cumprod), _method(np.cumsum)
+    diagonal, dot, trace = _method(np.diagonal), _method(np.dot), _method(np.trace)
+    max, min, prod, sum = _method(np.max), _method(np.min), _method(np.prod), _method(np.sum)
+    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
+    put, repeat, take = _method(np.put), _method(np.repeat), _method(np.take)
+    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
+    searchsorted = _method(np.searchsorted)
+    conj = conjugate = _method(np.conjugate)
+    T = property(_method(np.transpose))
+    mT = property(_method(np.matrix_transpose))
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+    itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes in one element.")
+    nbytes = property(lambda self: self.size * self.itemsize, doc="The bytes in all elements.")
+
+    @property
+    def flat(self) -> _Flat:
+        """The elements in row-major order, to iterate over, index or assign to."""
+        return _Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        _Flat(self)[:] = values
+
+    def astype(
+        self: Any,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Tensor:
+        """The same values in another type. Gradients flow between floating-point types."""
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"casting={casting!r} forbids {self.dtype} to {np.dtype(dtype)}.")
+        result = RULES[np.astype](self, dtype, copy=copy)
+        return result if order == "K" else result.copy(order)
+
+    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+        """The same as `np.reshape(self, shape)`."""
+        return RULES[np.reshape](self, _spread(shape), **options)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """The same as `np.transpose(self, axes)`."""
+        return RULES[np.transpose](self, _spread(axes) if axes else None)
+
+    def copy(self, order: str = "C") -> Tensor:
+        """An independent tensor with the same values. Gradients flow through it."""
+        return RULES[np.copy](self, order)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        """A one-dimensional copy."""
+        return self.ravel(order).copy()
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+        """The same as `np.compress(condition, self, axis)`."""
+        return self.__array_function__(np.compress, (), (condition, self, axis, out), {})
+
+    def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
+        self[...] = value
+
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = RULES[np.sort](self, operator.index(axis), *args, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Partition in place."""
+        self[...] = RULES[np.partition](self, kth, operator.index(axis), *args, **options)
+
+
+class _Flat:
+    """What `t.flat` gives: `t` seen as a vector, whatever its layout."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self.base[place] for place in np.ndindex(self.base.shape))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self.base.ravel(), dtype)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return self.base.flatten()[key]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        places = RULES[np.arange](self.base.size)[key]
+        self.base.put(places, values)

@@ -1,0 +1,62 @@
+"""How a tensor reads as text, and as a table in a notebook."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+
+import numpy as np
+
+from .._graph import tracing_only
+from .tensor import Tensor, read
+
+_IMPLIED_DTYPES = (np.dtype(float), np.dtype(int), np.dtype(bool))
+_LARGEST_TABLE = 12  # rows or columns
+
+
+def tensor_text(tensor: Tensor) -> str:
+    node = read(tensor)
+    opening = "tensor(" if type(tensor) is Tensor else f"{type(tensor).__name__}("
+    parts = [np.array2string(np.asarray(node.value), separator=", ", prefix=opening)]
+    if tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
+        parts.append(f"shape={tensor.shape}")
+    if tensor.dtype not in _IMPLIED_DTYPES:
+        parts.append(f"dtype={tensor.dtype}")
+    parts += _status(tensor)
+    if tensor.name is not None:
+        parts.append(f"name='{tensor.name}'")
+    return opening + ", ".join(parts) + ")"
+
+
+def tensor_html(tensor: Tensor) -> str | None:
+    """A small vector or matrix as a shaded table; None for what reads better as text."""
+    value = np.asarray(read(tensor).value)
+    rows = np.atleast_2d(value)
+    if value.ndim not in (1, 2) or not value.size or max(rows.shape) > _LARGEST_TABLE:
+        return None
+    sizes = np.abs(rows.astype(np.float64))
+    peak = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
+    body = "".join(f"<tr>{''.join(_cell(x, peak) for x in row)}</tr>" for row in rows)
+    facts = [type(tensor).__name__, f"shape {tensor.shape}", str(tensor.dtype), *_status(tensor)]
+    title = "" if tensor.name is None else f"<b>{escape(tensor.name)}</b> "
+    # The two classes keep MathJax from typesetting a name such as $x$.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{title}<small>{", ".join(facts)}</small>'
+        f'<table style="margin:.2em 0">{body}</table></div>'
+    )
+
+
+def _cell(x: np.generic, peak: float) -> str:
+    """Orange above 0 and blue below, translucent so that the text reads in any theme."""
+    number = x.item()
+    text = f"{number:.4g}" if x.dtype.kind == "f" else str(number)
+    if not math.isfinite(number):
+        look = "#a30d6f;color:#fff"
+    else:
+        look = f"{'#4a90e2' if number < 0 else '#f08c32'}{round(abs(number) / peak * 150):02x}"
+    return f'<td style="padding:.3em .6em;text-align:right;background:{look}">{text}</td>'
+
+
+def _status(tensor: Tensor) -> list[str]:
+    traced = sorted(f"traced by {scope.name}" for scope in tracing_only(read(tensor).scopes))
+    return ["requires_grad=True"] * tensor.requires_grad + traced

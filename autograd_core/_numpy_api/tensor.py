@@ -1,0 +1,451 @@
+"""`Tensor`: the mutable handle that users hold on an immutable node."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._graph import (
+    LEAVES,
+    LEAVES_ONLY,
+    PERMANENT,
+    SEVERED,
+    Array,
+    Node,
+    Scopes,
+    differentiated,
+    open_scopes,
+    state,
+    tracing_only,
+)
+from .array_methods import ArrayMethods
+from .dispatch import RULES
+
+if TYPE_CHECKING:
+    from .._mutation.writes import View
+    from .._primitive import Primitive
+
+USUAL_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.int64)))
+_NO_DATA = (
+    "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
+    "t -= step inside `with ag.no_grad():`."
+)
+
+
+class Tensor(ArrayMethods):
+    """An array that remembers how it was computed. Takes the arguments of `ag.tensor`.
+
+    NumPy's own functions, operators and methods work on it:
+
+    >>> x = Tensor(3.0, requires_grad=True)
+    >>> np.square(x).backward()
+    >>> x.grad.item()
+    6.0
+    """
+
+    __slots__ = ("__weakref__", "_grad", "_is_leaf", "_is_result", "_node", "_view")
+
+    _node: Node
+    _grad: Tensor | None
+    _view: View | None
+    _is_leaf: bool
+    _is_result: bool  # a 0-d result acts as a NumPy scalar: `+=` rebinds it
+
+    def __init__(
+        self,
+        data: ArrayLike | Tensor,
+        dtype: DTypeLike | None = None,
+        requires_grad: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if holds_tensor(data):
+            node = read(as_tensor(data).astype(dtype or as_tensor(data).dtype))
+        else:
+            if requires_grad and dtype is None and _has_python_ints(data):
+                dtype = np.float64
+            value = numeric_copy(data, dtype)
+            node = Node(value)
+        self._node, self._grad, self._view = node, None, None
+        self._is_leaf = self._is_result = False
+        if state.observer is not None:
+            state.observer.created(self)
+        if requires_grad:
+            self.requires_grad = True
+        if name is not None:
+            self.named(name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._node.value.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the elements."""
+        return self._node.value.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._node.value.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._node.value.size
+
+    @property
+    def device(self) -> str:
+        """Where the elements are stored."""
+        return "cpu"
+
+    def to(self, device: str) -> Tensor:
+        """This tensor on `device`, which must be `"cpu"`."""
+        if device != "cpu":
+            raise ValueError(
+                f"a tensor cannot be kept on {device!r}: leave it on 'cpu'. To run a compiled step "
+                'on an NVIDIA GPU, install the `cuda` extra and use ag.jit(step, backend="cuda").'
+            )
+        return self
+
+    @property
+    def name(self) -> str | None:
+        """The label given by `named`, if any."""
+        return self._node.name
+
+    def named(self, name: str) -> Tensor:
+        """Label this tensor for drawings and messages, and return it."""
+        self._node.name = str(name)
+        return self
+
+    # Gradients
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether `backward` adds into this tensor's `.grad`."""
+        return self._is_leaf
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether a gradient can flow through this tensor. Assign it to freeze or thaw a leaf."""
+        return differentiated(read(self).scopes & open_scopes)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype.kind != "f":
+            raise TypeError(
+                f"only floating-point tensors can have gradients, but this one is {self.dtype}. "
+                "Pass dtype=float, or convert the data with .astype(float)."
+            )
+        if bool(wanted) != self._is_leaf or not wanted:
+            node = read(self)
+            self._is_leaf, self._view = bool(wanted), None
+            point(self, leaf_node(node, self) if wanted else rescope(node, node.scopes - PERMANENT))
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that `backward` has sent to this leaf, or `None`."""
+        observer = state.observer
+        return self._grad if observer is None else observer.read_grad(self)
+
+    @grad.setter
+    def grad(self, gradient: ArrayLike | Tensor | None) -> None:
+        if gradient is not None:
+            if not isinstance(gradient, Tensor) or gradient.dtype != self.dtype:
+                gradient = Tensor(gradient, self.dtype)
+            if gradient.shape != self.shape:
+                raise ValueError(
+                    f"a gradient of shape {gradient.shape} does not fit a tensor of shape "
+                    f"{self.shape}. Assign one of the same shape, or None to clear it."
+                )
+        set_grad(self, gradient)
+
+    def backward(self, cotangent: ArrayLike | Tensor | None = None) -> None:
+        """Add this tensor's gradient into the `.grad` of every leaf that it depends on.
+
+        A non-scalar needs `cotangent`, the weight of each of its elements.
+        """
+        _reverse.backward(self, cotangent)
+
+    def detach(self) -> Tensor:
+        """The same values, with no gradient flowing back through them."""
+        node = read(self)
+        return wrap(rescope(node, tracing_only(node.scopes)))
+
+    @property
+    def data(self) -> NoReturn:
+        """Refused, as a write through it would be lost."""
+        raise AttributeError(_NO_DATA)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        raise AttributeError(_NO_DATA)
+
+    # The ways out
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the values as a NumPy array."""
+        return np.array(self._leave(".numpy()", PERMANENT))
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._leave(".item()", PERMANENT).item()
+
+    def tolist(self) -> Any:
+        """The values as nested Python lists."""
+        return self._leave(".tolist()", PERMANENT).tolist()
+
+    def _leave(self, how: str, may_drop: Scopes | set[Any]) -> Array:
+        """The raw value, unless reading it would cut a scope that is not in `may_drop`."""
+        node = read(self)
+        if node.scopes <= may_drop and node.scopes <= PERMANENT:
+            return node.value
+        refuse_traced(node, how)
+        cut = (node.scopes & open_scopes) - may_drop - {SEVERED}
+        if cut:
+            way_out = "t.item(), t.numpy() or t.detach()" if cut == {LEAVES} else "t.detach()"
+            raise TypeError(
+                f"{how} would drop this tensor's gradient. To keep it, use NumPy on the tensor: "
+                "np.sin(t) for math.sin(t), np.stack([a, b]) for np.array([a, b]), X @ t for "
+                "X.dot(t), and np.zeros_like(t, shape=...) for an array to write tensors into. "
+                "Call .to_numpy() on pandas data, and wrap SciPy's functions in ag.custom_vjp. "
+                f"To drop it on purpose, use {way_out}."
+            )
+        return node.value
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(
+                "a Tensor never shares its memory with an array. Leave out copy=False."
+            )
+        return np.array(self._leave("conversion to a NumPy array", set()), dtype)
+
+    def __float__(self) -> float:
+        return float(self._leave("float()", set()).item())
+
+    # Truth values and integers are flat almost everywhere, so these lose no gradient.
+
+    def __bool__(self) -> bool:
+        return bool(self._leave("`if`, `while` or bool()", open_scopes))
+
+    def __int__(self) -> int:
+        return int(self._leave("int()", open_scopes).item())
+
+    def __index__(self) -> int:
+        return operator.index(self._leave("using it as a Python integer", open_scopes))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length. Use .item() to get its number.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __format__(self, spec: str) -> str:
+        return format(read(self).value, spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        from .printing import tensor_text
+
+        return tensor_text(self)
+
+    def _repr_html_(self) -> str | None:
+        from .printing import tensor_html
+
+        return tensor_html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        attributes = getattr(self, "__dict__", None)
+        return _rebuild, (type(self), self.numpy(), self._is_leaf, self.name, self.grad), attributes
+
+    def __copy__(self) -> Tensor:
+        if not self._is_leaf:
+            return _rebuild(type(self), self, False, self.name, None)
+        return _rebuild(type(self), self.detach(), True, self.name, self.grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        twin = self.__copy__()
+        twin.grad = None if self.grad is None else Tensor(self.grad)
+        return twin
+
+
+def _rebuild(kind: type[Tensor], data: Array, is_leaf: bool, name: str | None, grad: Any) -> Tensor:
+    twin = object.__new__(kind)
+    Tensor.__init__(twin, data, requires_grad=is_leaf, name=name)
+    twin.grad = grad
+    return twin
+
+
+def tensor(
+    data: ArrayLike | Tensor,
+    dtype: DTypeLike | None = None,
+    requires_grad: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Copy `data` into a new tensor. With `requires_grad`, it is a leaf that collects `.grad`.
+
+    The dtype is the one `np.array` picks, except that Python ints become float64 in a leaf.
+
+    >>> tensor([1, 2], requires_grad=True).dtype
+    dtype('float64')
+    """
+    return Tensor(data, dtype, requires_grad, name)
+
+
+def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tensor:
+    """`data` itself if it is a tensor of that dtype, else a tensor made from it.
+
+    Gradients flow through it, also to tensors that sit in nested lists.
+    """
+    if not isinstance(data, Tensor):
+        if type(data) is np.ndarray or not holds_tensor(data):
+            return wrap(Node(numeric_copy(data, dtype)))
+        data = RULES[np.stack](data)
+    assert isinstance(data, Tensor)
+    if dtype is None or data._node.value.dtype == dtype:
+        return data
+    if not data._node.scopes and data._view is None and state.observer is None:
+        cast = wrap(Node(numeric_copy(data._node.value, dtype)))
+    else:
+        cast = data.astype(dtype)
+    # A constant keeps no history, so carry its name over for drawings
+    name = data._node.name
+    return cast if name is None or data.requires_grad else cast.named(name)
+
+
+class Observer:
+    """Sees every tensor that its thread makes, reads and writes. `jit` traces with one."""
+
+    def created(self, tensor: Tensor) -> None:
+        pass
+
+    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        return args
+
+    def read(self, tensor: Tensor) -> Node:
+        return tensor._node
+
+    def write(self, tensor: Tensor, node: Node) -> None:
+        tensor._node = node
+
+    def read_grad(self, tensor: Tensor) -> Tensor | None:
+        return tensor._grad
+
+    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
+        tensor._grad = gradient
+
+
+_new = object.__new__
+
+
+def wrap(node: Node) -> Tensor:
+    """A new handle on `node`."""
+    result = _new(Tensor)
+    result._node = node
+    result._grad = result._view = None
+    result._is_leaf = False
+    result._is_result = True
+    if state.observer is not None:
+        state.observer.created(result)
+    return result
+
+
+def read(tensor: Tensor) -> Node:
+    """The node that `tensor` stands for now."""
+    if tensor._view is not None:
+        return tensor._view.current(tensor)
+    return tensor._node if state.observer is None else state.observer.read(tensor)
+
+
+def point(tensor: Tensor, node: Node) -> None:
+    """Make `tensor` stand for `node`, a node that no other tensor has named."""
+    node.name = tensor._node.name
+    if state.observer is None:
+        tensor._node = node
+    else:
+        state.observer.write(tensor, node)
+
+
+def set_grad(tensor: Tensor, gradient: Tensor | None) -> None:
+    if state.observer is None:
+        tensor._grad = gradient
+    else:
+        state.observer.write_grad(tensor, gradient)
+
+
+def rescope(node: Node, scopes: Scopes) -> Node:
+    """A new node with the same value in other scopes, linked to `node` only if they share one."""
+    if (scopes & node.scopes) - {SEVERED}:
+        return Node(node.value, scopes, _primitive.identity, (node,))
+    return Node(node.value, scopes)
+
+
+def leaf_node(node: Node, owner: Tensor) -> Node:
+    """A node with the same value, at which `backward` stops and adds into `owner.grad`."""
+    if node.scopes <= PERMANENT:
+        leaf = Node(node.value, LEAVES_ONLY)
+    else:
+        leaf = rescope(rescope(node, node.scopes - PERMANENT), node.scopes - PERMANENT | {LEAVES})
+    leaf.owner = weakref.ref(owner)
+    return leaf
+
+
+def refuse_traced(node: Node, how: str) -> None:
+    """Raise if `node` stands for many values: those of later calls, or of other examples."""
+    for scope in tracing_only(node.scopes):
+        if scope not in open_scopes:
+            _graph.recording(node.scopes)  # raises: the value has escaped
+        raise TypeError(
+            f"{how} needs the value of a tensor that ag.{scope.name} is tracing, and would freeze "
+            "it. Choose between values with np.where(condition, a, b), index an array with "
+            "ag.tensor(array)[index], build arrays with np.stack or np.zeros_like(t), or return "
+            "the tensor and read it outside."
+        )
+
+
+def holds_tensor(data: Any, depth: int = 0) -> bool:
+    """Whether `data` is a tensor, or nested lists and tuples with one inside."""
+    if not isinstance(data, (list, tuple)):
+        return isinstance(data, Tensor)
+    if depth > 64:
+        raise ValueError("these lists are nested more than 64 deep, or one contains itself.")
+    return any(holds_tensor(item, depth + 1) for item in data if type(item) not in (int, float))
+
+
+def _has_python_ints(data: Any) -> bool:
+    if isinstance(data, (list, tuple)):
+        return any(map(_has_python_ints, data))
+    return type(data) in (int, range)
+
+
+def numeric_copy(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A private copy of a user's data, so that changing theirs later cannot reach the graph."""
+    is_usual = type(data) is np.ndarray and data.dtype in USUAL_DTYPES
+    if is_usual and (dtype is None or (isinstance(dtype, np.dtype) and dtype in USUAL_DTYPES)):
+        return np.array(data, dtype)
+    if hasattr(data, "_mask") and isinstance(data, np.ndarray):
+        raise TypeError("a masked array would lose its mask. Use array.filled(value) or np.where.")
+    if isinstance(data, np.matrix):
+        raise TypeError("`*` on an np.matrix would change its meaning. Use np.asarray(M) and `@`.")
+    if hasattr(data, "toarray"):
+        raise TypeError("a sparse matrix cannot meet a tensor. Use M.toarray(), or ag.custom_vjp.")
+    if dtype is not None and np.iscomplexobj(data):
+        dtype = None  # refused below; NumPy would only warn and drop the imaginary part
+    value = np.array(data, dtype)
+    if value.dtype.kind == "c":
+        raise TypeError("complex numbers are not supported. Keep real and imaginary parts apart.")
+    if value.dtype.kind not in "fiub":
+        raise TypeError(
+            f"a tensor holds numbers, but this {type(data).__name__} gives dtype {value.dtype}. "
+            "Convert it first, for example with np.asarray(data, dtype=float)."
+        )
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+
+
+from .. import _graph, _primitive, _reverse  # noqa: E402  (they need Tensor, and it needs them)

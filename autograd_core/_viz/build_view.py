@@ -1,0 +1,186 @@
+"""From a tensor and the user's options to the graph that is shown. Nothing of theirs changes."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._graph import LEAVES, LEAVES_ONLY, NO_SCOPES, SEVERED, Node, Scope, ancestors, muting, state
+from .._numpy_api.labels import Call
+from .._numpy_api.tensor import Tensor, read, wrap
+from .._reverse import checked_cotangent
+from . import figures
+from .boxes import PLAIN_NAMES, boxes_behind
+from .folding import FEWEST_BOXES, MOST_BOXES, fold
+from .model import Box, Graph, Kind
+from .operands import LOSSES
+from .textbook import spelling
+
+Expand: TypeAlias = bool | str | Iterable[str]
+MAX_NODES = 100
+_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_SUPERSCRIPT = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Compute as if no transform, `no_grad` block or NumPy error setting were in force."""
+    observer, call = state.observer, state.call
+    state.observer = state.call = None
+    try:
+        with muting(NO_SCOPES), np.errstate(all="ignore"):
+            yield
+    finally:
+        state.observer, state.call = observer, call
+
+
+def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Graph:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            f"only a Tensor has a graph to show, and this is of type {type(tensor).__name__}. Pass "
+            "a result computed from ag.tensor(..., requires_grad=True), such as the loss."
+        )
+    if not FEWEST_BOXES <= operator.index(max_nodes) <= MOST_BOXES:
+        raise ValueError(f"max_nodes must lie between {FEWEST_BOXES} and {MOST_BOXES}.")
+    root = read(tensor)
+    scope = _scope_of(root)
+    if cotangent is None:
+        seed = np.ones(root.value.shape, root.value.dtype)
+    else:
+        seed = read(checked_cotangent(cotangent, root)).value
+
+    with unobserved():
+        is_open = _opener(expand, root, scope)
+        if expand and scope is not None:
+            root, scope = _with_primitives_opened(root, scope, is_open), LEAVES
+        with muting(root.scopes):  # so that the pass runs on bare arrays, even inside a transform
+            graph = Graph(boxes_behind(root, scope, seed, is_open))
+        _drop_idle_frames(graph.boxes)
+        graph = fold(graph, max_nodes)
+    is_objective = root.value.size == 1 and bool((seed == 1).all())
+    graph.objective = _name(graph.boxes, is_objective)
+
+    result = graph.result.symbol
+    if scope is None:
+        graph.notes.append(
+            "This is a result of ag.jit, which keeps no graph. Draw the uncompiled function."
+            if SEVERED in root.scopes
+            else "Nothing was recorded: no input has requires_grad=True, or no_grad was on."
+        )
+    elif not is_objective:
+        terms = result if cotangent is None else f"cotangent · {result}"
+        graph.notes.insert(0, f"Gradients are those of {graph.objective} = sum({terms}).")
+    return graph
+
+
+def _scope_of(root: Node) -> Scope | None:
+    """Whose gradient to show: the innermost running transform's, else that of `backward`."""
+    for scope in (*reversed(state.transforms), LEAVES, *root.scopes):
+        if scope in root.scopes and scope.differentiates and scope is not SEVERED:
+            return scope
+    return None
+
+
+def _opener(expand: Expand, root: Node, scope: Scope | None) -> Callable[[str], bool]:
+    if isinstance(expand, bool):
+        return lambda label: expand
+    wanted = {expand} if isinstance(expand, str) else set(expand)
+    nodes = ancestors([root], lambda node: scope in node.scopes)
+    labels = {call.label for node in nodes for call in _composites(node)}
+    labels |= {PLAIN_NAMES[label] for label in labels & PLAIN_NAMES.keys()}
+    if unknown := wanted - labels:
+        raise ValueError(
+            f"expand: this graph has no composite operation {', '.join(map(repr, unknown))}. "
+            f"Those that can be opened are: {', '.join(sorted(labels)) or 'none'}."
+        )
+    return lambda label: label in wanted or PLAIN_NAMES.get(label) in wanted
+
+
+def _with_primitives_opened(root: Node, scope: Scope, is_open: Callable[[str], bool]) -> Node:
+    """A copy of the graph in which primitives such as softmax are replayed as plain NumPy."""
+    twins: dict[Node, Node] = {}
+
+    def twin_of(node: Node) -> Node:
+        if node not in twins:
+            twins[node] = constant = Node(node.value)
+            constant.call, constant.name = node.call, node.name
+        return twins[node]
+
+    nodes = ancestors([root], lambda node: scope in node.scopes)
+    sizes = Counter(call for node in nodes if node.inputs for call in _composites(node))
+    for node in nodes:
+        op, state.call = node.op, node.call
+        inputs = tuple(map(twin_of, node.inputs))
+        # The opened calls that are nothing but this primitive, such as a layer's `linear`.
+        wrappers = [call for call in _composites(node) if sizes[call] == 1 and is_open(call.label)]
+        if op and op.expands and (wrappers or is_open(op.name)) and any(x.scopes for x in inputs):
+            state.call = wrappers[-1] if wrappers else Call(op.name, False, node.call)
+            twin = read(spelling(op)(*map(wrap, inputs), **node.params))
+        else:
+            twin = Node(node.value, LEAVES_ONLY, op, inputs, node.params)
+        twin.name, twin.owner = node.name, node.owner
+        twins[node] = twin
+    state.call = None
+    return twins[root]
+
+
+def _composites(node: Node) -> Iterator[Call]:
+    """The composite calls around `node`, innermost first."""
+    call = node.call
+    while call is not None:
+        if not call.is_cluster:
+            yield call
+        call = call.parent
+
+
+def _drop_idle_frames(boxes: list[Box]) -> None:
+    """An opened call that holds a single operation, such as `sum`, needs no frame."""
+    sizes = Counter(call for box in boxes if box.inner for call in box.frames)
+    for box in boxes:
+        if box.frames:
+            box.frames = tuple(call for call in box.frames if call.is_cluster or sizes[call] > 1)
+
+
+def _name(boxes: list[Box], is_objective: bool) -> str:
+    """Give every box a symbol of its own, and return that of the quantity being differentiated."""
+    result = boxes[-1]
+    mentioned = [x for box in boxes for x in (*box.operands[:4], box) if x.kind is not Kind.FOLD]
+    mentioned = list(dict.fromkeys(mentioned))
+    for box in boxes:
+        if box.operation in (*LOSSES, "pick") and len(box.operands) == 2:
+            target = box.operands[1]
+            target.name = target.name or ("target" if target.kind is Kind.DATA else None)
+    repeats = Counter(box.name for box in mentioned)
+    taken = {box.name for box in mentioned}
+
+    def unused(pattern: str, script: dict[int, int], bare: str = "") -> Iterator[str]:
+        numbered = (pattern.format(n).translate(script) for n in itertools.count(1))
+        return (x for x in itertools.chain([bare] * bool(bare), numbered) if x not in taken)
+
+    letters = {Kind.INPUT: "x", Kind.PARAMETER: "w", Kind.DATA: "c", Kind.OPERATION: "v"}
+    made_up = {kind: unused(letter + "{}", _SUBSCRIPT) for kind, letter in letters.items()}
+    objective = next(unused("L{}", _SUBSCRIPT, bare="L"))
+    seen: Counter[str] = Counter()
+    for box in mentioned:
+        if box.name:
+            seen[box.name] += 1
+            number = f"({seen[box.name]})".translate(_SUPERSCRIPT)
+            box.symbol = box.name + number * (repeats[box.name] > 1)
+        elif box.kind is Kind.CONSTANT:
+            box.symbol = f"{float(box.value):.4g}"
+        elif box is result and box.inner:
+            box.symbol = objective if is_objective else next(unused("y{}", _SUBSCRIPT, bare="y"))
+        else:
+            box.symbol = next(made_up[box.kind])
+    for box in boxes:
+        if box.kind is Kind.FOLD:
+            operations = sum(bool(x.inner) for x in box.contents)
+            noun = "operation" if operations else "input"
+            box.symbol = figures.count(operations or len(box.contents), noun)
+    return result.symbol if is_objective else objective

@@ -1,0 +1,1 @@
+from ..compiler.conftest import backend  # noqa: F401
