@@ -9,7 +9,7 @@ import autograd_core as ag
 import nn
 import optim
 
-from .problems import classes, classifier, weights
+from ..problems import classes, classifier, weights
 
 
 def mapped(array, folder):

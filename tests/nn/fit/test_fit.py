@@ -12,7 +12,7 @@ import autograd_core as ag
 import nn
 import optim
 
-from .problems import classes, classifier, line, weights
+from ..problems import classes, classifier, line, weights
 
 eagerly = functools.partial(nn.fit, compiled=False)
 

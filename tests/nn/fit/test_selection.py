@@ -8,7 +8,7 @@ import autograd_core as ag
 import nn
 import optim
 
-from .problems import classes, classifier, line
+from ..problems import classes, classifier, line
 
 
 @given(st.lists(st.sampled_from("abc"), min_size=5, max_size=40), st.integers(2, 5), st.booleans())

@@ -8,7 +8,7 @@ import autograd_core as ag
 import nn
 import optim
 
-from .compare import check_gradients_and_jit, normal
+from ..compare import check_gradients_and_jit, normal
 
 LOOP = [("x", "a"), ("a", "b"), ("b", "a"), ("b", "y")]
 

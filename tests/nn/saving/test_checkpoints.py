@@ -14,8 +14,8 @@ import autograd_core as ag
 import nn
 import optim
 
-from . import problems
-from .problems import classes, classifier, line, long_job, weights
+from .. import problems
+from ..problems import classes, classifier, line, long_job, weights
 
 FILES = Path(__file__).with_name("files")
 REGRESSION = classes()[0], classes()[0][:, :1]

@@ -11,7 +11,7 @@ import autograd_core as ag
 import nn
 import optim
 
-from ...nn.fit.problems import classes, weights
+from ....nn.problems import classes, weights
 
 
 def main(namespace):

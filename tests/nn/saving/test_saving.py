@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
 
-from .problems import classes, classifier, weights
+from ..problems import classes, classifier, weights
 
 FILES = Path(__file__).with_name("files")
 

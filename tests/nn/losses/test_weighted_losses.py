@@ -6,7 +6,7 @@ from scipy import special
 import autograd_core as ag
 import nn
 
-from .compare import normal
+from ..compare import normal
 
 LOGITS, LABELS, CLASSES = normal(4, 3), np.array([2, 0, 1, 2]), np.array([0.5, 0.0, 3.0])
 SOFT = special.softmax(normal(4, 3, seed=1), 1)

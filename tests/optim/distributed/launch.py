@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 TIMEOUT = 300  # reached only by a job that hangs
 
 
@@ -19,7 +19,7 @@ def run(ranks, job, *arguments, folder, **variables):
 
     A variable that is None is unset. Both output streams are in the result's `stdout`.
     """
-    command = [sys.executable, "-m", f"tests.mpi.jobs.{job}", *arguments]
+    command = [sys.executable, "-m", f"tests.optim.distributed.jobs.{job}", *arguments]
     if ranks is not None:
         command = [_launcher(), "-n", str(ranks), *command]
     given = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | variables

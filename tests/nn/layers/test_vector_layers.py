@@ -5,7 +5,7 @@ from scipy import stats
 import autograd_core as ag
 import nn
 
-from .compare import check_gradients_and_jit, normal
+from ..compare import check_gradients_and_jit, normal
 
 F64 = {"dtype": np.float64}
 

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import nn
 from nn.estimators import MLPClassifier, MLPRegressor
 
-from .problems import classes
+from ..problems import classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
