@@ -12,12 +12,15 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 import optim
 
-from ._activations import Sigmoid
-from ._files import FilePath, file_path
-from ._inputs import Data
-from ._layers import Linear, Sequential, linear
-from ._module import Module, Parameter
-from ._settings import features, number, positive_count, settings_text
+from ._arguments import Data, integer, number
+from ._fit.loop import fit
+from ._layers.activations import Sigmoid
+from ._layers.common import features, settings_text
+from ._layers.linear import Linear, linear
+from ._layers.module import Module
+from ._layers.parameter import Parameter
+from ._layers.sequential import Sequential
+from ._saving.files import FilePath, file_path, numbered_path
 
 Units: TypeAlias = Literal["binary", "gaussian"]
 
@@ -45,8 +48,8 @@ class RBM(Module):
         std: float = 0.1,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self.visible = positive_count(visible, "visible")
-        self.hidden = positive_count(hidden, "hidden")
+        self.visible = integer(visible, "visible")
+        self.hidden = integer(hidden, "hidden")
         for units in (visible_units, hidden_units):
             if units not in ("binary", "gaussian"):
                 raise ValueError(f'units are "binary" or "gaussian", not {units!r}.')
@@ -85,7 +88,7 @@ class RBM(Module):
         """
         with ag.no_grad():
             v = start = self._visible(v)
-            for _ in range(positive_count(steps, "steps")):
+            for _ in range(integer(steps, "steps")):
                 h = self.sample_hidden(v)
                 v = self.decode(h) if mean_field else self.sample_visible(h)
                 v = v if known is None else np.where(known, start, v)
@@ -95,31 +98,31 @@ class RBM(Module):
     def free_energy(self, v: Data) -> ag.Tensor:
         """`-log(sum over h of exp(-energy))` for each example: `-log p(v)` plus a constant."""
         v = self._visible(v)
-        drive = linear(v, self.weight, self.hidden_bias)
+        net = linear(v, self.weight, self.hidden_bias)
         own = -v * self.visible_bias
         if self.visible_units == "gaussian":
             own = own + np.square(v) / 2
         if self.hidden_units == "binary":
-            return own.sum(-1) - ag.softplus(drive).sum(-1)
-        return own.sum(-1) - (np.square(drive) + np.log(2 * np.pi).item()).sum(-1) / 2
+            return own.sum(-1) - ag.softplus(net).sum(-1)
+        return own.sum(-1) - (np.square(net) + np.log(2 * np.pi).item()).sum(-1) / 2
 
     def contrastive_divergence(
         self, v: Data, steps: int = 1, *, mean_field: bool = False
     ) -> ag.Tensor:
-        """The mean free energy of the data, less that of where `gibbs` takes it.
+        """The mean free energy of the data, less that of the samples that `gibbs` draws from it.
 
         Descending its gradient is the CD-k rule (Hinton, 2002). Its value does not measure the fit.
         """
-        fantasy = self.gibbs(v, steps, mean_field=mean_field)
-        return (self.free_energy(v) - self.free_energy(fantasy)).mean()
+        negative = self.gibbs(v, steps, mean_field=mean_field)
+        return (self.free_energy(v) - self.free_energy(negative)).mean()
 
     def extra_repr(self) -> str:
         always = ["visible", "hidden"]
         return settings_text(self, always, visible_units="binary", hidden_units="binary")
 
 
-def _mean(units: Units, drive: ag.Tensor) -> ag.Tensor:
-    return ag.sigmoid(drive) if units == "binary" else drive
+def _mean(units: Units, net: ag.Tensor) -> ag.Tensor:
+    return ag.sigmoid(net) if units == "binary" else net
 
 
 def _draw(units: Units, mean: ag.Tensor) -> ag.Tensor:
@@ -171,9 +174,7 @@ class RBMStack(Sequential):
         and then 0.9, and machines with any Gaussian units learn at `gaussian_lr`. With
         `checkpoint="run.ckpt"`, they save to and resume from `run-0.ckpt`, `run-1.ckpt`, ...
         """
-        from ._fit.loop import fit
-
-        decay, epochs = number(weight_decay, "weight_decay"), positive_count(epochs, "epochs")
+        decay, epochs = number(weight_decay, "weight_decay"), integer(epochs, "epochs")
         lr, gaussian_lr = number(lr, "lr"), number(gaussian_lr, "gaussian_lr")
         path = None if checkpoint is None else file_path(checkpoint)
         for index, rbm in enumerate(cast(list[RBM], self.layers)):
@@ -195,7 +196,7 @@ class RBMStack(Sequential):
                 (v, v),
                 epochs=epochs,
                 batch_size=batch_size,
-                checkpoint=path and path.with_stem(f"{path.stem}-{index}"),
+                checkpoint=path and numbered_path(path, index),
                 progress=progress,
                 callbacks=raise_momentum,
             )
@@ -211,10 +212,10 @@ class RBMStack(Sequential):
         up: list[Module] = []
         down: list[Module] = []
         for rbm in cast(list[RBM], self.layers):
-            squash = rbm.hidden_units == "binary"
-            up += [_copied(rbm.weight, rbm.hidden_bias), *[Sigmoid()] * squash]
-            squash = rbm.visible_units == "binary" and bool(down)
-            down = [_copied(rbm.weight.T, rbm.visible_bias), *[Sigmoid()] * squash, *down]
+            is_binary = rbm.hidden_units == "binary"
+            up += [_copied(rbm.weight, rbm.hidden_bias), *[Sigmoid()] * is_binary]
+            is_binary = rbm.visible_units == "binary" and bool(down)
+            down = [_copied(rbm.weight.T, rbm.visible_bias), *[Sigmoid()] * is_binary, *down]
         return Sequential(Sequential(*up), Sequential(*down))
 
 

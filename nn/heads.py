@@ -1,4 +1,4 @@
-"""Output layers that stand for a distribution, and so bring their own loss.
+"""Output layers that parametrise a distribution, and so define their own loss.
 
 A head is a last `Linear` layer. Its output holds the distribution's raw parameters, which its
 methods turn into a loss, a prediction or samples.
@@ -20,11 +20,11 @@ from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from ._inputs import Data
-from ._layers import Linear
-from ._losses import binary_cross_entropy_with_logits, cross_entropy
-from ._settings import features, number, positive_count, settings_text
-from ._weighting import Reduction, reduced
+from ._arguments import Data, integer, number
+from ._layers.common import features, settings_text
+from ._layers.linear import Linear
+from ._losses.functions import binary_cross_entropy_with_logits, cross_entropy
+from ._losses.reduction import Reduction, reduced
 
 __all__ = ["Bernoulli", "Categorical", "Gaussian", "GaussianMixture", "Head"]
 
@@ -86,7 +86,7 @@ class Bernoulli(Head):
     def __init__(
         self, in_features: int, out_features: int = 1, *, dtype: DTypeLike = np.float32
     ) -> None:
-        count = positive_count(out_features, "out_features")
+        count = integer(out_features, "out_features")
         super().__init__(in_features, count, count, dtype=dtype)
 
     def probabilities(self, output: Data) -> ag.Tensor:
@@ -110,7 +110,7 @@ class Categorical(Head):
     """One of `classes`. The output holds their logits; a target is an index or probabilities."""
 
     def __init__(self, in_features: int, classes: int, *, dtype: DTypeLike = np.float32) -> None:
-        count = positive_count(classes, "classes")
+        count = integer(classes, "classes")
         super().__init__(in_features, count, count, dtype=dtype)
 
     def probabilities(self, output: Data) -> ag.Tensor:
@@ -129,7 +129,7 @@ class Categorical(Head):
 
 
 class Gaussian(Head):
-    """Independent real targets. The output holds their means, and then their raw spreads.
+    """Independent real targets. The output holds their means, and then their raw scales.
 
     The standard deviation is `min_std + softplus(raw)`. If `std` is given it is that number
     instead, the output holds the means alone, and the loss is a scaled and shifted squared error.
@@ -144,7 +144,7 @@ class Gaussian(Head):
         min_std: float = 1e-4,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        count = positive_count(out_features, "out_features")
+        count = integer(out_features, "out_features")
         self.std = None if std is None else number(std, "std")
         self.min_std = number(min_std, "min_std")
         if self.std == 0:
@@ -177,7 +177,7 @@ class Gaussian(Head):
 class GaussianMixture(Head):
     """A mixture density (Bishop, 1994): `components` Gaussians, for targets with several branches.
 
-    The output holds the components' logits, then their means, then their raw spreads.
+    The output holds the components' logits, then their means, then their raw scales.
     """
 
     def __init__(
@@ -189,8 +189,8 @@ class GaussianMixture(Head):
         min_std: float = 1e-4,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        count = positive_count(out_features, "out_features")
-        self.components = positive_count(components, "components")
+        count = integer(out_features, "out_features")
+        self.components = integer(components, "components")
         self.min_std = number(min_std, "min_std")
         super().__init__(in_features, count, self.components * (1 + 2 * count), dtype=dtype)
 
@@ -229,7 +229,7 @@ def _log_normal(x: Data, mean: Data, std: Data) -> ag.Tensor:
 
 
 def _choice(probabilities: Data) -> ag.Tensor:
-    """An index along the last axis: the stretch of the running total in which a draw falls."""
+    """Draw an index along the last axis, by inverting the cumulative distribution."""
     totals = probabilities.detach().astype(np.float64).cumsum(-1)
     draw = ag.random.uniform(size=(*totals.shape[:-1], 1), dtype=np.float64) * totals[..., -1:]
     return (totals[..., :-1] <= draw).sum(-1)

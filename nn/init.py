@@ -12,13 +12,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from ._inputs import Data
-from ._module import Parameter
-from ._settings import number
+from ._arguments import Data, number
 
 __all__ = [
     "calculate_gain",
@@ -99,19 +96,13 @@ def orthogonal_(tensor: ag.Tensor, gain: float = 1.0) -> ag.Tensor:
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that makes up for how an activation shrinks its input. `param` is a leak."""
+    """The factor that makes up for how an activation shrinks its input. `param` is a slope."""
     gains = dict.fromkeys(("linear", "conv2d", "sigmoid"), 1.0)
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
     gains["leaky_relu"] = math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in gains:
         raise ValueError(f"nonlinearity must be one of {list(gains)}, not {nonlinearity!r}.")
     return gains[nonlinearity]
-
-
-def _default(shape: tuple[int, ...], fan_in: int, dtype: DTypeLike) -> Parameter:
-    """A new parameter, uniform within `±1 / sqrt(fan_in)`."""
-    bound = 1 / math.sqrt(fan_in)
-    return Parameter(ag.random.uniform(-bound, bound, shape, dtype=dtype))
 
 
 def _fans(tensor: ag.Tensor) -> dict[str, int]:

@@ -9,10 +9,12 @@
 1.5
 """
 
-from . import _launch
+from . import _moved  # noqa: F401  (lets old pickles open)
 from ._clipping import clip_grad_norm
+from ._distributed import launcher as _launcher
+from ._distributed.data_parallel import DataParallel
+from ._distributed.group import ProcessGroup
 from ._optimizer import Optimizer
-from ._parallel import DataParallel
 from ._rules import SGD, Adam, AdamW, RMSprop
 from ._schedules import (
     CosineAnnealingLR,
@@ -36,6 +38,7 @@ __all__ = [
     "LinearLR",
     "MultiStepLR",
     "Optimizer",
+    "ProcessGroup",
     "RMSprop",
     "ReduceLROnPlateau",
     "Schedule",
@@ -43,4 +46,4 @@ __all__ = [
     "clip_grad_norm",
 ]
 
-_launch.prepare()
+_launcher.prepare()

@@ -10,8 +10,8 @@ import numpy as np
 
 import autograd_core as ag
 
+from ._distributed.data_parallel import averaged_gradients, shared_optimizers
 from ._optimizer import setting
-from ._parallel import on_means, shared_optimizers
 
 
 def clip_grad_norm(
@@ -36,14 +36,14 @@ def clip_grad_norm(
         raise ValueError(f"norm_type must be above 0, such as 2 or math.inf, not {norm_type}.")
     if not shared_optimizers:
         return _clip(found, max_norm, norm_type)
-    with on_means(found):
+    with averaged_gradients(found):
         return _clip(found, max_norm, norm_type)
 
 
 def _clip(found: list[ag.Tensor], max_norm: float | ag.Tensor, norm_type: float) -> ag.Tensor:
     with ag.no_grad():
         pairs = {id(p): (p, p.grad) for p in found if p.grad is not None and p.size}.values()
-        # The gradients that most need clipping are those whose squares overflow float32.
+        # Use float64, since the gradients that most need clipping overflow float32 when squared.
         norm = _norm([g.astype(np.float64) for _, g in pairs], norm_type)
         factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
         for p, g in pairs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -55,6 +56,15 @@ class Optimizer:
         with ag.no_grad():
             self._lr[...] = value if is_tensor else setting("lr", value)
 
+    @functools.cached_property
+    def compiled_steps(self) -> list[Any]:
+        """Where `nn.fit` keeps its compiled steps for a later call. Clear it to release them.
+
+        A step refers to its optimizer, so a cache held anywhere else would keep both alive for
+        ever. A copy or a pickle of the optimizer starts with an empty list.
+        """
+        return _TransientList()
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear each `.grad`, since `backward` adds to what is there."""
         for parameter, _ in self._slots:
@@ -64,7 +74,7 @@ class Optimizer:
                 parameter.grad = np.zeros(parameter.shape, parameter.dtype)
 
     def step(self) -> None:
-        """Update each parameter that has a gradient. The others, and their state, stay put."""
+        """Update each parameter that has a gradient. The others keep their values and state."""
         rates = {}
         for parameter, state in self._slots:
             gradient, dtype = parameter.grad, parameter.dtype
@@ -73,14 +83,15 @@ class Optimizer:
                     rates[dtype] = ag.as_tensor(self._lr, dtype)
                 ag.update(self._update, (parameter, *state.values()), gradient, rates[dtype])
 
-    def _state(self) -> dict[str, ag.Tensor]:
+    def state_tensors(self) -> dict[str, ag.Tensor]:
+        """The tensors besides `params` that `step` writes to, under their `state_dict` keys."""
         numbered = enumerate(state for _, state in self._slots)
         return {f"{i}.{name}": tensor for i, state in numbered for name, tensor in state.items()}
 
     def state_dict(self) -> dict[str, ag.Tensor]:
         """A flat snapshot: the settings, and each parameter's state under keys like `"0.step"`."""
         settings = {name: ag.tensor(getattr(self, name)) for name in ("lr", *self._settings)}
-        return settings | {key: tensor.detach() for key, tensor in self._state().items()}
+        return settings | {key: tensor.detach() for key, tensor in self.state_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore a `state_dict`, of tensors or arrays. If it does not fit, nothing is changed."""
@@ -106,9 +117,9 @@ class Optimizer:
         lr = setting("lr", values["lr"].item())
         settings = {name: values[name].tolist() for name in self._settings}
         if any(own[name].tolist() != settings[name] for name in settings):
-            self._configure(**settings)  # not otherwise, or a compiled step would be traced anew
+            self._configure(**settings)  # only on a change, as it makes compiled steps trace again
         self.lr = lr
-        for key, tensor in self._state().items():
+        for key, tensor in self.state_tensors().items():
             tensor[...] = values[key]
 
     def __repr__(self) -> str:
@@ -116,8 +127,15 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
+class _TransientList(list[Any]):
+    """A list whose copies and pickles are empty."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _TransientList, ()
+
+
 def setting(name: str, value: Any, below: float = math.inf) -> float:
-    """`value` as a Python float, which never widens float32 weights, from 0 up to `below`."""
+    """Check that `0 <= value < below`. A Python float is returned, as it never widens float32."""
     if isinstance(value, np.ndarray | ag.Tensor) and value.shape == ():
         value = value.item()
     if not isinstance(value, numbers.Real):
@@ -129,7 +147,7 @@ def setting(name: str, value: Any, below: float = math.inf) -> float:
 
 
 def _leaves(params: Iterable[ag.Tensor]) -> list[ag.Tensor]:
-    """The parameters, each once."""
+    """Check that the parameters can be trained, and drop those that are listed twice."""
     if isinstance(params, ag.Tensor | Mapping) or not isinstance(params, Iterable):
         raise TypeError(
             f"an optimizer takes a list of tensors, not one {type(params).__name__}. Pass "

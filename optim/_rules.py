@@ -86,7 +86,7 @@ class Adam(Optimizer):
         self.betas, self.eps, self.weight_decay = pair, eps, weight_decay
 
     def _initial_state(self, parameter: Tensor) -> dict[str, Tensor]:
-        # Each parameter counts its own steps, since it sits out those that give it no gradient.
+        # Each parameter counts its own steps, since a step with no gradient skips it.
         return {
             "step": tensor(0.0),
             "mean": _zeros_like(parameter),

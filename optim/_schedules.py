@@ -18,7 +18,7 @@ class Schedule:
     """The base of the schedules. Call `step()` after each epoch, or after each batch.
 
     A subclass writes `rate(n, lr)`. Those here scale the current rate, as PyTorch's do, so several
-    can act on one optimizer, and a rate that you assign is carried on from.
+    can act on one optimizer, and they continue from a rate that you assign.
     """
 
     needs_loss: ClassVar[bool] = False  # whether `step` takes the loss
@@ -148,7 +148,7 @@ class CosineAnnealingLR(Schedule):
         def height(steps: Any) -> Any:
             return np.square(np.cos(math.pi / 2 * steps / self.T_max))
 
-        # At the bottom nothing is left to scale, so the way up starts from the initial rate.
+        # At the minimum the height is 0 and cannot be scaled, so the rise uses the initial rate.
         was_lowest = (n - 1) % (2 * self.T_max) == self.T_max
         full = self._state["initial_lr"] - self.eta_min
         span = np.where(was_lowest, full, (lr - self.eta_min) / height(n - 1))
@@ -175,6 +175,8 @@ class LambdaLR(Schedule):
 
 
 class _TracedCount(ag.Tensor):
+    """A step count that refuses `n in {10, 20}`, which would silently be false for a tensor."""
+
     def __hash__(self) -> int:
         raise TypeError(
             "under ag.jit the count is a tensor, which no set or dict would match. Use np.where, "
@@ -210,7 +212,7 @@ class ReduceLROnPlateau(Schedule):
         self._state |= {"to_beat": ag.tensor(math.inf), "waited": ag.tensor(0.0)}
 
     def step(self, loss: Any) -> None:  # type: ignore[override]
-        """Take note of one more loss, and lower the rate if it is time."""
+        """Record one more loss, and lower the rate if `patience` has run out."""
         loss = ag.as_tensor(loss, np.float64).detach() * (1 if self.mode == "min" else -1)
         to_beat, waited = self._state["to_beat"], self._state["waited"]
         is_better = loss < to_beat

@@ -1,1 +1,1 @@
-"""`fit`, one job to a file. Start at `loop.py`."""
+"""`fit`, and the restarts and cross-validation built on it. Start reading at `loop.py`."""

@@ -1,9 +1,11 @@
-"""Turns what users pass as data into checked arrays, and puts their rows in order."""
+"""Turns what users pass as data into checked arrays, and splits their rows into batches."""
 
 from __future__ import annotations
 
 import math
 import mmap
+import zlib
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,18 +15,24 @@ import autograd_core as ag
 
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = NDArray[np.intp]
+BatchFunction: TypeAlias = Callable[..., ag.Tensor]  # from (x, y) and any weights to a loss
 
 CHUNK_BYTES = 1 << 23  # how much of a memory map is ever copied at once
 _PARTS = ("x", "y", "sample_weight")
 _MOST_LISTED = 5
+_SAMPLED_ROWS = 16
 
 
 class Dataset(NamedTuple):
-    """`x`, `y` and perhaps weights, and which of their rows are meant. A fold copies nothing."""
+    """`x`, `y` and any weights, with the rows that are in use. So a subset copies no data."""
 
     name: str
     arrays: tuple[Array, ...]
     rows: Rows
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(array[:1].nbytes for array in self.arrays)
 
     def subset(self, positions: Rows) -> Dataset:
         return self._replace(rows=self.rows[positions])
@@ -65,7 +73,7 @@ def dataset(data: Any, name: str, scan: bool = True) -> Dataset:
 
 
 def check_same_columns(data: Any, validation: Any) -> None:
-    """Frames are read by position, so columns in another order would go unnoticed."""
+    """Refuse frames whose columns differ. They are read by position, so nothing else would."""
     for ours, theirs in zip(data, validation, strict=False):
         if hasattr(ours, "columns") and hasattr(theirs, "columns"):
             expected, found = list(ours.columns), list(theirs.columns)
@@ -76,13 +84,27 @@ def check_same_columns(data: Any, validation: Any) -> None:
                 )
 
 
-def shuffled(rows: Rows) -> Rows:
-    """`rows` in a new order, which `ag.seed` fixes. NumPy shuffles, as it needs no sorting."""
-    return new_generator().permutation(rows)
+def split_batches(order: Rows, batch_size: int) -> list[Rows]:
+    """The full batches as the rows of one matrix, and a short last batch as a second matrix."""
+    whole = len(order) - len(order) % batch_size
+    groups = order[:whole].reshape(-1, batch_size), order[None, whole:]
+    return [batches for batches in groups if batches.size]
+
+
+def batch_weight(batch: Sequence[Any]) -> Any:
+    """How much a batch counts in a mean: its number of rows, or the total of its sample weights."""
+    return len(batch[0]) if len(batch) < 3 else batch[2].astype(np.float64).sum()
+
+
+@np.errstate(over="ignore")
+def fingerprint(data: Dataset) -> int:
+    """A checksum of a sample of the rows."""
+    rows = data.rows[:: max(1, len(data.rows) // _SAMPLED_ROWS)]
+    return zlib.crc32(b"".join(np.asarray(part, "<f4").tobytes() for part in data.take(rows)))
 
 
 def new_generator() -> np.random.Generator:
-    """A generator seeded from the `ag.random` stream, which moves on."""
+    """A NumPy generator seeded from the `ag.random` stream, which this advances."""
     bits = np.random.SFC64(ag.random.get_state())
     ag.random.set_state(bits.random_raw())
     return np.random.Generator(bits)
@@ -98,15 +120,16 @@ def numeric_array(data: Any, label: str) -> Array:
         )
     if array.dtype.kind not in "fiub":
         array = _numbers(data, array, label)
-    return array if is_ready(array) or is_mapped(array) else native(array)
+    return array if is_native(array) or is_mapped(array) else native(array)
 
 
-def is_ready(array: Array) -> bool:
+def is_native(array: Array) -> bool:
+    """Whether compiled code can read the array in place."""
     return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
 
 
 def native(array: Array) -> Array:
-    return array if is_ready(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
+    return array if is_native(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
 def is_mapped(array: Any) -> bool:
@@ -133,7 +156,7 @@ def _converted(data: Any, label: str) -> Array:
 
 
 def _numbers(data: Any, array: Array, label: str) -> Array:
-    """Frames of mixed columns and lists with None arrive as objects."""
+    """Convert an array of objects, which frames of mixed columns and lists with None give."""
     if array.dtype.kind == "O":
         if hasattr(data, "isna"):
             array = np.where(np.asarray(data.isna()), np.nan, array)
@@ -161,8 +184,9 @@ def _is_number(kind: type) -> bool:
 def _check_finite(array: Array, label: str) -> None:
     if array.dtype.kind != "f" or not array.size:
         return
-    # One pass with no temporary. It can overflow on finite data, which the search then clears.
-    if is_ready(array) and array.itemsize > 2 and math.isfinite(np.vdot(array, array)):
+    # The sum of squares is a quick test with no temporary array. It can overflow on finite data,
+    # and then the full search below finds nothing.
+    if is_native(array) and array.itemsize > 2 and math.isfinite(np.vdot(array, array)):
         return
     stride = max(1, CHUNK_BYTES // array[:1].nbytes)
     others = tuple(range(1, array.ndim))

@@ -1,4 +1,4 @@
-"""Measuring a model: evaluation mode, predictions and metrics."""
+"""Measuring a model: predictions and metrics."""
 
 from __future__ import annotations
 
@@ -9,40 +9,13 @@ import numpy as np
 
 import autograd_core as ag
 
-from .._module import Module
-from .data import Array, Dataset, Rows, native, numeric_array
+from .._layers.modes import Modes
+from .data import Array, Rows, native, numeric_array
 
 Metric: TypeAlias = Callable[[Any, Any], Any]
 Metrics: TypeAlias = Metric | Iterable[Metric] | Mapping[str, Metric] | None
 
 _ROWS_AT_ONCE = 256
-
-
-class Modes:
-    """Switches modules between training and evaluation, and back to how they were."""
-
-    def __init__(self, roots: Iterable[Any]) -> None:
-        modules = (m for root in roots if isinstance(root, Module) for m in root.modules())
-        self._before = [(module, module.training) for module in modules]
-        self._overriding = [m for m, _ in self._before[::-1] if type(m).train is not Module.train]
-
-    def train(self, mode: bool) -> None:
-        for module, _ in self._before:
-            if module.training != mode:
-                module.training = mode
-        for module in self._overriding:
-            module.train(mode)
-
-    def __enter__(self) -> Modes:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for module, mode in self._before[::-1] if self._overriding else ():
-            if module in self._overriding:
-                module.train(mode)
-        for module, mode in self._before:
-            if module.training != mode:
-                module.training = mode
 
 
 def predict(model: Callable[..., Any], x: Any) -> Array:
@@ -119,14 +92,7 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric]:
     return dict(pairs)
 
 
-def measure(metrics: dict[str, Metric], model: Any, data: Dataset) -> dict[str, float]:
-    """Each metric sees all the rows at once, so it need not be a mean."""
-    if not metrics:
-        return {}
-    output, target = outputs(model, data.arrays[0], data.rows), native(data.arrays[1][data.rows])
-    return scores(metrics, output, target)
-
-
 def scores(metrics: dict[str, Metric], output: Any, target: Array) -> dict[str, float]:
+    """Each metric sees all the rows at once, so it need not be a mean."""
     with ag.no_grad():
         return {name: float(metric(output, target)) for name, metric in metrics.items()}

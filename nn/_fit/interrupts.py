@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C from landing where it would leave the engine in the wrong mode."""
+"""Delays Ctrl-C at the points where it would leave the engine in the wrong mode."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _RETRY_SECONDS = 0.001
 
 @contextlib.contextmanager
 def safe_interrupts() -> Iterator[None]:
-    """An interrupt inside the `__exit__` of `no_grad` would leave gradients off, so it waits."""
+    """Defer an interrupt in `__enter__` or `__exit__`, where it could leave `no_grad` in force."""
     is_ours = (
         threading.current_thread() is threading.main_thread()
         and signal.getsignal(signal.SIGINT) is signal.default_int_handler

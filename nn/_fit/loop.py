@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._files import FilePath
-from .._module import Buffer
-from .arguments import check_roles, count, positive
-from .data import Dataset, check_same_columns
-from .evaluation import Metric, Metrics, Modes, named_metrics
-from .history import History
-from .interrupts import safe_interrupts
-from .learner import Learner, learner_for
-from .progress import Progress, progress_for
-from .resuming import FitCheckpoint
-from .safety import BestWeights, Snapshot, Unsaved, check_divergence
-from .team import Team, team_for
+import optim
 
-if TYPE_CHECKING:
-    import optim
+from .._arguments import integer, positive
+from .._history import History
+from .._saving.files import FilePath
+from .checkpointing import FitCheckpoint
+from .data import check_same_columns
+from .epoch import Epoch
+from .evaluation import Metrics, named_metrics
+from .interrupts import safe_interrupts
+from .progress import progress_for
+from .snapshots import BestWeights, UnsavedState
+from .trainer import trainer_for
 
 Callback: TypeAlias = Callable[[History], Any]
+
+_SAME_CALL = "Call nn.fit with the same arguments on every rank."
 
 
 def fit(
@@ -70,47 +68,59 @@ def fit(
     '2.00 x + 1.00'
     """
     callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
-    check_roles(model, loss, optimizer, schedule, callbacks)
-    epochs = count("epochs", epochs, 0)
+    _check_types(model, loss, optimizer, schedule, callbacks)
+    epochs = integer(epochs, "epochs", least=0)
     if patience is not None:
-        patience = count("patience", patience, 0)
+        patience = integer(patience, "patience", least=0)
         if validation is None:
             raise ValueError("patience watches the validation loss. Pass validation=(x, y).")
     if max_grad_norm is not None:
-        max_grad_norm = positive("max_grad_norm", max_grad_norm)
-    team = team_for(optimizer)
-    training, held_out = team.datasets(data, validation, batch_size)
-    if held_out is not None:
-        check_same_columns(data, validation)
-    rows = len(training.rows)
-    batch_size = rows if batch_size is None else count("batch_size", batch_size, 1)
-
-    kind = team.kind_of_learner
-    learner = learner_for(model, loss, optimizer, max_grad_norm, bool(compiled), kind)
-    modules = learner.modules()
-    modes = Modes(modules.values())
+        max_grad_norm = positive(max_grad_norm, "max_grad_norm")
+    if batch_size is not None:
+        batch_size = integer(batch_size, "batch_size")
     metrics = named_metrics(metrics)
-    buffers = [buffer for module in modules.values() for buffer in module.buffers()]
-    epoch = Epoch(team, learner, modes, training, held_out, batch_size, shuffle, metrics, buffers)
-    team.start(epoch, epochs, patience, checkpoint, schedule, callbacks)
-    keeps_best = held_out is not None and (patience is not None or checkpoint is not None)
-    best = BestWeights(modules, learner.parameters) if keeps_best else None
 
-    unsaved = Unsaved(modules.values()) if keeps_best or checkpoint is not None else None
+    trainer = trainer_for(model, loss, optimizer, max_grad_norm, bool(compiled))
+    strategy, group = trainer.strategy, trainer.strategy.group
+    group.require_equal({"having validation data": validation is not None}, _SAME_CALL)
+    with group.shared_errors():
+        training, held_out = strategy.dataset(data, "data", batch_size), None
+        batch_size = batch_size or len(training.rows)
+        if validation is not None:
+            held_out = strategy.dataset(validation, "validation", batch_size)
+            check_same_columns(data, validation)
+    arguments = {
+        "metrics": sorted(metrics, key=str),
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "shuffle": bool(shuffle),
+        "patience": patience,
+        "having a checkpoint": checkpoint is not None,
+        "schedule": type(schedule).__name__,
+        "having callbacks": bool(callbacks),
+        "max_grad_norm": max_grad_norm,
+    }
+    group.require_equal(arguments, _SAME_CALL)
+    strategy.start(training, batch_size)
+    epoch = Epoch(trainer, training, held_out, batch_size, shuffle, metrics)
+
+    is_restorable = patience is not None or checkpoint is not None
+    best = BestWeights(strategy.weights()) if is_restorable and held_out is not None else None
+    unsaved = UnsavedState(strategy.modules().values()) if is_restorable else None
     history, file = History(), None
     if checkpoint is not None:
         extras = {"schedule": schedule, "best": best}
         extras |= {f"callback{i}": callback for i, callback in enumerate(callbacks)}
-        file = FitCheckpoint(checkpoint, learner, extras, epoch.setup())
-        with team.ranks.together():
-            history = file.resume(training, held_out)
-        was_called_off = history.stopped_by == "callback" and callbacks
-        history.stopped_by = "callback" if was_called_off else _out_of_patience(history, patience)
+        file = FitCheckpoint(checkpoint, epoch, extras)
+        with group.shared_errors():
+            history = file.resume()
+        if not (history.stopped_by == "callback" and callbacks):
+            history.stopped_by = _out_of_patience(history, patience)
 
-    progress = progress if team.ranks.rank == 0 else False
-    bar = progress_for(progress, history.epochs, epochs, -(-rows // batch_size))
+    batches = -(-len(training.rows) // batch_size)
+    bar = progress_for(progress if group.rank == 0 else False, history.epochs, epochs, batches)
     try:
-        with team.ranks.together(), safe_interrupts(), modes:
+        with group.shared_errors(), safe_interrupts(), epoch.modes:
             while history.epochs < epochs and not history.stopped_by:
                 epoch.run(history, bar)
                 if unsaved is not None:
@@ -121,12 +131,16 @@ def fit(
                 if schedule is not None:
                     _step_schedule(schedule, history)
                 history.stopped_by = _out_of_patience(history, patience)
-                if callbacks and epoch.call(callbacks, history):
-                    history.stopped_by = "callback"
+                if callbacks:
+                    epoch.modes.train(False)
+                    epoch.snapshot = None  # a callback may change the weights
+                    answers = [callback(history) for callback in callbacks]
+                    if any(group.all_gather(any(map(_is_true, answers)))):
+                        history.stopped_by = "callback"
                 if file is not None:
                     file.save(history)
                 bar.describe(history)
-            team.finish()
+            group.all_gather(None)  # wait for rank 0's last save, so that any rank can read it
     finally:
         bar.close()
         if best is not None and patience is not None:
@@ -134,76 +148,28 @@ def fit(
     return history
 
 
-@dataclass
-class Epoch:
-    """Trains on all the data once, then measures. An epoch that fails is undone."""
-
-    team: Team
-    learner: Learner
-    modes: Modes
-    data: Dataset
-    validation: Dataset | None
-    batch_size: int
-    shuffle: bool
-    metrics: dict[str, Metric]
-    buffers: list[Buffer]
-    start: Snapshot | None = None
-
-    def run(self, history: History, bar: Progress) -> None:
-        learner, data, validation = self.learner, self.data, self.validation
-        changing = *learner.updated, *self.buffers
-        start = self.start or Snapshot(changing)
-        is_shuffled = self.shuffle and self.batch_size < len(data.rows)
-        try:
-            self.modes.train(True)
-            order = self.team.order(data.rows, is_shuffled)
-            train_loss = learner.training.mean_loss(data, order, self.batch_size, bar)
-            self.team.reconcile(self)
-            val_loss = None
-            if validation is not None:
-                self.modes.train(False)
-                val_loss = learner.evaluation.mean_loss(
-                    validation, validation.rows, self.batch_size
-                )
-            self.start = Snapshot(changing)
-            is_spoiled = self.team.any(self.start.is_spoiled(start))
-            check_divergence(history, train_loss, val_loss, is_spoiled, learner.optimizer.lr)
-            measured = self._measure() if self.metrics else {}
-        except BaseException as error:
-            # Ctrl-C keeps the steps that were made, as long as they are sound.
-            if isinstance(error, Exception) or Snapshot(changing).is_spoiled(start):
-                start.restore()
-            raise
-        history._record(train_loss, val_loss, measured)
-        history.backend = learner.training.backend
-
-    def call(self, callbacks: list[Callback], history: History) -> bool:
-        """Whether a callback asks to stop. They see the model in evaluation mode."""
-        self.modes.train(False)
-        self.start = None  # they may change the weights
-        answers = [callback(history) for callback in callbacks]
-        return self.team.any(any(map(_is_true, answers)))
-
-    def setup(self) -> dict[str, Any]:
-        return {
-            "training rows": len(self.data.rows),
-            "validation rows": 0 if self.validation is None else len(self.validation.rows),
-            "metrics": sorted(self.metrics),
-            "chosen rows (a checksum)": zlib.crc32(self.data.rows.astype("<i8").tobytes()),
-        }
-
-    def _measure(self) -> dict[str, float]:
-        self.modes.train(False)
-        return {
-            f"{prefix}_{name}": value
-            for prefix, data in (("train", self.data), ("val", self.validation))
-            if data is not None
-            for name, value in self.team.measure(self.metrics, self.learner.model, data).items()
-        }
+def _check_types(
+    model: Any, loss: Any, optimizer: Any, schedule: Any, callbacks: list[Any]
+) -> None:
+    order = "The call is nn.fit(model, loss, optimizer, (x, y), epochs=...)."
+    functions = [("model", model), ("loss", loss), *(("a callback", f) for f in callbacks)]
+    for name, function in functions:
+        if not callable(function) or isinstance(function, type):
+            kind = "a class" if isinstance(function, type) else f"a {type(function).__name__}"
+            raise TypeError(f"{name} must be a module or a function, not {kind}. {order}")
+    if isinstance(optimizer, type) or not hasattr(optimizer, "params"):
+        raise TypeError(
+            f"optimizer must be one like optim.Adam(model.parameters()), not {optimizer!r}. {order}"
+        )
+    if schedule is not None:
+        if isinstance(schedule, type) or not hasattr(schedule, "step"):
+            raise TypeError(f"schedule must be one like optim.StepLR(opt, 10), not {schedule!r}.")
+        if getattr(schedule, "optimizer", optimizer).params[0] is not optimizer.params[0]:
+            raise ValueError("the schedule was made for another optimizer. Make it from this one.")
 
 
 def _is_true(answer: Any) -> bool:
-    """Only a truth value counts, since a lambda returns whatever its last call did."""
+    """Only a boolean stops the run, since a lambda may return another value by accident."""
     is_truth_value = isinstance(answer, bool) or getattr(answer, "dtype", None) == np.bool_
     return is_truth_value and np.size(answer) == 1 and bool(answer)
 

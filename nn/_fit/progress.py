@@ -1,4 +1,4 @@
-"""All that `fit` prints: the progress bar, and notes."""
+"""All that `fit` prints: the progress bar, and warnings."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .history import History
+from .._history import History
 
 _QUIET_SECONDS = 1.0  # unless a bar is asked for, a shorter run shows none
 _REFRESH_SECONDS = 0.1
 
 
 class Progress:
-    """Shows nothing."""
+    """The interface of the progress bar. This base class shows nothing."""
 
     def strides(self, batches: int) -> Iterable[int]:
-        """Split a number of batches into the runs between updates."""
+        """Split a number of batches into the groups that run between two updates of the bar."""
         return (batches,)
 
     def advance(self, batches: int) -> None:
@@ -79,14 +79,14 @@ class Bar(Progress):
 
 
 def progress_for(wanted: bool | None, done: int, epochs: int, batches: int) -> Progress:
-    """`None` asks for a bar where somebody is watching: in a terminal or a notebook."""
+    """If `wanted` is None, a bar is shown only in a terminal or a notebook."""
     if wanted is None:
         is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
         return Bar(done, epochs, batches, _QUIET_SECONDS) if is_watched else HIDDEN
     return Bar(done, epochs, batches, 0.0) if wanted else HIDDEN
 
 
-def note(message: str) -> None:
+def warn(message: str) -> None:
     """Warn, pointing at the user's own call."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("nn.", "numpy.")):

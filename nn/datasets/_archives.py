@@ -1,6 +1,6 @@
 """Data sets kept as NumPy archives, which users convert from their makers' formats.
 
-No two conversions give the same bytes, so these are checked by their contents and not by a sum.
+No two conversions give the same bytes, so these are checked by their contents and not by a hash.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._fit.data import Array
-from .._losses import binary_cross_entropy_with_logits, cross_entropy
+from .._losses.functions import binary_cross_entropy_with_logits, cross_entropy
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "identity": lambda x: x,
@@ -58,7 +58,7 @@ _LOSSES: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def objective(out_activation: str, alpha: Any, weights: Sequence[Any]) -> Callable[..., Any]:
-    """`loss(output, y)`: the rows' losses and the L2 penalty, over the weight of the rows."""
+    """`loss(output, y)`: the rows' losses plus the L2 penalty, divided by their total weight."""
     of_rows, matrices = _LOSSES[out_activation], tuple(weights[::2])
 
     def loss(output: Any, y: Any, sample_weight: Any = None) -> Any:

@@ -8,7 +8,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -16,21 +16,20 @@ from sklearn.exceptions import ConvergenceWarning
 import autograd_core as ag
 import optim
 
-from .._checkpoint import DivergenceError
-from .._files import plain_arrays
 from .._fit.data import Dataset
-from .._fit.learner import Learner
+from .._fit.strategy import Strategy
+from .._fit.trainer import Trainer
+from .._history import DivergenceError
+from .._saving.files import plain_arrays
 from ._network import ACTIVATIONS, forward, objective
-
-if TYPE_CHECKING:
-    from ._base import BaseMLP
+from ._state import MLPState
 
 Score: TypeAlias = Callable[[], float] | None
 
 _LOWEST_ADAPTIVE_RATE = 1e-6
-_MOST_IDLE, _MOST_IDLE_WEIGHTS = 4, 500_000
+_MOST_CACHED, _MOST_CACHED_WEIGHTS = 4, 500_000
 # The parameters that are built into compiled steps.
-_MAKE = (
+_COMPILED_IN = (
     "activation",
     "solver",
     "batch_size",
@@ -43,9 +42,9 @@ _MAKE = (
 
 
 class _Descent:
-    """Tensors and compiled steps, which serve any estimator of the same make."""
+    """Tensors and compiled steps, which estimators with equal shapes and settings can reuse."""
 
-    def __init__(self, mlp: BaseMLP, dtype: Any, compiled: bool) -> None:
+    def __init__(self, mlp: MLPState, dtype: Any, compiled: bool) -> None:
         self.weights = [ag.tensor(w, dtype, requires_grad=True) for w in mlp._weights()]
         self.alpha = ag.tensor(0, dtype)
         self.optimizer: optim.Optimizer
@@ -57,9 +56,9 @@ class _Descent:
         self.first_state = plain_arrays(self.optimizer.state_dict())
         model = functools.partial(forward, tuple(self.weights), ACTIVATIONS[mlp.activation])
         loss = objective(mlp.out_activation_, self.alpha, self.weights)
-        self.training = Learner(model, loss, self.optimizer, None, compiled).training
+        self.training = Trainer(Strategy(model, loss, self.optimizer), None, compiled).training
 
-    def load(self, mlp: BaseMLP) -> None:
+    def load(self, mlp: MLPState) -> None:
         fresh = self.first_state | {"lr": mlp.learning_rate_init}
         self.optimizer.load_state_dict(mlp._optimizer_state or fresh)
         self.alpha[...] = mlp.alpha
@@ -68,38 +67,39 @@ class _Descent:
                 tensor[...] = values
 
 
-_idle: dict[Any, _Descent] = {}  # so that a search over alpha or the rate traces only once
-_idle_lock = threading.Lock()
+_cache: dict[Any, _Descent] = {}  # so that a search over alpha or the rate traces only once
+_cache_lock = threading.Lock()
 
 
 @contextlib.contextmanager
-def _borrowed(mlp: BaseMLP, data: Dataset, compiled: bool) -> Iterator[_Descent]:
+def _cached_descent(mlp: MLPState, data: Dataset, compiled: bool) -> Iterator[_Descent]:
+    """Take a descent out of the cache while it is in use, so that no two threads share one."""
     dtype, sizes = data.arrays[0].dtype, tuple(weight.size for weight in mlp._weights())
     key: tuple[Any, ...] = (dtype, sizes, compiled, mlp.out_activation_, len(data.rows))
-    key += (*(array.shape for array in data.arrays), *(getattr(mlp, name) for name in _MAKE))
-    with _idle_lock:
-        descent = _idle.pop(key, None)
+    key += (*(array.shape for array in data.arrays), *(getattr(mlp, name) for name in _COMPILED_IN))
+    with _cache_lock:
+        descent = _cache.pop(key, None)
     descent = descent or _Descent(mlp, dtype, compiled)
     descent.load(mlp)
     yield descent
     mlp._optimizer_state = plain_arrays(descent.optimizer.state_dict())
-    if sum(sizes) <= _MOST_IDLE_WEIGHTS:
-        with _idle_lock:
-            _idle[key] = descent
-            if len(_idle) > _MOST_IDLE:
-                del _idle[next(iter(_idle))]
+    if sum(sizes) <= _MOST_CACHED_WEIGHTS:
+        with _cache_lock:
+            _cache[key] = descent
+            if len(_cache) > _MOST_CACHED:
+                del _cache[next(iter(_cache))]
 
 
-def descend(mlp: BaseMLP, data: Dataset, compiled: bool, score: Score, is_partial: bool) -> None:
+def descend(mlp: MLPState, data: Dataset, compiled: bool, score: Score, is_partial: bool) -> None:
     """Run epochs until the training loss, or else `score` on held-out rows, stops improving."""
-    with _borrowed(mlp, data, compiled) as descent:
-        has_settled = _run_epochs(mlp, descent, data, score, 1 if is_partial else mlp.max_iter)
-    if not (has_settled or is_partial):
+    with _cached_descent(mlp, data, compiled) as descent:
+        has_converged = _run_epochs(mlp, descent, data, score, 1 if is_partial else mlp.max_iter)
+    if not (has_converged or is_partial):
         _warn_unfinished(f"the loss was still improving after max_iter={mlp.max_iter} epochs")
 
 
-def _run_epochs(mlp: BaseMLP, descent: _Descent, data: Dataset, score: Score, epochs: int) -> bool:
-    training, optimizer, has_settled = descent.training, descent.optimizer, False
+def _run_epochs(mlp: MLPState, descent: _Descent, data: Dataset, score: Score, epochs: int) -> bool:
+    training, optimizer, has_converged = descent.training, descent.optimizer, False
     order, batch_size = data.rows, mlp._batch_size(len(data.rows))
     best, best_weights, stale = -math.inf, None, 0
     for _ in range(epochs):
@@ -109,25 +109,25 @@ def _run_epochs(mlp: BaseMLP, descent: _Descent, data: Dataset, score: Score, ep
         check_finite(loss, mlp)
         mlp._set_weights([tensor.numpy() for tensor in descent.weights])
         mlp._record(loss, len(order))
-        merit = -loss if score is None else score()
-        stale = stale + 1 if not merit >= best + mlp.tol else 0
-        if merit > best:
-            best, best_weights = merit, mlp._weights()
+        quality = -loss if score is None else score()
+        stale = stale + 1 if not quality >= best + mlp.tol else 0
+        if quality > best:
+            best, best_weights = quality, mlp._weights()
         if mlp.solver == "sgd" and mlp.learning_rate == "invscaling":
             optimizer.lr = mlp.learning_rate_init / (mlp.t_ + 1) ** mlp.power_t
         if stale > mlp.n_iter_no_change:
             is_adaptive = mlp.solver == "sgd" and mlp.learning_rate == "adaptive"
             if not is_adaptive or optimizer.lr <= _LOWEST_ADAPTIVE_RATE:
-                has_settled = True
+                has_converged = True
                 break
             optimizer.lr, stale = optimizer.lr / 5, 0
     if score is not None and best_weights is not None:
         mlp._set_weights(best_weights)
         mlp.best_validation_score_ = best
-    return has_settled
+    return has_converged
 
 
-def minimize(mlp: BaseMLP, data: Dataset, compiled: bool) -> None:
+def minimize(mlp: MLPState, data: Dataset, compiled: bool) -> None:
     """SciPy's L-BFGS on all the rows at once."""
     import scipy.optimize
 
@@ -160,7 +160,7 @@ def minimize(mlp: BaseMLP, data: Dataset, compiled: bool) -> None:
         _warn_unfinished(f"L-BFGS stopped after {result.nit} iterations ({result.message})")
 
 
-def check_finite(loss: float, mlp: BaseMLP) -> None:
+def check_finite(loss: float, mlp: MLPState) -> None:
     if not math.isfinite(loss):
         raise DivergenceError(
             f"training diverged in epoch {mlp.n_iter_ + 1}: the loss is {loss}. Standardise X (and "

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import autograd_core as ag
 
-from .._inputs import Data
+from .._arguments import Data
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def sign_colours(values: NDArray[np.float64]) -> list[str]:
 
 
 def legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
-    """Under the axis label, where it hides neither the picture nor a title."""
+    """Put the legend under the axis label, where it hides neither the picture nor a title."""
     ax.legend(
         handles,
         labels,

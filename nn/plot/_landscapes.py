@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 import autograd_core as ag
 
-from .._fit.evaluation import Modes
-from .._inputs import Data
+from .._arguments import Data
+from .._layers.modes import Modes
 from ._canvas import COLOURS, GREY, axes, labelled, legend_below, line_style, numbers
 
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ def decision_boundary(
     scores = _scores(_evaluate(model, grid.reshape(-1, 2)), resolution**2, threshold)
     ax, plane = axes(ax, (5, 4.4)), (grid[..., 0], grid[..., 1])
     for index in np.unique(scores.argmax(axis=1)):
-        # A class's lead over its best rival is continuous, so its edge comes out smooth.
-        lead = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
-        lead = np.clip(lead, -1e30, 1e30).reshape(resolution, resolution)
+        # Contour the margin over the next best class: it is continuous, so the edge is smooth.
+        margin = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
+        margin = np.clip(margin, -1e30, 1e30).reshape(resolution, resolution)
         colour = COLOURS[index % len(COLOURS)]
-        ax.contourf(*plane, lead, [0, np.inf], colors=[colour], alpha=0.2)
-        if (lead < 0).any() and (lead > 0).any():
-            ax.contour(*plane, lead, [0], colors=[GREY], linewidths=1)
+        ax.contourf(*plane, margin, [0, np.inf], colors=[colour], alpha=0.2)
+        if (margin < 0).any() and (margin > 0).any():
+            ax.contour(*plane, margin, [0], colors=[GREY], linewidths=1)
     for index in np.unique(classes):
         ax.scatter(
             points[classes == index, 0],
@@ -102,7 +102,7 @@ def descent_paths(
     ax, lines = axes(ax, (5, 4.4)), []
     finite = heights[np.isfinite(heights)]
     if finite.size and finite.min() < finite.max():
-        # Quantiles that crowd towards the bottom give even rings, however steep the walls are.
+        # Squared quantiles space the contours evenly, however steeply the loss rises.
         levels = np.unique(np.quantile(finite, np.linspace(0.06, 0.98, 14) ** 2))
         heights = heights.reshape(resolution, resolution)
         plane = grid[..., 0], grid[..., 1]
@@ -135,7 +135,9 @@ def _classes(y: NDArray[Any]) -> NDArray[Any]:
 def _around(points: NDArray[Any]) -> Limits:
     points = points[np.isfinite(points).all(axis=1)]
     if not len(points):
-        raise ValueError("there is no finite point to frame. Pass limits=((x0, x1), (y0, y1)).")
+        raise ValueError(
+            "there is no finite point to take limits from. Pass limits=((x0, x1), (y0, y1))."
+        )
     low, high = points.min(axis=0), points.max(axis=0)
     margin = np.where(high > low, 0.15 * (high - low), 1)
     low, high = low - margin, high + margin

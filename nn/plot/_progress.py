@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._fit.history import History
-from .._inputs import Data
-from .._module import Module
+from .._arguments import Data
+from .._history import History
+from .._layers.module import Module
 from ._canvas import COLOURS, axes, labelled, line_style, numbers
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inputs import Data
-from .._layers import Linear
-from .._module import Module
+from .._arguments import Data
+from .._layers.linear import Linear
+from .._layers.module import Module
 from ._canvas import GREY, NEGATIVE, POSITIVE, axes, largest, numbers, sign_colours, sign_legend
 
 if TYPE_CHECKING:

@@ -34,12 +34,12 @@ def interrupted():
 
 
 def raising_while_the_others_are_busy():
-    from optim import _mpi
+    from optim._distributed import mpi
 
     def build():
         return stumble() if IS_AT_FAULT else signal.pause()
 
-    _mpi._GRACE_SECONDS = 0.1
+    mpi._GRACE_SECONDS = 0.1
     nn.best_of(2, build, classes(), epochs=1, spread=True)
 
 

@@ -24,7 +24,7 @@ def check_a_later_fit_compiles_nothing():
     _, (model, optimizer) = both()
     for _ in range(2):
         nn.fit(model, nn.cross_entropy, optimizer, classes(18), epochs=2, batch_size=6)
-    assert optimizer._learners[0].training._step._compilations == 1
+    assert optimizer.compiled_steps[0].training._step._compilations == 1
 
 
 def check_a_model_that_cannot_be_traced():

@@ -21,7 +21,7 @@ def compare(train, pairs=None, tolerance=1e-12):
     models, results = [], []
     for model, optimizer in pairs or both():
         if not models:
-            with optim._ranks.apart():
+            with optim.ProcessGroup.world().independent():
                 optimizer = optim.DataParallel(optimizer)
         results.append(train(model, optimizer) or 0)
         models.append(model)
@@ -67,12 +67,12 @@ def check_an_unchanged_step_makes_one_all_reduce_and_is_traced_once():
             return norm
 
         rows = opt.shard(np.arange(12))[0]
-        add_up = mock.Mock(side_effect=opt._ranks.add_up)
+        all_reduce = mock.Mock(side_effect=opt.process_group._all_reduce)
         norms = [float(step(X[rows], Y[rows])) for _ in range(5)]
         assert step._compilations == 1
-        with mock.patch.object(opt._ranks, "add_up", add_up):
+        with mock.patch.object(opt.process_group, "_all_reduce", all_reduce):
             step(X[rows], Y[rows])
-        assert [call.args[0].ndim for call in add_up.call_args_list] == [1] * (opt.size > 1)
+        assert [call.args[0].ndim for call in all_reduce.call_args_list] == [1] * (opt.size > 1)
         return norms
 
     compare(train)

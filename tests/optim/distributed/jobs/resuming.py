@@ -7,7 +7,7 @@ from unittest import mock
 
 import nn
 import optim
-from nn import _checkpoint
+from nn._saving import checkpoint
 
 from .common import assert_same_history, assert_same_weights, both, classes, everyone, main
 
@@ -30,7 +30,7 @@ def check_fit():
     expected = fit(alone, optimizer)
     model, optimizer = next(pairs)
     with (
-        mock.patch.object(_checkpoint, "write_arrays", wraps=_checkpoint.write_arrays) as write,
+        mock.patch.object(checkpoint, "write_arrays", wraps=checkpoint.write_arrays) as write,
         contextlib.redirect_stderr(printed),
     ):
         history = fit(model, optimizer, checkpoint="fit.ckpt", progress=True)
@@ -45,7 +45,7 @@ def check_a_loop():
         if models:
             epochs = nn.Checkpoint("loop.ckpt", model=model, opt=opt).epochs(EPOCHS)
         else:
-            with optim._ranks.apart():
+            with optim.ProcessGroup.world().independent():
                 opt, epochs = optim.DataParallel(opt), range(EPOCHS)
         done = []
         for epoch in epochs:

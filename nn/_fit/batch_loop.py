@@ -1,0 +1,119 @@
+"""One pass over the batches of a data set."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ag
+
+from .data import CHUNK_BYTES, BatchFunction, Dataset, Rows, batch_weight, is_native, split_batches
+from .progress import HIDDEN, Progress
+from .strategy import Strategy
+
+
+class BatchLoop:
+    """Calls `on_batch(x, y)` on each batch, and averages the losses that it returns.
+
+    `_run_eagerly` is the general path. `_run_compiled` is the fast path: it repeats one compiled
+    step that gathers its own batch, and falls back on the general path if tracing fails.
+    """
+
+    def __init__(self, on_batch: BatchFunction, strategy: Strategy, compiled: bool) -> None:
+        self._on_batch, self._strategy = on_batch, strategy
+        self._cursor = cursor = ag.tensor(0)
+        self._total = total = ag.tensor(0.0)
+
+        # The step resets the cursor and the total itself, so Python writes nothing between passes.
+        def training_step(batches: Any, *arrays: Any) -> ag.Tensor:
+            rows = batches[cursor]
+            batch = [array[rows] for array in arrays]
+            loss = on_batch(*batch).detach().astype(np.float64)
+            total[...] = np.where(cursor == 0, 0.0, total) + loss * batch_weight(batch)
+            cursor[...] = np.where(cursor == len(batches) - 1, 0, cursor + 1)
+            return total
+
+        self._step = ag.jit(training_step) if compiled else None
+
+    @property
+    def backend(self) -> str:
+        return "eager" if self._step is None else self._step.backend
+
+    @np.errstate(all="ignore")  # as in compiled code; the caller reports divergence
+    def mean_loss(
+        self, data: Dataset, order: Rows, batch_size: int, progress: Progress = HIDDEN
+    ) -> float:
+        """Go through the rows `order`. Each batch counts by its rows, or by their weights."""
+        run, total = functools.partial(self._run, data, progress), 0.0
+        for batches in split_batches(order, batch_size):
+            total += self._strategy.total_loss(run, batches)
+        weight = len(order) if len(data.arrays) < 3 else data.arrays[2][order].sum(dtype=float)
+        return total / float(weight) if weight else 0.0
+
+    def _run(self, data: Dataset, progress: Progress, batches: Rows) -> float:
+        """The weighted sum of the losses. Each row of `batches` lists the rows of one batch."""
+        if all(map(is_native, data.arrays)):
+            return self._run_compiled(data, progress, batches, (batches, *data.arrays))
+        # Compiled code cannot read a memory map with gaps or in another byte order, so such data
+        # is copied for it in pieces.
+        stride = max(1, CHUNK_BYTES // (batches.shape[1] * data.row_bytes))
+        total = 0.0
+        for start in range(0, len(batches), stride):
+            piece = batches[start : start + stride]
+            arguments = np.arange(piece.size).reshape(piece.shape), *data.take(piece.ravel())
+            total += self._run_compiled(data, progress, piece, arguments)
+        return total
+
+    def _run_compiled(
+        self, data: Dataset, progress: Progress, batches: Rows, arguments: Any
+    ) -> float:
+        step = self._step
+        if step is None:
+            return self._run_eagerly(data, progress, batches)
+        try:
+            for count in progress.strides(len(batches)):
+                total = step(*arguments) if count == 1 else step.repeat(count, *arguments)
+            return float(total)
+        except BaseException as error:
+            done = self._cursor.item()
+            self._cursor[...] = 0
+            if not isinstance(error, TypeError | ValueError | IndexError | AttributeError):
+                raise
+            reason = str(error)
+        # The failed step changed nothing, so run it again eagerly. An error in the user's code is
+        # then raised as it is. If there is none, it was tracing that failed.
+        total = self._total.item() if done else 0.0
+        total += self._run_eagerly(data, progress, batches[done : done + 1])
+        self._step = None
+        self._strategy.warn(
+            f"nn.fit runs this model eagerly, which is slower, as it cannot be traced: {reason}"
+        )
+        return total + self._run_eagerly(data, progress, batches[done + 1 :])
+
+    def _run_eagerly(self, data: Dataset, progress: Progress, batches: Rows) -> float:
+        total = 0.0
+        for rows in batches:
+            batch = data.take(rows)
+            try:
+                total += self._on_batch(*batch).item() * float(batch_weight(batch))
+            except IndexError as error:
+                self._name_the_row(error, data, rows)
+                raise
+            progress.advance(1)
+        return total
+
+    def _name_the_row(self, error: IndexError, data: Dataset, rows: Rows) -> None:
+        """Replace a bad label's position in the batch by its row in the data, in the message."""
+        if not isinstance(error, ValueError):  # only the errors of ag.check_range are both
+            return
+        for row in np.sort(rows):
+            try:
+                self._strategy.local_loss(*data.take(np.full_like(rows, row)))
+            except type(error) as alone:
+                where = f"in row {row} of {data.name}"
+                text, count = re.subn(r"at position (\d+|\(.*?\))", where, str(alone), count=1)
+                error.args = (text if count else f"{where}: {alone}",)
+                return

@@ -1,0 +1,118 @@
+"""What `fit` keeps in its checkpoint, and how it tells that one belongs to this run."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ag
+import optim
+
+from .._history import History
+from .._saving.checkpoint import START_AFRESH, Checkpoint, has_state
+from .._saving.files import FilePath
+from .data import fingerprint
+from .epoch import Epoch
+
+Settings = dict[str, Any]
+
+
+class FitCheckpoint:
+    """A `Checkpoint` of the model, the optimizer, the history and the `extras` that have state."""
+
+    def __init__(self, path: FilePath, epoch: Epoch, extras: dict[str, Any]) -> None:
+        self._strategy = strategy = epoch.trainer.strategy
+        self._optimizer, self._schedule = strategy.optimizer, extras["schedule"]
+        self._data = [data for data in (epoch.data, epoch.validation) if data is not None]
+        layers = (layer for root in strategy.modules().values() for layer in root.modules())
+        rules = [x for x in (strategy.update_rule(), self._schedule) if x is not None]
+        # If any of these changes, the saved history no longer describes the run.
+        self._setup = {
+            "training rows": len(epoch.data.rows),
+            "validation rows": 0 if epoch.validation is None else len(epoch.validation.rows),
+            "metrics": sorted(epoch.metrics),
+            "chosen rows (a checksum)": zlib.crc32(epoch.data.rows.astype("<i8").tobytes()),
+            "layers": [type(layer).__name__ for layer in layers],
+            "update rules": [type(rule).__name__ for rule in rules],
+        }
+        if self._schedule is not None and not has_state(self._schedule):
+            raise TypeError("to be resumed, a schedule needs state_dict and load_state_dict.")
+        self._run: dict[str, Any] = {}
+        parts: dict[str, Any] = {**strategy.modules()}
+        owned = {id(parameter) for module in parts.values() for parameter in module.parameters()}
+        parts["loose"] = _UnownedParameters(p for p in self._optimizer.params if id(p) not in owned)
+        parts["optimizer"] = self._optimizer
+        parts |= {name: part for name, part in extras.items() if has_state(part)}
+        self._file = Checkpoint(path, **parts, fit=self._run)
+
+    def resume(self) -> History:
+        """Restore the saved run and return its history, which is empty if there is no file."""
+        samples = list(map(fingerprint, self._data)) if self._strategy.group.rank == 0 else []
+        given = self._settings()
+        self._this_call = {"setup": self._setup, "data": samples, "settings": given}
+        saved = self._file._read()
+        if saved is None:
+            return History()
+        run = saved.notes["fit"]
+        for name, value in self._setup.items():
+            if run["setup"][name] != value:
+                hint = "To draw the same folds, call ag.seed first. " * name.startswith("chosen")
+                raise ValueError(
+                    f"{self._file.path} is from another run: its {name} were "
+                    f"{run['setup'][name]}, and now they are {value}. {hint}{START_AFRESH}"
+                )
+        if run["data"] != samples:
+            message = f"nn.fit resumes {self._file.path}, which was run on other data."
+            self._strategy.warn(f"{message} {START_AFRESH}")
+        is_new_schedule = (
+            self._schedule is not None and self._schedule.state_dict().get("step") == 0
+        )
+        self._file._restore(saved)
+        self._keep_new_settings(given, run["settings"], is_new_schedule)
+        return History(**run["history"])
+
+    def _settings(self) -> Settings:
+        """The learning rate and the other hyperparameters, as JSON values."""
+        rule, names = self._strategy.update_rule(), ["lr"]
+        if isinstance(rule, optim.Optimizer):  # a subclass's own state_dict may hold other things
+            state = rule.state_tensors()
+            names = [name for name in optim.Optimizer.state_dict(rule) if name not in state]
+        return {name: np.asarray(getattr(rule, name)).tolist() for name in names}
+
+    def _keep_new_settings(self, given: Settings, first: Settings, is_new_schedule: bool) -> None:
+        """Apply the settings that the user changed: those that are neither `first` nor saved."""
+        saved = self._settings()
+        new = {name: x for name, x in given.items() if x not in (first[name], saved[name])}
+        self._this_call["settings"] = first | new
+        if "lr" in new and is_new_schedule and first["lr"]:  # the whole schedule is scaled
+            state, factor = self._schedule.state_dict(), new.pop("lr") / first["lr"]
+            scaled = {key: factor * state[key] for key in ("lr", "initial_lr") if key in state}
+            self._schedule.load_state_dict(state | scaled)
+        self._optimizer.lr = new.pop("lr", self._optimizer.lr)
+        if new:
+            self._optimizer.load_state_dict(self._optimizer.state_dict() | new)
+
+    def save(self, history: History) -> None:
+        self._run.update(self._this_call, history=vars(history))
+        self._file.save(history.epochs)
+
+
+class _UnownedParameters:
+    """Trained tensors that no module owns, as when the model is a plain function."""
+
+    def __init__(self, tensors: Iterable[ag.Tensor]) -> None:
+        self._tensors = {str(i): tensor for i, tensor in enumerate(tensors)}
+
+    def state_dict(self) -> dict[str, ag.Tensor]:
+        return {key: tensor.detach() for key, tensor in self._tensors.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        theirs, ours = ({k: x.shape for k, x in each.items()} for each in (state, self._tensors))
+        if theirs != ours:
+            raise ValueError(f"the parameters outside the model have shapes {theirs}, not {ours}.")
+        with ag.no_grad():
+            for key, tensor in self._tensors.items():
+                tensor[...] = state[key]

@@ -1,0 +1,115 @@
+"""`Strategy`: the operations of `fit` that depend on how many processes share the work."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import autograd_core as ag
+import optim
+
+from .._layers.module import Module
+from .data import Array, Dataset, Rows, dataset, native
+from .evaluation import outputs
+from .progress import warn
+
+NO_GRADIENT = (
+    "the loss depends on none of the optimizer's parameters, so nothing would be learned. Make "
+    "the optimizer from this model's parameters()."
+)
+
+
+class Strategy:
+    """Trains a model in one process. `DataParallelStrategy` overrides what several ranks change.
+
+    `ag.jit` watches every attribute of the user's model whose name occurs in traced code. So the
+    methods that are traced read only private attributes, and never a name such as `loss`.
+    """
+
+    group = optim.ProcessGroup()
+
+    def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
+        self.model, self.loss, self.optimizer = model, loss, optimizer
+        self._batch_loss = functools.partial(_batch_loss, model, loss)
+        self._trainable = optimizer.params
+
+    def modules(self) -> dict[str, Module]:
+        """The modules that hold the weights. A head is a loss with weights of its own."""
+        owners = {"model": _owner(self.model), "loss": _owner(self.loss)}
+        return {name: owner for name, owner in owners.items() if isinstance(owner, Module)}
+
+    def weights(self) -> list[ag.Tensor]:
+        """The modules' parameters and buffers and then the optimizer's parameters, each once."""
+        owned = (x for module in self.modules().values() for x in module._state().values())
+        return list({id(tensor): tensor for tensor in (*owned, *self._trainable)}.values())
+
+    def update_rule(self) -> Any:
+        """The optimizer, without the `DataParallel` that may wrap it."""
+        return getattr(self.optimizer, "optimizer", self.optimizer)
+
+    def optimizer_state(self) -> list[ag.Tensor]:
+        """The optimizer's own tensors. One that does not derive from `Optimizer` may list none."""
+        return list(getattr(self.optimizer, "state_tensors", dict)().values())
+
+    def warn(self, message: str) -> None:
+        """Warn once for the whole group."""
+        if self.group.rank == 0:
+            warn(message)
+
+    # These three are traced.
+
+    def compute_gradients(self, *batch: Any) -> ag.Tensor:
+        """Set each parameter's `.grad` for one batch, and return the batch's loss."""
+        value = self._batch_loss(*batch)
+        value.backward()
+        if all(parameter.grad is None for parameter in self._trainable):
+            raise ValueError(NO_GRADIENT)
+        return value
+
+    def evaluate(self, *batch: Any) -> ag.Tensor:
+        """The loss of one batch, without gradients."""
+        return self.local_loss(*batch)
+
+    def local_loss(self, *batch: Any) -> ag.Tensor:
+        """The loss of these rows alone. It never communicates, so one rank may call it."""
+        with ag.no_grad():
+            return self._batch_loss(*batch)
+
+    # `fit` calls the rest in this order.
+
+    def dataset(self, given: Any, name: str, batch_size: int | None) -> Dataset:
+        """Check and convert the user's data."""
+        return dataset(given, name)
+
+    def start(self, data: Dataset, batch_size: int) -> None:
+        """Prepare for the first epoch."""
+
+    def total_loss(self, run: Callable[[Rows], float], batches: Rows) -> float:
+        """Apply `run` to this process's part of `batches`, and add up the losses of all parts."""
+        return run(batches)
+
+    def synchronize(self, buffers: Sequence[ag.Tensor]) -> None:
+        """Bring all processes to the same state after an epoch's steps."""
+
+    def predictions(self, data: Dataset, batch_size: int) -> tuple[Any, Array]:
+        """The model's outputs and the targets for all the rows of `data`."""
+        return outputs(self.model, data.arrays[0], data.rows), native(data.arrays[1][data.rows])
+
+
+def _batch_loss(model: Any, loss: Any, x: Any, y: Any, *weights: Any) -> ag.Tensor:
+    output = model(x)
+    value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)
+    if value is None or isinstance(value, tuple):
+        raise TypeError(f"loss(output, y) must return one number, not {type(value).__name__}.")
+    value = ag.as_tensor(value)
+    if value.size != 1:
+        raise ValueError(
+            f"loss(output, y) must return one number, not shape {value.shape}. Take its .mean()."
+        )
+    return value.reshape(()) if value.ndim else value
+
+
+def _owner(function: Any) -> Any:
+    function = function.func if isinstance(function, functools.partial) else function
+    return getattr(function, "__self__", function)

@@ -1,0 +1,48 @@
+"""What layers share: how they are drawn and printed, and the check of their input's width."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+import autograd_core as ag
+
+from .._arguments import Data
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def composite_method(method: Callable[P, R]) -> Callable[P, R]:
+    """Draw a private method as one operation, under its name without the underscore."""
+    return ag.composite(method, method.__name__.lstrip("_"))
+
+
+def named_after(x: ag.Tensor, how: str, prepared: Data) -> Data:
+    """Name a value computed from `x`. If it is untracked, a drawing could not show its origin."""
+    return prepared if prepared.requires_grad else prepared.named(f"{how}({x.name or 'input'})")
+
+
+def settings_text(layer: object, always: Iterable[str], **defaults: Any) -> str:
+    """The attributes named in `always`, and those that differ from their `defaults`."""
+    names = [*always, *(name for name in defaults if getattr(layer, name) != defaults[name])]
+    parts = [f"{name}={getattr(layer, name)!r}" for name in names]
+    weight = getattr(layer, "weight", None)
+    if weight is not None and getattr(layer, "bias", True) is None:
+        parts.append("bias=False")
+    if weight is not None and weight.dtype != np.float32:
+        parts.append(f"dtype={weight.dtype}")
+    return ", ".join(parts)
+
+
+def features(layer: object, x: Data, count: int, dtype: np.dtype[Any]) -> ag.Tensor:
+    """`x` as a tensor of this dtype, with `count` values on its last axis."""
+    x = ag.as_tensor(x, dtype)
+    if x.shape[-1:] != (count,):
+        raise ValueError(
+            f"{type(layer).__name__}: got shape {x.shape}, but needs {count} values for each "
+            "example on the last axis. Give each example one row, as in x.reshape(len(x), -1)."
+        )
+    return x

@@ -1,0 +1,226 @@
+"""`Module`: a model is a tree of Python objects with parameters and buffers at its leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+import autograd_core as ag
+
+from .._arguments import Data
+from .parameter import Buffer, Parameter, Stored
+from .printing import module_table, module_text
+
+_CONTAINERS = (list, tuple, dict)
+
+
+class Module:
+    """The base of every layer and model. Assign parameters and layers, and write `forward`.
+
+    They are found in attributes, and in lists, tuples and dicts nested to any depth.
+
+    >>> class Scale(Module):
+    ...     def __init__(self):
+    ...         self.factor = Parameter(2.0)
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> model = Scale()
+    >>> model(3.0).item(), list(model.state_dict())
+    (6.0, ['factor'])
+    """
+
+    training: bool = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself, so that drawings show it as a frame."""
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with ag.cluster(type(self).__name__):
+            return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Buffer) and not isinstance(value, Stored | None):
+            value = ag.as_tensor(value).detach()
+            if value.shape != old.shape or not np.can_cast(value.dtype, old.dtype, "same_kind"):
+                raise ValueError(
+                    f"{type(self).__name__}.{name} is a buffer of {old.dtype} {old.shape}, which "
+                    f"cannot hold {value.dtype} {value.shape}. To replace it, assign an nn.Buffer."
+                )
+            old[...] = value
+            return
+        if isinstance(old, Parameter) and not isinstance(value, Parameter | None):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, and a {type(value).__name__} in its "
+                f"place would not be trained. Write `{name}[...] = value` inside "
+                "`with ag.no_grad():`, or assign nn.Parameter(value)."
+            )
+        for key, member in _unpacked([(name, value)]):
+            if isinstance(member, Stored) and member.name is None:
+                member.named(key)
+        super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, data: Data) -> None:
+        """PyTorch's way to write `self.name = nn.Buffer(data)`."""
+        setattr(self, name, Buffer(data))
+
+    # What is inside
+
+    def _attributes(self) -> Iterable[tuple[str, Any]]:
+        """Where to look for members, under the names that they get in keys."""
+        return vars(self).items()
+
+    def _members(self) -> list[tuple[str, Module | Stored]]:
+        """This module's own tensors and then its children, which is PyTorch's order."""
+        return sorted(_unpacked(self._attributes()), key=lambda pair: isinstance(pair[1], Module))
+
+    def _walk(self) -> Iterator[tuple[str, Module | Stored]]:
+        """This module and all below it, depth first. A shared member comes under each key."""
+        pending: list[tuple[str, Module | Stored, tuple[int, ...]]] = [("", self, ())]
+        while pending:
+            key, member, parents = pending.pop()
+            if id(member) in parents:  # a child's reference back to its owner
+                continue
+            yield key, member
+            if isinstance(member, Module):
+                prefix, parents = f"{key}." if key else "", (*parents, id(member))
+                pending += [(prefix + name, x, parents) for name, x in member._members()[::-1]]
+
+    def _unique(self, kind: type) -> Iterator[tuple[str, Any]]:
+        first: dict[int, tuple[str, Any]] = {}
+        for key, member in self._walk():
+            if isinstance(member, kind):
+                first.setdefault(id(member), (key, member))
+        return iter(first.values())
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter with its key, such as `"0.weight"`. A shared one comes once."""
+        return self._unique(Parameter)
+
+    def parameters(self) -> Iterator[Parameter]:
+        """Each parameter, once: what an optimizer takes."""
+        return (parameter for _, parameter in self.named_parameters())
+
+    def buffers(self) -> Iterator[Buffer]:
+        """Each buffer, once."""
+        return (buffer for _, buffer in self._unique(Buffer))
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module, under the key `""`, and each module below it."""
+        return self._unique(Module)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and each module below it."""
+        return (module for _, module in self.named_modules())
+
+    # Modes and gradients
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` on this module and all below it, and return it."""
+        modules = list(self.modules())
+        for module in modules:
+            module.training = bool(mode)
+        for module in modules[:0:-1]:  # children first, so that a parent can overrule them
+            if type(module).train is not Module.train:
+                module.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """The same as `train(False)`."""
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        """Set each parameter's `.grad` to `None`."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def to(self, device: str) -> Self:
+        """This module with its parameters on `device`, which must be `"cpu"`."""
+        if not isinstance(device, str):
+            raise TypeError(
+                f"to() takes a device name, not {device!r}. Give layers their dtype when you make "
+                "them, as in nn.Linear(3, 2, dtype=np.float64)."
+            )
+        ag.tensor(0).to(device)  # raises for any other
+        return self
+
+    # Weights out and in
+
+    def _state(self) -> dict[str, Stored]:
+        state: dict[str, Stored] = {}
+        for key, member in self._walk():
+            if isinstance(member, Stored) and state.setdefault(key, member) is not member:
+                raise ValueError(f"two parameters both have the key {key!r}. Rename one of them.")
+        return state
+
+    def state_dict(self) -> dict[str, ag.Tensor]:
+        """A snapshot of the parameters and buffers under PyTorch's keys."""
+        return {key: parameter.detach() for key, parameter in self._state().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Data], strict: bool = True) -> None:
+        """Copy tensors or arrays into the parameters, which keep their identity and dtype.
+
+        If anything does not fit, nothing is changed. With `strict=False`, keys that only one side
+        has are skipped.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(
+                f"load_state_dict takes a dict of weights, not a {type(state_dict).__name__}. "
+                "Pass model.state_dict()."
+            )
+        own = self._state()
+        problems, writes = [], []
+        if strict:
+            problems += [f"{key!r} is missing" for key in own if key not in state_dict]
+            problems += [f"{key!r} is not in the model" for key in state_dict if key not in own]
+        for key, parameter in own.items():
+            if key in state_dict:
+                value = _snapshot(key, state_dict[key], parameter.dtype)
+                writes.append((parameter, value))
+                if value.shape != parameter.shape:
+                    problems.append(f"{key!r} has shape {value.shape}, not {parameter.shape}")
+        if problems:
+            raise ValueError(
+                f"these weights do not fit this {type(self).__name__}, which was left unchanged: "
+                f"{'; '.join(problems)}. Build the model with the layers that were saved."
+            )
+        with ag.no_grad():
+            for parameter, value in writes:
+                parameter[...] = value
+
+    # Printing
+
+    def extra_repr(self) -> str:
+        """The settings to print between this module's parentheses."""
+        return ""
+
+    def __repr__(self) -> str:
+        return module_text(self)
+
+    def _repr_html_(self) -> str:
+        return module_table(self)
+
+
+def _unpacked(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Module | Stored]]:
+    """The modules, parameters and buffers among these values, or inside their containers."""
+    pending: list[tuple[str, Any, tuple[int, ...]]] = [(key, value, ()) for key, value in named]
+    pending.reverse()
+    while pending:
+        key, value, parents = pending.pop()
+        if isinstance(value, Module | Stored):
+            yield key, value
+        elif isinstance(value, _CONTAINERS) and id(value) not in parents:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            wanted, parents = (Module, Parameter, Buffer, *_CONTAINERS), (*parents, id(value))
+            pending += [(f"{key}.{i}", x, parents) for i, x in items if isinstance(x, wanted)][::-1]
+
+
+def _snapshot(key: str, value: Data, dtype: np.dtype[Any]) -> ag.Tensor:
+    try:
+        value = value if isinstance(value, ag.Tensor) else np.asarray(value, order="C")
+        return ag.as_tensor(value).detach().astype(dtype)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{key!r} is not an array of numbers: {error}") from None

@@ -1,0 +1,116 @@
+"""Named arrays in safetensors files, which are written atomically."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import autograd_core as ag
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+_DTYPES = {"BOOL": "?"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}"
+    for kind, sizes in (("F", (2, 4, 8)), ("I", (1, 2, 4, 8)), ("U", (1, 2, 4, 8)))
+    for size in sizes
+}
+_TOKEN_BYTES = 6
+
+
+def file_path(path: FilePath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected the path of a file, not a {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def numbered_path(path: FilePath, index: int) -> Path:
+    """`run-3.ckpt` for `run.ckpt`: the file of one among several runs."""
+    path = file_path(path)
+    return path.with_stem(f"{path.stem}-{index}")
+
+
+def plain_arrays(state: Mapping[str, Any]) -> Arrays:
+    """The values of a `state_dict` as contiguous arrays."""
+    arrays = {}
+    for key, value in state.items():
+        array = np.asarray(value.numpy() if isinstance(value, ag.Tensor) else value, order="C")
+        if array.dtype.kind not in "fiub" or array.dtype.itemsize > 8:
+            raise TypeError(
+                f"{key!r} cannot be saved: a state holds numbers and arrays of up to 64 bits, "
+                f"and this is a {type(value).__name__} of {array.dtype}."
+            )
+        arrays[key] = array
+    return arrays
+
+
+def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
+    from safetensors.numpy import save
+
+    write_atomically(path, save(arrays, metadata))
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write beside `path` and then rename, so that a crash leaves the old file or the new one."""
+    path = path.resolve()  # replace a symbolic link's target, not the link
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file inside it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(_TOKEN_BYTES).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            if path.exists():
+                partial.chmod(path.stat().st_mode)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(path: Path) -> None:
+    """Delete what was left by processes that were killed while they wrote `path`."""
+    path = path.resolve()
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.{'??' * _TOKEN_BYTES}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def read_arrays(path: Path, content: bytes | None = None) -> tuple[Arrays, dict[str, str]]:
+    """The arrays and the metadata of a file, whose `content` may have been read already."""
+    from safetensors import SafetensorError, deserialize
+
+    content = path.read_bytes() if content is None else content
+    try:
+        entries = deserialize(content)
+    except SafetensorError as error:
+        raise ValueError(f"{path} {_what_is_wrong(content)} ({error})") from None
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    arrays = {key: _decoded(path, key, **entry) for key, entry in entries}
+    return dict(sorted(arrays.items())), header.get("__metadata__") or {}
+
+
+def _decoded(path: Path, key: str, dtype: str, shape: list[int], data: bytes) -> NDArray[Any]:
+    if dtype == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if dtype not in _DTYPES:
+        raise ValueError(f"{path}: {key!r} has the dtype {dtype}. Save it as float32.")
+    return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+
+
+def _what_is_wrong(content: bytes) -> str:
+    if len(content) < 9 or content[8:9] == b"{":
+        return f"is truncated or damaged: it has {len(content):,} bytes. Copy or save it again."
+    if content.startswith((b"PK", b"\x80")):
+        return (
+            "is a zip archive or a pickle, not a safetensors file, and is never unpickled. In "
+            "PyTorch, write it with safetensors.torch.save_file(model.state_dict(), path)."
+        )
+    return "is not a safetensors file. Give a file that nn.save or safetensors wrote."
