@@ -210,7 +210,7 @@ class GaussianMixture(Head):
         return ag.logsumexp(ag.log_softmax(logits) + _log_normal(target, means, stds), axis=-1)
 
     def predict(self, output: Data) -> ag.Tensor:
-        """The mean of the heaviest component. The overall mean may lie between the branches."""
+        """The mean of the likeliest component. The overall mean may lie between the branches."""
         logits, means, _ = self._parts(output)
         return _component(means, logits.argmax(-1))
 

@@ -19,7 +19,7 @@ def clip_grad_norm(
 ) -> ag.Tensor:
     """Scale all the gradients by one factor, so that their joint norm is at most `max_norm`.
 
-    Call it between `backward` and `step`. It returns the norm from before, in float64. Under
+    Call it between `backward` and `step`. It returns the norm before clipping, in float64. Under
     `DataParallel`, it clips the mean of the gradients of all the ranks.
 
     >>> w = ag.tensor([3.0, 4.0], requires_grad=True)

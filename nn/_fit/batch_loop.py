@@ -111,7 +111,8 @@ class BatchLoop:
             return
         for row in np.sort(rows):
             try:
-                self._strategy.local_loss(*data.take(np.full_like(rows, row)))
+                with ag.no_grad():
+                    self._strategy.batch_loss(*data.take(np.full_like(rows, row)))
             except type(error) as alone:
                 where = f"in row {row} of {data.name}"
                 text, count = re.subn(r"at position (\d+|\(.*?\))", where, str(alone), count=1)

@@ -16,7 +16,7 @@ from .._layers.modes import Modes
 from .._saving.checkpoint import group_of
 from .data import CHUNK_BYTES, Array, Dataset, Rows, dataset, fingerprint, is_mapped, split_batches
 from .loss_probe import loss_and_divisor, probe_reduction
-from .strategy import NO_GRADIENT, Strategy
+from .strategy import NO_GRADIENT, BatchLoss, Strategy
 
 SAME_DATA = (
     "Give every rank all of the data, and each will take its share. Data or folds that are drawn "
@@ -24,37 +24,44 @@ SAME_DATA = (
 )
 
 
-class DataParallelStrategy(Strategy):
-    """Its steps return the loss of the whole batch, and follow the gradient of that loss.
-
-    If a batch has no row for this rank, the rank runs the batch's first row with a weight of 0.
-    """
+class ShardedLoss(BatchLoss):
+    """Given this rank's shard, it returns the loss of the whole batch and computes its gradient."""
 
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
         super().__init__(model, loss, optimizer)
-        self.group, self._data_parallel = group_of(optimizer), optimizer
-        self._is_sum = False  # whether the loss is a sum over the rows, and not a mean
+        self._data_parallel = optimizer
+        self.is_sum = False  # whether the loss is a sum over the rows, and not a mean
         # These are tensors, so that compiled steps read and write them without being traced again.
-        self._has_rows, self._shard_count = ag.tensor(1.0), ag.tensor(1.0)
-        self._has_gradient = ag.tensor(True)
+        self.has_rows, self.shard_count = ag.tensor(1.0), ag.tensor(1.0)
+        self.has_gradient = ag.tensor(True)
 
     def compute_gradients(self, *batch: Any) -> ag.Tensor:
-        value, weight = self._weighted_loss(batch)
+        value, weight = self._weighted(batch)
         if value.requires_grad:  # the rows of this rank alone may reach no parameter
             value.backward()
-        self._has_gradient[...] = any(p.grad is not None for p in self._trainable)
+        self.has_gradient[...] = any(p.grad is not None for p in self._trainable)
         return self._data_parallel.average_gradients(weight, value)
 
     def evaluate(self, *batch: Any) -> ag.Tensor:
         with ag.no_grad():
-            return self._data_parallel.mean(*self._weighted_loss(batch))
+            return self._data_parallel.mean(*self._weighted(batch))
 
-    def _weighted_loss(self, batch: Any) -> tuple[ag.Tensor, Any]:
+    def _weighted(self, batch: Any) -> tuple[ag.Tensor, Any]:
         """This rank's value and weight, whose mean over the ranks is the loss of the batch."""
-        value, divisor = loss_and_divisor(self._batch_loss, batch)
-        if self._is_sum:
-            return value * self._shard_count.astype(value.dtype), self._has_rows
-        return value, divisor * self._has_rows
+        value, divisor = loss_and_divisor(self, batch)
+        if self.is_sum:
+            return value * self.shard_count.astype(value.dtype), self.has_rows
+        return value, divisor * self.has_rows
+
+
+class DataParallelStrategy(Strategy):
+    """Trains a model on all the ranks of a `DataParallel` optimizer."""
+
+    batch_loss: ShardedLoss
+
+    def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
+        super().__init__(model, loss, optimizer)
+        self.group, self.batch_loss = group_of(optimizer), ShardedLoss(model, loss, optimizer)
 
     def dataset(self, given: Any, name: str, batch_size: int | None) -> Dataset:
         """Each rank looks for NaN only in its own rows, so that it reads no others from disk."""
@@ -76,9 +83,9 @@ class DataParallelStrategy(Strategy):
         own = data.subset(self._own_positions(data, batch_size))
         with Modes(self.modules().values()) as modes:
             modes.train(False)
-            found = self.group.all_gather(probe_reduction(self._batch_loss, own))
+            found = self.group.all_gather(probe_reduction(self.batch_loss, own))
         reductions = set.intersection(*found)
-        self._is_sum = reductions == {"sum"}
+        self.batch_loss.is_sum = reductions == {"sum"}
         if not reductions:
             self.warn(
                 "nn.fit: this loss is neither a mean nor a sum over the rows of a batch. It is "
@@ -87,11 +94,13 @@ class DataParallelStrategy(Strategy):
             )
 
     def total_loss(self, run: Callable[[Rows], float], batches: Rows) -> float:
+        """A rank that gets no rows runs each batch's first row, with a weight of 0."""
         columns, count = self.optimizer.shard(batches.T)
-        self._has_rows[...] = count > 0
-        self._shard_count[...] = min(self.group.size, batches.shape[1])
+        self.batch_loss.has_rows[...] = count > 0
+        self.batch_loss.shard_count[...] = min(self.group.size, batches.shape[1])
         total = run(columns.T.copy())
-        reports = self.group.all_gather((total if count else 0.0, self._has_gradient.item()))
+        report = total if count else 0.0, self.batch_loss.has_gradient.item()
+        reports = self.group.all_gather(report)
         if not any(has_gradient for _, has_gradient in reports):
             raise ValueError(NO_GRADIENT)
         return sum(total for total, _ in reports)

@@ -163,7 +163,7 @@ def cross_validate(
 def _scores(arguments: dict[str, Any], data: Dataset, metrics: Any) -> dict[str, float]:
     """The loss and the metrics of the weights that a run ended with."""
     strategy, batch_size = strategy_of(arguments), arguments.get("batch_size", 32) or len(data.rows)
-    loop = BatchLoop(strategy.evaluate, strategy, compiled=False)
+    loop = BatchLoop(strategy.batch_loss.evaluate, strategy, compiled=False)
     with Modes(strategy.modules().values()) as modes:
         modes.train(False)
         found = {"loss": loop.mean_loss(data, data.rows, batch_size)}

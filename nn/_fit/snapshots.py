@@ -30,8 +30,9 @@ class Snapshot:
     def overflowed_since(self, earlier: Snapshot) -> bool:
         """Whether a number that was finite in `earlier` is now infinite or NaN."""
         return any(
-            not math.isfinite(np.vdot(now, now)) and (np.isfinite(before) > np.isfinite(now)).any()
+            (np.isfinite(before) > np.isfinite(now)).any()
             for (_, now), (_, before) in zip(self._copies, earlier._copies, strict=True)
+            if not math.isfinite(np.vdot(now, now))  # a quick test that most tensors pass
         )
 
 

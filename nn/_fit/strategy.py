@@ -20,19 +20,52 @@ NO_GRADIENT = (
 )
 
 
-class Strategy:
-    """Trains a model in one process. `DataParallelStrategy` overrides what several ranks change.
+class BatchLoss:
+    """The part of a strategy that is traced: the loss of one batch, and its gradients.
 
-    `ag.jit` watches every attribute of the user's model whose name occurs in traced code. So the
-    methods that are traced read only private attributes, and never a name such as `loss`.
+    It is a separate object, and its attributes are private, because `ag.jit` watches each of the
+    model's attributes whose name occurs in the code that a step can reach.
     """
+
+    def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
+        self._model_function, self._loss_function, self._trainable = model, loss, optimizer.params
+
+    def __call__(self, x: Any, y: Any, *weights: Any) -> ag.Tensor:
+        """The loss of these rows alone. It never communicates, so a single rank may call it."""
+        output, loss = self._model_function(x), self._loss_function
+        value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)
+        if value is None or isinstance(value, tuple):
+            raise TypeError(f"loss(output, y) must return one number, not {type(value).__name__}.")
+        value = ag.as_tensor(value)
+        if value.size != 1:
+            raise ValueError(
+                f"loss(output, y) must return one number, not shape {value.shape}. Take its "
+                ".mean()."
+            )
+        return value.reshape(()) if value.ndim else value
+
+    def compute_gradients(self, *batch: Any) -> ag.Tensor:
+        """Set each parameter's `.grad` for one batch, and return the batch's loss."""
+        value = self(*batch)
+        value.backward()
+        if all(parameter.grad is None for parameter in self._trainable):
+            raise ValueError(NO_GRADIENT)
+        return value
+
+    def evaluate(self, *batch: Any) -> ag.Tensor:
+        """The loss of one batch, without gradients."""
+        with ag.no_grad():
+            return self(*batch)
+
+
+class Strategy:
+    """Trains a model in one process. `DataParallelStrategy` overrides what several ranks change."""
 
     group = optim.ProcessGroup()
 
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self._batch_loss = functools.partial(_batch_loss, model, loss)
-        self._trainable = optimizer.params
+        self.batch_loss = BatchLoss(model, loss, optimizer)
 
     def modules(self) -> dict[str, Module]:
         """The modules that hold the weights. A head is a loss with weights of its own."""
@@ -42,7 +75,7 @@ class Strategy:
     def weights(self) -> list[ag.Tensor]:
         """The modules' parameters and buffers and then the optimizer's parameters, each once."""
         owned = (x for module in self.modules().values() for x in module._state().values())
-        return list({id(tensor): tensor for tensor in (*owned, *self._trainable)}.values())
+        return list({id(x): x for x in (*owned, *self.optimizer.params)}.values())
 
     def update_rule(self) -> Any:
         """The optimizer, without the `DataParallel` that may wrap it."""
@@ -56,25 +89,6 @@ class Strategy:
         """Warn once for the whole group."""
         if self.group.rank == 0:
             warn(message)
-
-    # These three are traced.
-
-    def compute_gradients(self, *batch: Any) -> ag.Tensor:
-        """Set each parameter's `.grad` for one batch, and return the batch's loss."""
-        value = self._batch_loss(*batch)
-        value.backward()
-        if all(parameter.grad is None for parameter in self._trainable):
-            raise ValueError(NO_GRADIENT)
-        return value
-
-    def evaluate(self, *batch: Any) -> ag.Tensor:
-        """The loss of one batch, without gradients."""
-        return self.local_loss(*batch)
-
-    def local_loss(self, *batch: Any) -> ag.Tensor:
-        """The loss of these rows alone. It never communicates, so one rank may call it."""
-        with ag.no_grad():
-            return self._batch_loss(*batch)
 
     # `fit` calls the rest in this order.
 
@@ -95,19 +109,6 @@ class Strategy:
     def predictions(self, data: Dataset, batch_size: int) -> tuple[Any, Array]:
         """The model's outputs and the targets for all the rows of `data`."""
         return outputs(self.model, data.arrays[0], data.rows), native(data.arrays[1][data.rows])
-
-
-def _batch_loss(model: Any, loss: Any, x: Any, y: Any, *weights: Any) -> ag.Tensor:
-    output = model(x)
-    value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)
-    if value is None or isinstance(value, tuple):
-        raise TypeError(f"loss(output, y) must return one number, not {type(value).__name__}.")
-    value = ag.as_tensor(value)
-    if value.size != 1:
-        raise ValueError(
-            f"loss(output, y) must return one number, not shape {value.shape}. Take its .mean()."
-        )
-    return value.reshape(()) if value.ndim else value
 
 
 def _owner(function: Any) -> Any:

@@ -21,18 +21,19 @@ class Trainer:
 
     def __init__(self, strategy: Strategy, max_grad_norm: float | None, compiled: bool) -> None:
         self.strategy, self.settings = strategy, (max_grad_norm, compiled)
-        optimizer, parameters = strategy.optimizer, strategy.optimizer.params
+        optimizer, batch_loss = strategy.optimizer, strategy.batch_loss
+        parameters = optimizer.params
 
         def update(*batch: Any) -> ag.Tensor:
             optimizer.zero_grad()
-            value = strategy.compute_gradients(*batch)
+            value = batch_loss.compute_gradients(*batch)
             if max_grad_norm is not None:
                 optim.clip_grad_norm(parameters, max_grad_norm)
             optimizer.step()
             return value
 
         self.training = BatchLoop(update, strategy, compiled)
-        self.evaluation = BatchLoop(strategy.evaluate, strategy, compiled)
+        self.evaluation = BatchLoop(batch_loss.evaluate, strategy, compiled)
 
 
 def trainer_for(

@@ -8,56 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 _RELATIONS = ("isa", "is", "can", "has")
-# Each item's attributes, under each of the relations in turn.
+# Each item's attributes, under each of the relations in turn. Every item also "isa" living thing
+# and "isa" itself, which `semantic_facts` adds.
 _KNOWLEDGE = {
-    "pine": (
-        "living thing, plant, tree, pine",
-        "big, living, green",
-        "grow",
-        "roots, bark, branch",
-    ),
-    "oak": (
-        "living thing, plant, tree, oak",
-        "big, living",
-        "grow",
-        "roots, leaves, bark, branch",
-    ),
-    "rose": (
-        "living thing, plant, flower, rose",
-        "pretty, living, red",
-        "grow",
-        "roots, leaves, petals",
-    ),
-    "daisy": (
-        "living thing, plant, flower, daisy",
-        "pretty, living, yellow",
-        "grow",
-        "roots, leaves, petals",
-    ),
-    "robin": (
-        "living thing, animal, bird, robin",
-        "living, red",
-        "grow, move, fly",
-        "skin, wings, feathers",
-    ),
-    "canary": (
-        "living thing, animal, bird, canary",
-        "living, yellow",
-        "grow, move, fly, sing",
-        "skin, wings, feathers",
-    ),
-    "sunfish": (
-        "living thing, animal, fish, sunfish",
-        "living, yellow",
-        "grow, move, swim",
-        "skin, gills, scales",
-    ),
-    "salmon": (
-        "living thing, animal, fish, salmon",
-        "living, red",
-        "grow, move, swim",
-        "skin, gills, scales",
-    ),
+    "pine": ("plant, tree", "big, living, green", "grow", "roots, bark, branch"),
+    "oak": ("plant, tree", "big, living", "grow", "roots, leaves, bark, branch"),
+    "rose": ("plant, flower", "pretty, living, red", "grow", "roots, leaves, petals"),
+    "daisy": ("plant, flower", "pretty, living, yellow", "grow", "roots, leaves, petals"),
+    "robin": ("animal, bird", "living, red", "grow, move, fly", "skin, wings, feathers"),
+    "canary": ("animal, bird", "living, yellow", "grow, move, fly, sing", "skin, wings, feathers"),
+    "sunfish": ("animal, fish", "living, yellow", "grow, move, swim", "skin, gills, scales"),
+    "salmon": ("animal, fish", "living, red", "grow, move, swim", "skin, gills, scales"),
 }
 
 
@@ -88,10 +49,11 @@ def semantic_facts() -> SemanticFacts:
     ('pine', 'isa', 'tree')
     """
     items = tuple(_KNOWLEDGE)
+    table = {x: (f"living thing, {isa}, {x}", *rest) for x, (isa, *rest) in _KNOWLEDGE.items()}
     facts = tuple(
         (item, relation, attribute)
         for item in items
-        for relation, listed in zip(_RELATIONS, _KNOWLEDGE[item], strict=True)
+        for relation, listed in zip(_RELATIONS, table[item], strict=True)
         for attribute in listed.split(", ")
     )
     attributes = tuple(dict.fromkeys(a for kind in _RELATIONS for _, r, a in facts if r == kind))

@@ -91,7 +91,7 @@ def hinton(weights: Data, *, ax: Axes | None = None) -> Axes:
 def network(model: Module | Sequence[Data], *, max_units: int = 12, ax: Axes | None = None) -> Axes:
     """The units and edges of a chain of `Linear` layers, or of a list of weight matrices.
 
-    An edge's width is its weight's magnitude. A layer wider than `max_units` shows its two ends.
+    An edge's width is its weight's magnitude. A layer wider than `max_units` omits its middle.
     """
     matrices = _chain(model)
     if max_units < 2:

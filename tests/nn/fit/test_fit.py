@@ -79,6 +79,32 @@ def test_a_second_fit_does_not_trace_and_nothing_keeps_the_model_alive(monkeypat
     assert alive() is None
 
 
+def test_compiled_steps_belong_to_the_optimizer_and_not_to_its_copies():
+    model, loss, optimizer = classifier()
+    model.optimizer = optimizer  # a cache outside the optimizer could never free these two
+    attributes = set(vars(optimizer))
+    nn.fit(model, loss, optimizer, classes(), epochs=1)
+    assert set(vars(optimizer)) - attributes == {"compiled_steps"}
+    assert len(optimizer.compiled_steps) == 1
+    for twin in copy.deepcopy(optimizer), pickle.loads(pickle.dumps(optimizer)):
+        assert twin.compiled_steps == []
+    alive = weakref.ref(optimizer)
+    model = optimizer = None
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_attributes_that_the_model_never_reads_do_not_make_it_compile_again():
+    model, loss, optimizer = classifier()
+
+    def log(history):
+        model.loss = model.model = model.optimizer = model.group = history.train_loss[-1]
+
+    model.loss = model.model = model.optimizer = model.group = 0.0
+    nn.fit(model, loss, optimizer, classes(), epochs=20, batch_size=None, callbacks=log)
+
+
 def test_lambdas_over_different_values_are_different_losses():
     def scaled(factor):
         return lambda output, y: factor * nn.cross_entropy(output, y)

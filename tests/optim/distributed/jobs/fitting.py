@@ -27,6 +27,13 @@ def check_a_later_fit_compiles_nothing():
     assert optimizer.compiled_steps[0].training._step._compilations == 1
 
 
+def check_an_optimizer_for_another_model_is_refused():
+    _, (_, optimizer) = both()
+    for compiled in True, False:
+        with raises(ValueError, "none of the optimizer's parameters"):
+            nn.fit(network(), nn.cross_entropy, optimizer, classes(), epochs=1, compiled=compiled)
+
+
 def check_a_model_that_cannot_be_traced():
     class Branching(nn.Module):
         def forward(self, x):

@@ -182,5 +182,20 @@ def check_mean():
     assert opt.mean(np.nan if opt.rank else 2.0, weight=float(not opt.rank)).item() == 2
 
 
+def check_the_process_group():
+    group = optim.DataParallel(momentum(network().parameters())).process_group
+    assert group is optim.ProcessGroup.world()
+    assert group.all_gather({group.rank: ()}) == [{rank: ()} for rank in range(group.size)]
+    tensor = ag.tensor([float(group.rank)], requires_grad=True)
+    group.broadcast([tensor], root=1)
+    assert tensor.tolist() == [1.0]
+    with group.shared_random():
+        inside = ag.random.uniform().item()
+    assert len(set(group.all_gather(inside))) == 1
+    assert len(set(group.all_gather(ag.random.uniform().item()))) == group.size
+    with group.independent():
+        assert optim.ProcessGroup.world().size == 1
+
+
 if __name__ == "__main__":
     main(globals())
