@@ -6,7 +6,6 @@ import contextlib
 import functools
 import pickle
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -65,6 +64,8 @@ class ProcessGroup:
 
     def require_equal(self, facts: Mapping[str, Any], advice: str) -> None:
         """Raise `ValueError` on every rank, ending in `advice`, if `facts` differ between ranks."""
+        import zlib
+
         if self.size == 1 or len(set(self.all_gather(zlib.crc32(ascii(facts).encode())))) == 1:
             return
         first, *others = self.all_gather({name: str(fact) for name, fact in facts.items()})

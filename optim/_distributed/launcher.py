@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import sys
 import threading
 import time
@@ -64,6 +63,8 @@ def prepare() -> None:
     # MPICH's launcher overlooks a rank that exits before it joins, but not one that is killed.
     if "MPI_LOCALNRANKS" not in os.environ:
         return
+    import signal
+
     outer_hook = sys.excepthook
 
     def uncaught(kind: type[BaseException], error: BaseException, trace: Any) -> None:
