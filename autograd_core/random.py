@@ -14,16 +14,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._graph import Array, Examples, state
+from ._core import Array, observing, state
 from ._numpy_api.arguments import shape_of
 from ._numpy_api.labels import composite
 from ._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from ._ops.ordering import argsort
+from ._transforms.example_scope import ExampleScope
 
 __all__ = ["bernoulli", "get_state", "normal", "permutation", "seed", "set_state", "uniform"]
 
 _STRIDE = 0x9E3779B97F4A7C15
-_position = Tensor([int.from_bytes(os.urandom(8))], np.uint64)
+with observing(None):  # this module loads on first use, which may be during a trace
+    _position = Tensor([int.from_bytes(os.urandom(8))], np.uint64)
 _advancing = threading.Lock()
 
 Size = int | tuple[int, ...] | None
@@ -61,7 +63,7 @@ def _bits(shape: tuple[int, ...]) -> Array:
     used = math.prod(shape)
     numbers = np.arange(used, dtype=np.uint64)
     for scope in reversed(state.transforms):
-        if isinstance(scope, Examples):
+        if isinstance(scope, ExampleScope):
             numbers = numbers + scope.number * used
             used *= scope.count
     with _advancing:

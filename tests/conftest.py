@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import autograd_core._numpy_api.everything  # noqa: F401  (some tests list the rules)
+from autograd_core._numpy_api import load_rules
+
+load_rules()  # some tests list the rules
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -1,66 +1,24 @@
-"""A traced function with its example values stripped away: only operations, shapes and types."""
+"""A function that is ready to be scheduled, and the slots of memory that it reads and writes."""
 
-from __future__ import annotations
+from collections.abc import Iterable
 
-import math
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from .._primitive import Primitive
+from .._ir.function import Function
 
 
-@dataclass(eq=False, slots=True)
-class Value:
-    """The result of `op`. Without one it is a constant if it has `data`, and else an input."""
-
-    op: Primitive | None
-    inputs: tuple[Value, ...]
-    params: dict[str, Any]
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    data: NDArray[Any] | None = None  # 0-d if every element is the same
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def uniform(self) -> Any:
-        """The one number that fills this constant, or None."""
-        return self.data.item() if self.data is not None and self.data.ndim == 0 else None
-
-
-@dataclass
 class Program:
-    """Values in running order, and the numbered slots of memory that they come from and go to.
+    """Each input and output of `function` has a numbered slot. Unused inputs are left out.
 
     A slot in `state` outlives the call. It may be both read and written, and must not be written
     until nothing can fail any more.
     """
 
-    values: list[Value]
-    inputs: dict[int, Value]
-    outputs: dict[int, Value]
-    state: set[int]
-    slots: int
-
-    def listing(self) -> str:
-        """The program as text, one operation to a line."""
-        names = {value: f"v{number}" for number, value in enumerate(self.values)}
-        slots = {value: slot for slot, value in self.inputs.items()}
-        lines = []
-        for value, name in names.items():
-            if value.op is not None:
-                arguments = [names[source] for source in value.inputs]
-                arguments += [f"{key}={setting!r}" for key, setting in value.params.items()]
-                text = f"{value.op.name}({', '.join(arguments)})"
-            elif value.data is not None:
-                text = "constant" if value.uniform is None else repr(value.uniform)
-            else:
-                text = f"slot[{slots[value]}]"
-            lines.append(f"{name} = {text}  # {value.dtype}{list(value.shape)}")
-        lines += [f"slot[{slot}] = {names[value]}" for slot, value in self.outputs.items()]
-        return "\n".join(lines) + "\n"
+    def __init__(
+        self, function: Function, inputs: Iterable[int], outputs: Iterable[int], state: set[int]
+    ) -> None:
+        self.function, self.values, self.state = function, function.values, state
+        self.input_slots = list(inputs)
+        self.outputs = dict(zip(outputs, function.outputs, strict=True))
+        used = {*function.outputs, *(x for value in function.values for x in value.inputs)}
+        pairs = zip(self.input_slots, function.inputs, strict=True)
+        self.inputs = {slot: value for slot, value in pairs if value in used}
+        self.slots = max([-1, *self.input_slots, *self.outputs]) + 1

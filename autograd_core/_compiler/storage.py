@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._mutation.writes import is_unshared
-from .._numpy_api.tensor import Tensor
 from .passes.plan import ALIGNMENT
 
 # Builds generated code with AddressSanitizer, and gives each buffer an allocation of its own.
@@ -30,6 +28,6 @@ def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     return np.ndarray(shape, dtype, block, start)
 
 
-def may_overwrite(tensor: Tensor) -> bool:
-    """Whether no graph, view or snapshot could see a change to this tensor's memory."""
-    return type(tensor._node.value.base) is _Block and is_unshared(tensor)
+def is_allocated_here(array: NDArray[Any]) -> bool:
+    """Whether `allocate` made this very array."""
+    return type(array.base) is _Block

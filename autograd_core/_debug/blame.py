@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._graph import Array, Node
+from .._core import Array, Node, unbroadcast
 from .._ops.elementwise import Elementwise
-from .._reverse import _fit
 from .dependence import HARMLESS, attempt, bad, fed, feeding, pulled, replaced, rerun
 
 Masks = dict[Node, Array]
@@ -130,7 +129,7 @@ def hidden_causes(edge: Edge, mask: Array) -> Masks:
     def fails_anyway(fill: float) -> bool:
         values = [replaced(source.value, bad, fill) for source in node.inputs]
         part = pulled(node, edge.position, edge.g, rerun(node, values), values)
-        return bool((_fit(bad(part), np.asarray(mask)) & mask).any())
+        return bool((unbroadcast(bad(part), np.asarray(mask)) & mask).any())
 
     own_fault = attempt(lambda: all(map(fails_anyway, HARMLESS)), False)
     return {} if own_fault else suspects

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array, Node
+from .._core import PRIMITIVES, Array, Node, unbroadcast
 from .._ops.elementwise import Elementwise, where
-from .._primitive import PRIMITIVES
-from .._reverse import _fit
 
 # Ordinary numbers to put in place of suspects. Nearly every function is finite at one of them.
 HARMLESS = (0.7, 1.3)
@@ -61,7 +59,7 @@ def feeding(node: Node, position: int, mask: Array) -> Array:
     if isinstance(op, Elementwise):
         if op is where and position:
             mask = mask & (node.inputs[0].value.astype(bool) == (position == 1))
-        return _fit(mask, everything)
+        return unbroadcast(mask, everything)
     if PRIMITIVES.get(op.name) is not op:  # a user's own rule is no guide to their function
         return everything
     if "keepdims" in node.params:
@@ -71,7 +69,9 @@ def feeding(node: Node, position: int, mask: Array) -> Array:
     def by_derivative() -> Array:
         values = _ordinary_inputs(node)
         marked = np.where(mask, np.nan, 0).astype(node.value.dtype)
-        return _fit(pulled(node, position, marked, rerun(node, values), values) != 0, everything)
+        return unbroadcast(
+            pulled(node, position, marked, rerun(node, values), values) != 0, everything
+        )
 
     if op.expands and "axis" in node.params:
         return everything & mask.any(node.params["axis"], keepdims=True)

@@ -7,10 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import LEAVES, LEAVES_ONLY, NO_SCOPES, Node, Scope, muting, running, state
+from .._core import (
+    LEAVES,
+    LEAVES_ONLY,
+    NO_SCOPES,
+    Node,
+    Scope,
+    muting,
+    pull_back,
+    read,
+    running,
+    state,
+    wrap,
+)
 from .._ir.tree import flatten, paths, unflatten
-from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
-from .._reverse import pull_back
+from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.grad import select_arguments
 from .._transforms.jvp import uneven_weights
 from . import report
@@ -108,7 +119,7 @@ def _about_gradient(
 ) -> list[str]:
     edges: list[Edge] = []
     found = pull_back(
-        [(node, as_tensor(uneven_weights(node))) for node in results if LEAVES in node.scopes],
+        [(node, as_tensor(uneven_weights(node.kept))) for node in results if LEAVES in node.scopes],
         LEAVES,
         lambda node, position, g, part, total: edges.append(Edge(node, position, g, part)),
     )

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _reverse
-from .._graph import Node
+from .._core import Node, Observer, Primitive, pull_back, read
 from .._numpy_api.labels import Call
-from .._numpy_api.tensor import Observer, Tensor, as_tensor, read
-from .._primitive import Primitive
+from .._numpy_api.tensor import Tensor, as_tensor
 
 _LIBRARIES = {"autograd_core", "nn", "optim", "numpy", "contextlib", "functools"}
 
@@ -44,7 +42,7 @@ def site_of(node: Node) -> Site | None:
 def _current_site(parent: Call | None) -> Site:
     frame, differentiated = sys._getframe(), None
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
-        if frame.f_globals is vars(_reverse) and differentiated is None:
+        if frame.f_globals is pull_back.__globals__ and differentiated is None:
             node = frame.f_locals.get("node")  # the one whose rule the reverse walk is running
             differentiated = node if node is not None and node.op is not None else None
         frame = frame.f_back
@@ -90,7 +88,7 @@ class Witness(Observer):
 
     def write(self, tensor: Tensor, node: Node) -> None:
         if id(tensor) in self._made_inside:
-            tensor._node = node
+            super().write(tensor, node)
         else:
             self._written[tensor] = node
 

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._graph import Array, Node
+from .._core import Array, Node, identity
 from .._ops.elementwise import Elementwise
-from .._primitive import identity
 from .blame import Edge, Trail, spoiled_outputs
 from .dependence import bad, feeding, first
 from .observer import Site, calls, site_of

@@ -27,7 +27,12 @@ MAX_PLACES = 50_000
 ATOMS = (int, float, str, bytes, type(None), np.generic)
 MISSING = object()
 
-_NOT_FOLLOWED = sys.stdlib_module_names - {"__main__"} | {"autograd_core", "numpy", "scipy"}
+_NOT_FOLLOWED = sys.stdlib_module_names - {"__main__"} | {
+    "autograd_core",
+    "lazy_loader",
+    "numpy",
+    "scipy",
+}
 _NEVER_REDEFINED = ("nn", "optim")
 _IMPLICIT = ("__call__", "__getitem__", "__iter__", "__len__", "__getattr__", "__enter__")
 _PROBES = frozenset({"getattr", "hasattr"})
@@ -106,7 +111,7 @@ class Survey:
             self._attributes(found, _class_names(found))
         elif _is_generator(found):
             self.generators.append(found)
-        elif _package(type(found)) == "pandas" and hasattr(found, "to_numpy"):
+        elif _package(type(found)) == "pandas" and {"size", "to_numpy"} <= {*dir(found)}:
             self.arrays.append((label, _Table(found)))
         elif _package(type(found)) == "scipy":  # its code is not read, so any attribute may matter
             for name in list(getattr(found, "__dict__", ())):
@@ -155,7 +160,7 @@ class Survey:
         elif isinstance(found, Iterator):
             self.iterators.append(label)
         kind, own = type(found), getattr(found, "__dict__", {})
-        self._pending.append((label, own.get("__wrapped__")))
+        self._pending += [(label, own.get(name)) for name in ("__wrapped__", "_user_functions")]
         if _is_followed(kind.__module__) or kind.__name__.endswith("Namespace"):
             self._attributes(found, [*own, *_class_names(kind)])
             if _package(kind) not in _NEVER_REDEFINED:
@@ -221,3 +226,16 @@ def _is_generator(found: Any) -> bool:
         str(type(found).__module__).startswith("numpy.random")
         and isinstance(found, np.random.Generator | np.random.RandomState)
     )
+
+
+def random_state(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    is_modern = hasattr(generator, "bit_generator") and generator is not np.random
+    return _comparable(generator.bit_generator.state if is_modern else generator.get_state(False))
+
+
+def _comparable(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _comparable(item) for key, item in state.items()}
+    return state.tobytes() if isinstance(state, np.ndarray) else state

@@ -8,18 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import PERMANENT, Node
+from .._core import (
+    LEAVES_ONLY,
+    NO_SCOPES,
+    USUAL_DTYPES,
+    Marker,
+    Node,
+    Scopes,
+    is_numeric,
+    permanent_scopes,
+    read,
+)
 from .._ir.tree import Structure, flatten
-from .._numpy_api.tensor import USUAL_DTYPES, Tensor, numeric_copy, read
+from .._numpy_api.tensor import Tensor, numeric_copy
 
 # How a tensor stands towards `backward`.
 PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
 
 
+class _CompiledResult(Marker):
+    """Marks what eager code would have tracked, so that `backward` cannot silently stop there."""
+
+    def check_backward(self) -> None:
+        raise ValueError(
+            "backward reached a result of ag.jit, which keeps no graph. Call backward inside the "
+            "compiled function, differentiate it with ag.grad, or .detach() the result."
+        )
+
+
+# The scopes that a value of each role has outside the compiled function.
+SCOPES: dict[str, Scopes] = {
+    PLAIN: NO_SCOPES,
+    LEAF: LEAVES_ONLY,
+    TRACKED: frozenset({_CompiledResult("result of jit")}),
+}
+
+
 def role_of(node: Node) -> str:
     if node.owner is not None:
         return LEAF
-    return PLAIN if node.scopes.isdisjoint(PERMANENT) else TRACKED
+    return PLAIN if node.scopes.isdisjoint(permanent_scopes) else TRACKED
 
 
 class _Identity:
@@ -90,7 +118,7 @@ def describe(args: tuple[Any, ...], kwargs: dict[str, Any], outside: Container[i
 
 def plain_array(data: Any) -> Any:
     """`data` as an ndarray that a tensor could hold, not copied if it already is one."""
-    if type(data) in (np.ndarray, np.memmap) and data.dtype.kind in "fiub" and data.dtype.isnative:
+    if type(data) in (np.ndarray, np.memmap) and is_numeric(data.dtype) and data.dtype.isnative:
         return np.asarray(data)
     return numeric_copy(data)
 

@@ -7,20 +7,17 @@ memory, and graphs, views and snapshots keep the old.
 from __future__ import annotations
 
 import weakref
-from sys import getrefcount
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compiler.backends.interpreter import Runner
-from .._compiler.storage import allocate, may_overwrite
-from .._graph import LEAVES_ONLY, NO_SCOPES, SEVERED_ONLY, Node, Scopes
-from .._mutation.writes import UNSHARED
-from .._numpy_api.tensor import Tensor, read, wrap
-from .arguments import LEAF, PLAIN, TRACKED, role_of
+from .._compiler.storage import allocate, is_allocated_here
+from .._core import Node, read, wrap
+from .._mutation.ownership import is_sole_owner, is_unshared, sole_owner_source
+from .._numpy_api.tensor import Tensor
+from .arguments import LEAF, SCOPES, role_of
 from .conditions import Conditions
-
-SCOPES: dict[str, Scopes] = {PLAIN: NO_SCOPES, LEAF: LEAVES_ONLY, TRACKED: SEVERED_ONLY}
 
 
 class Port(NamedTuple):
@@ -66,12 +63,13 @@ class Binding:
                 if state.after is None:
                     conditions.tests.append(f"{tensor} is None")
                     continue
-                conditions.tests.append(f"getrefcount({tensor}) == {UNSHARED}")
+                conditions.tests.append(sole_owner_source(tensor))
             arrays.append(f"{tensor}._node.value")
             conditions.tests.append(f"{tensor}._node.serial is {serials}[{number}]")
             if state.is_written:
-                conditions.tests.append(f"getrefcount({tensor}._node) == {UNSHARED}")
-                conditions.tests.append(f"getrefcount({tensor}._node.value) == {UNSHARED + 1}")
+                conditions.tests.append(sole_owner_source(f"{tensor}._node"))
+                # The one other reference is in the tuple of arrays that this function gives.
+                conditions.tests.append(sole_owner_source(arrays[-1], others=1))
         return f"({', '.join([*arrays, 'None,'])})"
 
     def bind(self) -> list[Any]:
@@ -84,7 +82,7 @@ class Binding:
                 array = np.require(state.tensor._node.value, requirements=("C", "A"))
                 self.tidied += [array] if array is not state.tensor._node.value else []
             else:
-                is_ours = may_overwrite(state.tensor)
+                is_ours = _may_overwrite(state.tensor)
                 array = state.tensor._node.value if is_ours else _own_copy(state.tensor._node.value)
                 self.renewed.append((state, array))
             self.runner.bind(state.before.slot, array)
@@ -119,6 +117,12 @@ class Binding:
             self.serials += [None if t is None else t._node.serial for t in tensors] + [None]
 
 
+def _may_overwrite(tensor: Tensor) -> bool:
+    """Whether no graph, view or snapshot could see a change to this tensor's memory."""
+    is_plain = type(tensor._node) is Node
+    return is_plain and is_allocated_here(tensor._node.value) and is_unshared(tensor)
+
+
 def _own_copy(value: Any) -> Any:
     copy = allocate(value.shape, value.dtype)
     copy[...] = value
@@ -130,10 +134,9 @@ def _memory_for_grad(state: State, port: Port) -> Any:
     is_plain = (
         owner._grad is not None and owner._grad._view is None and not owner._grad._node.scopes
     )
-    if is_plain and state.is_written and getrefcount(owner._grad) == UNSHARED:
-        assert owner._grad is not None
-        if may_overwrite(owner._grad):
-            return owner._grad._node.value
+    is_private = is_plain and is_sole_owner(owner, "_grad") and _may_overwrite(owner._grad)
+    if is_private and state.is_written:
+        return owner._grad._node.value
     if state.before is None or owner._grad is None:
         return allocate(port.shape, port.dtype)
     return _own_copy(read(owner._grad).value)
@@ -142,4 +145,4 @@ def _memory_for_grad(state: State, port: Port) -> Any:
 def repoint(tensor: Tensor, value: Any, role: str) -> None:
     node = Node(value, SCOPES[role])
     node.name, node.owner = tensor._node.name, weakref.ref(tensor) if role == LEAF else None
-    tensor._node = node
+    tensor._node, tensor._held = node, None

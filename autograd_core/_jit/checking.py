@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Node
+from .._core import Node, read
 from .._ir.tree import flatten
-from .._numpy_api.tensor import Tensor, read
+from .._numpy_api.tensor import Tensor
 from .._transforms.call_out import calling_once
 from .arguments import Arguments
 from .launch import Launcher
-from .trace import trace
+from .trace import trace_call
 
 
 def checked_call(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) -> Any:
@@ -25,11 +25,13 @@ def checked_call(f: Callable[..., Any], launcher: Launcher, arguments: Arguments
 
 
 def _both_ways(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) -> Any:
-    eager = trace(f, arguments)
+    eager = trace_call(f, arguments)
     expected = [x.value.copy() if isinstance(x, Node) else x for x in eager.results]
-    written = [(use.tensor, use.after) for use in eager.values if use.is_written]
-    written += [(arguments.leaves[i], node) for i, node in eager.assigned.items()]
-    grads = [(use.tensor, use.after) for use in eager.grads if use.is_written]
+    nodes = [(use.tensor, use.after) for use in eager.values if use.is_written]
+    nodes += [(arguments.leaves[i], node) for i, node in eager.assigned.items()]
+    # The values are read now, because the call may overwrite the arrays that they come from.
+    written = [(tensor, node and node.value) for tensor, node in nodes]
+    grads = [(u.tensor, u.after and u.after.value) for u in eager.grads if u.is_written]
 
     result = launcher.call(arguments.data, arguments.leaves, 1)
 
@@ -38,10 +40,10 @@ def _both_ways(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) 
         _refuse("the nesting of the results")
     for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
         _compare(f"result {number}", got, wanted)
-    for tensor, node in written:
-        _compare(f"the new value of {_name(tensor)}", tensor, node and node.value)
-    for tensor, node in grads:
-        _compare(f"the gradient of {_name(tensor)}", tensor.grad, node and node.value)
+    for tensor, value in written:
+        _compare(f"the new value of {_name(tensor)}", tensor, value)
+    for tensor, value in grads:
+        _compare(f"the gradient of {_name(tensor)}", tensor.grad, value)
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._compiler.backends.c.build import CompilerError
 from .._compiler.backends.c.native import Native
-from .._compiler.backends.interpreter import Executable, Replay
+from .._compiler.backends.interpreter import Executable, Interpreter
 from .._compiler.program import Program
 from .guard import warn
 
@@ -14,7 +14,7 @@ _already_said: set[str] = set()
 
 def prepare(program: Program, backend: str | None) -> Executable:
     if backend == "numpy":
-        return Replay(program)
+        return Interpreter(program)
     if backend == "cuda":
         from .._compiler.backends.cuda.graph import CudaGraph
 
@@ -27,4 +27,4 @@ def prepare(program: Program, backend: str | None) -> Executable:
         if error.command not in _already_said:
             _already_said.add(error.command)
             warn(f"{error}\nUntil then it runs through NumPy, with the same results but slower")
-        return Replay(program)
+        return Interpreter(program)

@@ -13,21 +13,22 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import LEAVES, state
+from .._core import LEAVES, state
 from .._ir.tree import flatten, unflatten
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
-from .fast_call import MISFIT, Shortcut, no_shortcut, shortcut
+from .fast_call import FastCall, fast_call
 from .guard import Guard, warn
-from .launch import Launcher
-from .trace import trace
+from .launch import MISFIT, Launcher
+from .trace import trace_call
 
 MAX_KEPT = 64  # compiled forms of one function; the oldest is dropped
 _WARN_AFTER = 16
 _TURN_SECONDS = 0.1  # how long `repeat` stays in compiled code before Python gets a turn
 _ONLY_ARRAYS = frozenset({np.ndarray})
+_MOST_FAST_CALLS = 4  # that are tried before the general path
 
 
 class Compiled:
@@ -45,8 +46,8 @@ class Compiled:
         self._compilations = 0
         self._compiling = threading.RLock()
         self._last: Launcher | None = None
-        self._shortcuts: dict[Launcher, Shortcut] = {}
-        self._again: Shortcut = no_shortcut  # that of the last launcher
+        self._recent: list[tuple[Launcher, FastCall]] = []  # the newest first
+        self._fast_calls: dict[Launcher, FastCall | None] = {}
 
     @property
     def backend(self) -> str | None:
@@ -65,26 +66,31 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.transforms:
             return self._function(*args, **kwargs)
-        if not kwargs and (result := self._again(args)) is not MISFIT:
-            return result
+        if not kwargs:
+            for launcher, fast in self._recent:
+                if (result := fast(args)) is not MISFIT:
+                    self._last = launcher
+                    return result
 
-        launcher = None if kwargs else self._for_plain_arrays(args)
-        if launcher is not None and (result := launcher.call(args, args, 1)) is not MISFIT:
-            self._expect_again(launcher, args)
-            return result
-        previous = self._last
-        launcher, arguments = self._for_any_call(args, kwargs)
+        launcher, arguments = self._launcher_for(args, kwargs)
         if self._check:
             return checked_call(self._function, launcher, arguments)
         result = launcher.call(arguments.data, arguments.leaves, 1)
-        is_plain = not kwargs and _ONLY_ARRAYS.issuperset(map(type, arguments.leaves))
-        if launcher is previous and is_plain:
-            self._expect_again(launcher, args)
+        if not kwargs and _ONLY_ARRAYS.issuperset(map(type, arguments.leaves)):
+            self._offer_fast_call(launcher, args)
         return result
 
-    def _expect_again(self, launcher: Launcher, args: tuple[Any, ...]) -> None:
-        again = self._shortcuts.get(launcher) or shortcut(launcher, flatten(args)[1])
-        self._last, self._again, self._shortcuts[launcher] = launcher, again, again
+    def _offer_fast_call(self, launcher: Launcher, args: tuple[Any, ...]) -> None:
+        """Generating it takes time, so that waits for the second call of a form that is kept."""
+        if launcher not in self._fast_calls:
+            return
+        if launcher.has_run:
+            fast = self._fast_calls[launcher] or fast_call(launcher, flatten(args)[1])
+            self._fast_calls[launcher] = fast
+            if fast is not None:
+                others = [entry for entry in self._recent if entry[0] is not launcher]
+                self._recent = [(launcher, fast), *others][:_MOST_FAST_CALLS]
+        launcher.has_run = True
 
     def repeat(self, times: int, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function `times` times with the same arguments, and give the last result.
@@ -98,47 +104,26 @@ class Compiled:
                 self(*args, **kwargs)
             return self(*args, **kwargs)
         while times:
-            launcher, data, leaves = None if kwargs else self._for_plain_arrays(args), args, args
-            if launcher is None or launcher.misfit():
-                launcher, arguments = self._for_any_call(args, kwargs)
-                data, leaves = tuple(arguments.data), tuple(arguments.leaves)
-            self._last, self._again, started = launcher, no_shortcut, time.perf_counter()
+            launcher, arguments = self._launcher_for(args, kwargs)
+            started = time.perf_counter()
             steps = min(times, launcher.steps_in_a_turn) if launcher.can_repeat else 1
-            result = launcher.call(data, leaves, steps)
+            result = launcher.call(arguments.data, arguments.leaves, steps)
             each = max(time.perf_counter() - started, 1e-7) / steps
             launcher.steps_in_a_turn = max(int(_TURN_SECONDS / each), 1)
             times -= steps
         return result
 
-    def _for_plain_arrays(self, args: tuple[Any, ...]) -> Launcher | None:
-        """Arrays need no taking apart, which matters when the step itself takes a microsecond."""
-        key: list[Any] = [LEAVES in state.muted]
-        for arg in args:
-            if type(arg) is not np.ndarray:
-                return None
-            key += arg.shape, arg.dtype
-        for launcher in self._forms.get(tuple(key), ()):
-            if launcher.guard.holds():
-                return launcher
-        return None
-
-    def _for_any_call(self, args: Any, kwargs: Any) -> tuple[Launcher, Arguments]:
+    def _launcher_for(self, args: Any, kwargs: Any) -> tuple[Launcher, Arguments]:
         while True:  # twice, if an argument turns out to be reached from outside as well
             arguments = describe(args, kwargs, self._outside)
-            key = self._key(arguments, args, kwargs)
+            key = LEAVES in state.muted, arguments.key
             launcher, reason = self._find(key)
             if launcher is None:
                 with self._compiling:
                     launcher = self._find(key)[0] or self._compile(arguments, key, reason)
             if launcher is not None:
-                self._last, self._again = launcher, no_shortcut
+                self._last = launcher
                 return launcher, arguments
-
-    def _key(self, arguments: Arguments, args: Any, kwargs: Any) -> Any:
-        is_muted = LEAVES in state.muted
-        if kwargs or self._check or not _ONLY_ARRAYS.issuperset(map(type, args)):
-            return is_muted, arguments.key
-        return is_muted, *(part for arg in args for part in (arg.shape, arg.dtype))
 
     def _find(self, key: Any) -> tuple[Launcher | None, str]:
         reasons: list[str] = []
@@ -156,7 +141,7 @@ class Compiled:
         static = [x for x, at in zip(arguments.leaves, arguments.places, strict=True) if at is None]
         guard = Guard([self._function, *static])
         try:
-            traced = trace(self._function, arguments)
+            traced = trace_call(self._function, arguments)
         except BaseException:
             guard.undo()
             raise
@@ -166,10 +151,12 @@ class Compiled:
             return None
 
         launcher = Launcher(traced, guard, any(isinstance(x, Tensor) for x in arguments.leaves))
-        guard.settle(sum(v.data.nbytes for v in launcher.program.values if v.data is not None))
-        is_kept = guard.is_repeatable and not traced.made_lasting_tensors
-        launcher.can_repeat &= is_kept
+        made_lasting_tensors = traced.made_lasting_tensors
         del traced
+        launcher.simplify()
+        guard.settle(sum(v.data.nbytes for v in launcher.program.values if v.data is not None))
+        is_kept = guard.is_repeatable and not made_lasting_tensors
+        launcher.can_repeat &= is_kept
         launcher.executable = prepare(launcher.program, self._wanted_backend)
         if is_kept:
             self._keep(key, launcher)
@@ -185,9 +172,11 @@ class Compiled:
     def _keep(self, key: Any, launcher: Launcher) -> None:
         self._forms[key] = [launcher, *self._forms.get(key, ())]
         self._history.append((key, launcher))
+        self._fast_calls[launcher] = None
         if len(self._history) > MAX_KEPT:
             old_key, oldest = self._history.pop(0)
-            self._shortcuts.pop(oldest, None)
+            del self._fast_calls[oldest]
+            self._recent = [entry for entry in self._recent if entry[0] is not oldest]
             self._forms[old_key] = [kept for kept in self._forms[old_key] if kept is not oldest]
             if not self._forms[old_key]:
                 del self._forms[old_key]

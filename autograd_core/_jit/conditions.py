@@ -6,14 +6,15 @@ A loop over the same checks takes longer than a small training step does.
 from __future__ import annotations
 
 from collections.abc import Callable
-from sys import getrefcount
 from typing import Any
+
+from .._mutation.ownership import count_references
 
 
 class Conditions:
     def __init__(self) -> None:
         self.tests: list[str] = []
-        self._objects: dict[str, Any] = {"getrefcount": getrefcount}
+        self._objects: dict[str, Any] = {"count_references": count_references}
 
     def name(self, thing: Any) -> str:
         """What to call `thing` in a test."""

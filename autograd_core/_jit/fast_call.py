@@ -1,41 +1,34 @@
-"""The commonest case of `Launcher.call`, written out as one function with no loop.
+"""The fast path of a compiled call: `Launcher.call`, generated as one function with no loop.
 
-That case is arrays like those of the last call, and nothing outside changed since.
+It serves arrays like those of an earlier call, when nothing outside has changed since. Any other
+call takes the general path, against which it is tested.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._graph import SEVERED_ONLY, Node, state
+from .._core import Node, state, wrap
 from .._ir.tree import Structure
-from .._numpy_api.tensor import wrap
-from .arguments import PLAIN
+from .arguments import PLAIN, SCOPES, TRACKED
 from .binding import Port
 from .conditions import Conditions
+from .launch import MISFIT, Launcher
 
-if TYPE_CHECKING:
-    from .launch import Launcher
-
-MISFIT = object()
-Shortcut = Callable[[tuple[Any, ...]], Any]
+FastCall = Callable[[tuple[Any, ...]], Any]
 
 
-def no_shortcut(args: tuple[Any, ...]) -> Any:
-    return MISFIT
-
-
-def shortcut(launcher: Launcher, structure: Structure) -> Shortcut:
+def fast_call(launcher: Launcher, structure: Structure) -> FastCall | None:
     """A function of the arguments, which gives the result, or gives MISFIT and does nothing.
 
     `structure` is how the arguments nest. All their leaves are arrays.
     """
     frame = next(reversed(launcher.frames), None)
     if frame is None or launcher.writes_arguments:
-        return no_shortcut
+        return None
     conditions = Conditions()
     name = conditions.name
     conditions.tests += [f"frame is {name(frame)}", f"{name(state)}.muted == {name(state.muted)}"]
@@ -57,7 +50,7 @@ def shortcut(launcher: Launcher, structure: Structure) -> Shortcut:
     loss = launcher.results[0] if launcher.structure is None else None
     if isinstance(loss, Port) and not loss.shape and loss.role is not PLAIN:
         value = f"{name(frame.small_outputs[loss.slot])}[()]"
-        lines.append(f"return {name(wrap)}({name(Node)}({value}, {name(SEVERED_ONLY)}))")
+        lines.append(f"return {name(wrap)}({name(Node)}({value}, {name(SCOPES[TRACKED])}))")
     else:
         lines.append(f"return {name(launcher.results_in)}({outputs})")
     frames = name(launcher.frames)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._ir.captured_values import ATOMS, MAX_PLACES, Place, Survey
+from .._ir.captured_values import ATOMS, MAX_PLACES, Place, Survey, random_state
 from .._numpy_api.tensor import Tensor
 from .conditions import Conditions
 
@@ -133,16 +133,3 @@ def _is_same(place: Place) -> bool:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) and not isinstance(value, bool)
-
-
-def random_state(generator: Any) -> Any:
-    if hasattr(generator, "getstate"):
-        return generator.getstate()
-    is_modern = hasattr(generator, "bit_generator") and generator is not np.random
-    return _comparable(generator.bit_generator.state if is_modern else generator.get_state(False))
-
-
-def _comparable(state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: _comparable(item) for key, item in state.items()}
-    return state.tobytes() if isinstance(state, np.ndarray) else state

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from .._compiler.backends.interpreter import Executable
-from .._compiler.passes.simplify import lower
+from .._compiler.passes.simplify import simplify
+from .._compiler.program import Program
 from .._compiler.storage import allocate
-from .._graph import SEVERED_ONLY, Node
+from .._core import Node, wrap
 from .._ir.tree import unflatten
 from .._mutation.writes import write
-from .._numpy_api.tensor import Tensor, wrap
-from .arguments import PLAIN, role_of
-from .binding import SCOPES, Binding, Port, State, repoint
-from .fast_call import MISFIT
+from .._numpy_api.tensor import Tensor
+from .arguments import PLAIN, SCOPES, TRACKED, role_of
+from .binding import Binding, Port, State, repoint
 from .guard import Guard
 from .trace import Trace, Use
 
+MISFIT = object()  # what a call gives when it does not fit, and so has done nothing
 _COPIED_BYTES = 1 << 14  # up to here, copying an array is quicker than finding its address
 
 
@@ -49,21 +50,27 @@ class Launcher:
         }
         self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
         self.structure, self.has_tensors = trace.structure, has_tensors
-        self.program = lower(trace.scope, inputs, outputs, trace.checks, lasting, self._slots)
+        self._function = trace.function(inputs.values(), outputs.values())
+        self._slots_of = list(inputs), list(outputs), lasting
 
         # Whether it leaves the state as it expects to find it.
         self.is_steady = all(_kind(s.before) == _kind(s.after) for s in self.values) and all(
             (s.before is None) == (s.after is None) for s in self.grads if s.is_read
         )
         self.writes_arguments = bool(self.assigned or self.assigned_grads)
-        self.steps_in_a_turn = 1
+        self.steps_in_a_turn, self.has_run = 1, False
         self.can_repeat = self.is_steady and not self.writes_arguments
+
+    def simplify(self) -> None:
+        """A separate step, so that the caller can first free the trace's graph."""
+        self.program = Program(simplify(self._function), *self._slots_of)
+        del self._function
 
     def _port(self, node: Node, table: dict[int, Node], slot: int | None = None) -> Port:
         if slot is None:
             slot, self._slots = self._slots, self._slots + 1
         table[slot] = node
-        return Port(slot, node.value.shape, node.value.dtype, role_of(node))
+        return Port(slot, node.kept.shape, node.kept.dtype, role_of(node))
 
     def misfit(self) -> str | None:
         """Why the outside tensors are not as this trace found them, or None."""
@@ -116,7 +123,7 @@ class Launcher:
         slot, shape, _, role = result
         value = _taken(outputs[slot]) if shape else outputs[slot][()]
         if role is not PLAIN:
-            return wrap(Node(value, SEVERED_ONLY))
+            return wrap(Node(value, SCOPES[TRACKED]))
         return wrap(Node(value)) if self.has_tensors else value
 
     def _refuse_unwritable(self, leaves: Any) -> None:

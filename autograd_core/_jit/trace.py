@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._graph import LEAVES, SEVERED, Examples, Node, Scope, running, state
+from .._core import UNOBSERVED, Node, Primitive, Scope, observing, read, wrap
+from .._ir.function import Function
+from .._ir.tracing import Tracer, to_function
 from .._ir.tree import Structure, flatten, unflatten
-from .._numpy_api.tensor import Observer, Tensor, read, wrap
+from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
-from .._primitive import Primitive
-from .arguments import LEAF, PLAIN, TRACKED, Arguments, role_of
+from .arguments import LEAF, PLAIN, SCOPES, Arguments, role_of
 from .floats import TracedFloat, promote
 
 MAX_OPERATIONS = 1_000_000
@@ -33,11 +34,12 @@ class Use:
     before: Node | None = None  # None if it was not read, or was a `.grad` of None
     after: Node | None = None
     is_written: bool = False
+    held: Any = None  # keeps a large value of `after` alive, as its tensor would
 
 
 @dataclass
 class Trace:
-    scope: Scope
+    tracer: Tracer
     data: list[Node] = field(default_factory=list)  # one for each of `Arguments.data`
     values: list[Use] = field(default_factory=list)  # outside tensors
     grads: list[Use] = field(default_factory=list)  # and their gradients
@@ -45,32 +47,26 @@ class Trace:
     assigned_grads: dict[int, Node | None] = field(default_factory=dict)
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
-    checks: list[Node] = field(default_factory=list)
     made_lasting_tensors: bool = False
 
+    def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
+        return to_function(self.tracer, list(inputs), list(outputs))[0]
 
-class _Tracer(Observer):
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.operations = 0
-        self.inside: dict[int, weakref.ref[Tensor]] = {}
+
+class _CallTracer(Tracer):
+    """Gives each outside tensor a stand-in, which takes its reads and writes."""
+
+    def __init__(self) -> None:
+        super().__init__(Scope("jit", differentiates=False))
+        self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
         self.current_grads: dict[int, Tensor | None] = {}
-        only = frozenset({trace.scope})
-        self.scopes = {PLAIN: only, LEAF: only | {LEAVES}, TRACKED: only | {SEVERED}}
+        self.scopes = {role: scopes | {self.scope} for role, scopes in SCOPES.items()}
 
-    def is_inside(self, tensor: Tensor) -> bool:
-        known = self.inside.get(id(tensor))
-        return known is not None and known() is tensor
-
-    def created(self, tensor: Tensor) -> None:
-        self.inside[id(tensor)] = weakref.ref(tensor)
-        op = tensor._node.op
-        if op is not None:
-            # vmap repeats the checks of its first example on the whole batch.
-            if op.checks and Examples not in map(type, tensor._node.scopes):
-                self.trace.checks.append(tensor._node)
+    def created(self, tensor: Any) -> None:
+        super().created(tensor)
+        if tensor._node.op is not None:
             self.operations += 1
             if self.operations > MAX_OPERATIONS:
                 raise ValueError(
@@ -89,7 +85,7 @@ class _Tracer(Observer):
             node.owner = weakref.ref(owner)
         return node
 
-    def read(self, tensor: Tensor) -> Node:
+    def read(self, tensor: Any) -> Node:
         if self.is_inside(tensor):
             return tensor._node
         use = self.values.get(id(tensor))
@@ -100,14 +96,15 @@ class _Tracer(Observer):
         assert use.after is not None
         return use.after
 
-    def write(self, tensor: Tensor, node: Node) -> None:
+    def write(self, tensor: Any, node: Node) -> None:
         if self.is_inside(tensor):
-            tensor._node = node
+            self.outer.write(tensor, node)
         else:
             self.read(tensor)
-            self.values[id(tensor)].after = node
+            use = self.values[id(tensor)]
+            use.after, use.held = node, node.held
 
-    def read_grad(self, tensor: Tensor) -> Tensor | None:
+    def read_grad(self, tensor: Any) -> Tensor | None:
         if self.is_inside(tensor):
             return tensor._grad
         if id(tensor) not in self.grads:
@@ -116,45 +113,44 @@ class _Tracer(Observer):
             use.before = _node_of(self.current_grads[id(tensor)])
         return self.current_grads[id(tensor)]
 
-    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
+    def write_grad(self, tensor: Any, gradient: Tensor | None) -> None:
         if self.is_inside(tensor):
             tensor._grad = gradient
         else:
             self.grads.setdefault(id(tensor), Use(tensor))
             self.current_grads[id(tensor)] = gradient
 
-    def stand_in_for_grad(self, tensor: Tensor) -> Tensor | None:
+    def stand_in_for_grad(self, tensor: Any) -> Tensor | None:
         if tensor._grad is None:
             return None
-        state.observer = None  # the gradient is found through its owner, not captured itself
-        value = read(tensor._grad).value
-        state.observer = self
+        with observing(None):  # the gradient is found through its owner, not captured itself
+            value = read(tensor._grad).value
         gradient = wrap(self.input_node(value, PLAIN))
         gradient._is_result = False
         return gradient
 
-    def stand_in(self, leaf: Any, value: Any, role: str) -> Tensor:
+    def stand_in(self, trace: Trace, leaf: Any, value: Any, role: str) -> Tensor:
         """What the function gets in place of one traced argument."""
         result = wrap(Node(None))
         result._node = self.input_node(np.asarray(value), role, result)
-        self.trace.data.append(result._node)
+        trace.data.append(result._node)
         if isinstance(leaf, Tensor):
             result._is_leaf, result._is_result = leaf._is_leaf, leaf._is_result
             result._grad = self.stand_in_for_grad(leaf)
             if result._grad is not None:
-                self.trace.data.append(result._grad._node)
+                trace.data.append(result._grad._node)
         elif type(leaf) is float:
             result.__class__ = TracedFloat
         else:
             result._is_result = isinstance(leaf, np.generic)
         return result
 
-    def run(self, f: Callable[..., Any], arguments: Arguments, roles: list[str]) -> None:
-        trace, leaves = self.trace, list(arguments.leaves)
+    def run(self, f: Callable[..., Any], arguments: Arguments, roles: list[str]) -> Trace:
+        trace, leaves = Trace(self), list(arguments.leaves)
         first: dict[int, int] = {}
         for i, place in enumerate(arguments.places):
             if place is not None and first.setdefault(place, i) == i:
-                leaves[i] = self.stand_in(leaves[i], arguments.data[place], roles[i])
+                leaves[i] = self.stand_in(trace, leaves[i], arguments.data[place], roles[i])
             elif place is not None:
                 leaves[i] = leaves[first[place]]
         given = {i: (leaves[i]._node, _node_of(leaves[i]._grad)) for i in first.values()}
@@ -175,6 +171,7 @@ class _Tracer(Observer):
         trace.values, trace.grads = list(self.values.values()), list(self.grads.values())
         for use in trace.values + trace.grads:
             use.is_written = use.after is not use.before or not use.is_read
+        return trace
 
     def survivors(self) -> list[Tensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
@@ -192,22 +189,17 @@ def _refuse_changed_containers(before: Any, after: Any) -> None:
         )
 
 
-def trace(f: Callable[..., Any], arguments: Arguments) -> Trace:
-    result = Trace(Scope("jit", differentiates=False))
+def trace_call(f: Callable[..., Any], arguments: Arguments) -> Trace:
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
-    tracer, outer = _Tracer(result), state.observer
-    with running(result.scope):
-        state.observer = tracer
-        try:
-            tracer.run(f, arguments, roles)
-        finally:
-            state.observer = outer
+    tracer = _CallTracer()
+    with tracer.active():
+        result = tracer.run(f, arguments, roles)
 
     if tracer.survivors():
         gc.collect()  # some may only be waiting in a reference cycle
     for tensor in tracer.survivors():
         result.made_lasting_tensors = True
-        if result.scope in tensor._node.scopes:
+        if tracer.scope in tensor._node.scopes:
             raise TypeError(
                 "ag.jit: the function stored a tensor that it computed (in an attribute, a list or "
                 "a global), and later calls would not repeat that. Return the tensor, or create it "

@@ -1,87 +1,46 @@
-"""Views and writes. Nodes never change: a write points the tensor, or its base, at a new one."""
+"""In-place writes. Nodes never change, so a write points the tensor, or its base, at a new one."""
 
-from __future__ import annotations
-
+import weakref
 from collections.abc import Callable
-from sys import getrefcount
-from typing import Any
+from typing import TypeAlias
 
-import numpy as np
-
-from .._graph import (
+from .._core import (
+    LARGE_BYTES,
     LEAVES,
+    LEAVES_ONLY,
     NO_SCOPES,
-    PERMANENT,
     Array,
+    BaseTensor,
+    LargeNode,
     Node,
-    Scopes,
     differentiated,
+    is_differentiable,
+    keeps_graph,
     muting,
+    permanent_scopes,
+    point,
+    read,
     recording,
+    rescope,
     state,
+    wrap,
 )
-from .._numpy_api.tensor import Tensor, as_tensor, leaf_node, point, read, rescope, wrap
-from .._ops.slicing import LARGE, is_stepped_over
-from .._primitive import Primitive
+from .ownership import donating, reusable_memory
+
+# place(old, value) gives a copy of `old` with `value` in some part of it.
+Place: TypeAlias = Callable[[Array, Array], Array]
 
 
-class View:
-    """How a tensor was cut from its base, so that it can be cut again when the base changes."""
-
-    __slots__ = ("base", "base_serial", "muted", "op", "params", "previous")
-
-    def __init__(self, parent: Tensor, op: Primitive, params: dict[str, Any]) -> None:
-        self.previous = parent._view
-        self.base: Tensor = parent if self.previous is None else self.previous.base
-        self.base_serial = read(self.base).serial
-        self.op, self.params = op, params
-        self.muted: Scopes = state.muted
-
-    def steps(self) -> list[View]:
-        """The cuts from the base down to this view."""
-        found = [self]
-        while found[-1].previous is not None:
-            found.append(found[-1].previous)
-        return found[::-1]
-
-    def current(self, tensor: Tensor) -> Node:
-        base_node = read(self.base)
-        if base_node.serial == self.base_serial:
-            return tensor._node
-        cut = wrap(base_node)
-        for step in self.steps():
-            with muting(step.muted):  # as when it was first cut, whoever reads it now
-                cut = step.op(cut, **step.params)
-        cut._node.name = tensor._node.name
-        if base_node is self.base._node:  # and not a stand-in that lasts only for one trace
-            tensor._node, self.base_serial = cut._node, base_node.serial
-        return cut._node
-
-
-def view(op: Primitive, parent: Array, **params: Any) -> Array:
-    """Apply a slicing or reshaping primitive; the result is a view wherever NumPy's would be."""
-    result = op(parent, **params)
-    if isinstance(parent, Tensor):
-        value = result._node.value
-        is_slice = "key" in params  # always a view, even where its node holds a copy
-        if type(value) is np.ndarray and (
-            is_slice or np.may_share_memory(value, read(parent).value)
-        ):
-            result._view = View(parent, op, params)
-            result._is_result = False
-    return result
-
-
-def write(target: Tensor, value: Any, place: Callable[[Tensor, Tensor], Tensor] | None) -> None:
-    """Put `value` into `target`: all of it, or the part that `place(old, value)` replaces."""
-    value = as_tensor(value)
-    if target.dtype.kind != "f" and differentiated(recording(read(value).scopes)):
+def write(target: Array, value: Array, place: Place | None) -> None:
+    """Put the tensor `value` into `target`: into all of it, or where `place` puts it."""
+    if not is_differentiable(target.dtype) and differentiated(recording(read(value).scopes)):
         raise TypeError(
             f"writing a tracked value into a tensor of {target.dtype} would drop its gradient. "
             "Make the target floating-point, for example with dtype=float."
         )
-    node = read(as_tensor(value, target.dtype))
-    node = rescope(node, recording(node.scopes)) if node.scopes else Node(node.value)
+    value = BaseTensor._convert(value, target.dtype)
+    node = read(value)
+    new = wrap(rescope(node, recording(node.scopes)))
 
     base = target if target._view is None else target._view.base
     stays_leaf = base._is_leaf and LEAVES in state.muted
@@ -92,40 +51,27 @@ def write(target: Tensor, value: Any, place: Callable[[Tensor, Tensor], Tensor] 
         )
     if place is not None or base is not target:
         # The elements that are not written keep their gradient, even under no_grad.
-        with muting(PERMANENT if stays_leaf else NO_SCOPES):
-            try:
-                state.spare = _spare_memory(base, node)
-                node = _rewritten_base(target, base, wrap(node), place)
-            finally:
-                state.spare = None
-    point(base, leaf_node(node, base) if stays_leaf else node)
+        with muting(frozenset(permanent_scopes) if stays_leaf else NO_SCOPES):
+            memory = _memory_to_reuse(base, new)
+            if memory is None:
+                new = _written_base(target, base, new, place)
+            else:
+                with donating(base._node.value, memory):
+                    new = _written_base(target, base, new, place)
+    point(base, leaf_node(read(new), base) if stays_leaf else read(new))
 
 
-def _references(tensor: Tensor) -> tuple[int, int]:
-    return getrefcount(tensor._node), getrefcount(tensor._node.value)
-
-
-# What `getrefcount` gives for an attribute that nothing else refers to.
-UNSHARED = _references(wrap(Node(np.empty(1))))[0]
-
-
-def is_unshared(tensor: Tensor) -> bool:
-    """Whether no graph, view or snapshot refers to this tensor's node or array."""
-    return _references(tensor) == (UNSHARED, UNSHARED)
-
-
-def _spare_memory(base: Tensor, value: Node) -> Array:
-    """The array of `base`, if its node dies with this write, which then needs no copy."""
-    if base.size < LARGE or state.observer is not None or not is_unshared(base):
+def _memory_to_reuse(base: Array, value: Array) -> Array | None:
+    """The memory of `base`, if its old elements need not outlive this write."""
+    if base.nbytes <= LARGE_BYTES or state.observer is not None:
         return None
-    old = base._node
-    dies = is_stepped_over(old) or not recording(old.scopes | value.scopes)
-    return old.value if dies and old.value.flags.owndata and old.value.flags.writeable else None
+    stays_in_graph = keeps_graph(recording(base._node.scopes | value._node.scopes))
+    can_recompute = type(base._node) is LargeNode
+    return reusable_memory(base) if can_recompute or not stays_in_graph else None
 
 
-def _rewritten_base(
-    target: Tensor, base: Tensor, value: Tensor, place: Callable[[Tensor, Tensor], Tensor] | None
-) -> Node:
+def _written_base(target: Array, base: Array, value: Array, place: Place | None) -> Array:
+    """Take the view from the base again, write to it, and carry the change back step by step."""
     steps = [] if target._view is None else target._view.steps()
     parents = [base]
     for step in steps:
@@ -136,4 +82,15 @@ def _rewritten_base(
         if step.op.write_back is None:
             raise ValueError("a broadcast view is read-only, as in NumPy. Write to t.copy().")
         new = step.op.write_back(parents.pop(), new, **step.params)
-    return read(new)
+    return new
+
+
+def leaf_node(node: Node, owner: BaseTensor) -> Node:
+    """A node with the same value, at which `backward` stops and adds into `owner.grad`."""
+    others = node.scopes - permanent_scopes
+    if others:
+        leaf = rescope(rescope(node, others), others | {LEAVES})
+    else:
+        leaf = Node(node.value, LEAVES_ONLY)
+    leaf.owner = weakref.ref(owner)
+    return leaf

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._graph import Array, tracing_only
+from .._core import Array, is_differentiable, read, tracing_only
 from .._ops.indexing import in_range
-from .tensor import Tensor, as_tensor, read, refuse_traced
+from .tensor import Tensor, as_tensor, refuse_traced
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -72,7 +72,12 @@ def inspecting(function: Callable[..., Any]) -> Callable[..., Any]:
 def floating(x: Any) -> Array:
     """`x` as a tensor; integers and booleans become float64."""
     x = as_tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if is_differentiable(x.dtype) else x.astype(np.float64)
+
+
+def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in pairs)
 
 
 def operand(x: Any) -> Array:

@@ -1,4 +1,4 @@
-"""The ndarray face of `Tensor`: operators, methods and NumPy's two dispatch hooks.
+"""What `Tensor` shares with `ndarray`: operators, methods and NumPy's two dispatch hooks.
 
 Nothing is computed here. Each of them looks its rule up in the dispatch table.
 """
@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Concatenate, Self, TypeVar
 
 import numpy as np
 
+from .._core import BaseTensor
 from .dispatch import RULES
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
-
-Binary = Callable[[Any, Any], "Tensor"]
+T = TypeVar("T")
+Binary = Callable[[T, Any], T]
 
 # Where `out` stands among a function's positional arguments. The rules themselves leave it out.
 _OUT_POSITIONS = {
@@ -33,7 +32,7 @@ _OUT_POSITIONS = {
 }
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
+def _method(function: Callable[..., Any]) -> Callable[Concatenate[T, ...], T]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return self.__array_function__(function, (), (self, *args), kwargs)
 
@@ -42,11 +41,11 @@ def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return method
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
+def _unary(ufunc: np.ufunc) -> Callable[[T], T]:
     return lambda self: RULES[ufunc](self)
 
 
-def _binary(ufunc: np.ufunc) -> Binary:
+def _binary(ufunc: np.ufunc) -> Binary[T]:
     return lambda self, other: RULES[ufunc](self, other)
 
 
@@ -60,7 +59,7 @@ def _equality(ufunc: np.ufunc) -> Any:
     return compare
 
 
-def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+def _arithmetic(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
     """The plain, reflected and in-place forms of one operator."""
 
     def in_place(self: Any, other: Any) -> Any:
@@ -75,7 +74,7 @@ def _spread(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-class ArrayMethods:
+class ArrayMethods(BaseTensor):
     __slots__ = ()
 
     _is_weak = False  # whether it stands for a Python float, which takes the type of an array
@@ -93,7 +92,7 @@ class ArrayMethods:
         result = RULES[function](*args, **kwargs)
         return result if out is None else RULES["out"](out, result)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: Any) -> Self:
         return RULES[operator.getitem](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -102,7 +101,7 @@ class ArrayMethods:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    def __round__(self, ndigits: int | None = None) -> Tensor:
+    def __round__(self, ndigits: int | None = None) -> Self:
         rounded = self.round(ndigits or 0)
         return rounded.astype(np.int64) if ndigits is None and not rounded.shape else rounded
 
@@ -115,10 +114,10 @@ class ArrayMethods:
     def __trunc__(self) -> int:
         return int(RULES[np.trunc](self))
 
-    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+    def __divmod__(self, other: Any) -> tuple[Self, Self]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
         return other // self, other % self
 
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
@@ -157,8 +156,10 @@ class ArrayMethods:
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
     real, imag = property(_method(np.real)), property(_method(np.imag))
+    ndim = property(lambda self: self._node.kept.ndim, doc="The number of axes.")
+    size = property(lambda self: self._node.kept.size, doc="The number of elements.")
     itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes in one element.")
-    nbytes = property(lambda self: self.size * self.itemsize, doc="The bytes in all elements.")
+    nbytes = property(lambda self: self._node.kept.nbytes, doc="The bytes in all elements.")
 
     @property
     def flat(self) -> _Flat:
@@ -170,36 +171,36 @@ class ArrayMethods:
         _Flat(self)[:] = values
 
     def astype(
-        self: Any,
+        self,
         dtype: Any,
         order: str = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
-    ) -> Tensor:
+    ) -> Self:
         """The same values in another type. Gradients flow between floating-point types."""
         if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"casting={casting!r} forbids {self.dtype} to {np.dtype(dtype)}.")
         result = RULES[np.astype](self, dtype, copy=copy)
         return result if order == "K" else result.copy(order)
 
-    def reshape(self, *shape: Any, **options: Any) -> Tensor:
+    def reshape(self, *shape: Any, **options: Any) -> Self:
         """The same as `np.reshape(self, shape)`."""
         return RULES[np.reshape](self, _spread(shape), **options)
 
-    def transpose(self, *axes: Any) -> Tensor:
+    def transpose(self, *axes: Any) -> Self:
         """The same as `np.transpose(self, axes)`."""
         return RULES[np.transpose](self, _spread(axes) if axes else None)
 
-    def copy(self, order: str = "C") -> Tensor:
+    def copy(self, order: str = "C") -> Self:
         """An independent tensor with the same values. Gradients flow through it."""
         return RULES[np.copy](self, order)
 
-    def flatten(self, order: str = "C") -> Tensor:
+    def flatten(self, order: str = "C") -> Self:
         """A one-dimensional copy."""
         return self.ravel(order).copy()
 
-    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Self:
         """The same as `np.compress(condition, self, axis)`."""
         return self.__array_function__(np.compress, (), (condition, self, axis, out), {})
 
@@ -225,13 +226,13 @@ class _Flat:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[Any]:
         return (self.base[place] for place in np.ndindex(self.base.shape))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self.base.ravel(), dtype)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: Any) -> Any:
         return self.base.flatten()[key]
 
     def __setitem__(self, key: Any, values: Any) -> None:

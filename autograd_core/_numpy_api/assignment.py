@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import SEVERED_ONLY, Array, recording
+from .._core import Array, keeps_graph, read, recording
 from .arguments import operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
 from .indexing import overwrite
-from .tensor import Tensor, as_tensor, read
+from .tensor import Tensor, as_tensor
 
 
 def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = True) -> Any:
@@ -36,7 +36,7 @@ def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = Tr
         result = np.broadcast_to(result, out.shape)
     if isinstance(out, Tensor):
         overwrite(out, result)
-    elif recording(read(result).scopes) <= SEVERED_ONLY:
+    elif not keeps_graph(recording(read(result).scopes)):
         out[...] = read(result).value
     else:
         raise TypeError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._graph import Array
+from .._core import Array
 from .._ops import convolution
 from .._ops.shape import along
 from .arguments import floating, on_axis, operand, require

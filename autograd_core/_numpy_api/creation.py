@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops.shape import copy as copy_op
 from .arguments import inspecting, on_axis, operand, require
 from .dispatch import implements

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
-from .._mutation.writes import view
+from .._core import Array
+from .._mutation.views import view
 from .._ops import indexing as ops
 from .dispatch import implements
 from .tensor import as_tensor

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,10 +16,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 class _Rules(dict[Any, Callable[..., Any]]):
     """Keyed by NumPy function or ufunc, by `(ufunc, method)`, or by `operator` function."""
 
+    load: Callable[[bool], None]  # set by the package, which fills the table on first use
+
     def __missing__(self, key: Any) -> Callable[..., Any]:
-        import_module(".everything", __package__)  # on first use, for a quick import
-        if key not in self and _is_from_scipy(key):
-            import_module(".._ops.special", __package__)
+        self.load(_is_from_scipy(key))
         if key in self:
             return self[key]
         if isinstance(key, np.ufunc) and key.__name__ == "clip":  # behind `array.clip(t, high)`

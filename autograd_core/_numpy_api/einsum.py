@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._graph import Array
-from .._mutation.writes import view
+from .._core import Array
+from .._mutation.views import view
 from .._ops.indexing import diagonal
 from .._ops.matmul import matmul
 from .arguments import inspecting, scalar_if_0d

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._graph import Array
+from .._core import Array
 from .._ops.indexing import gather, in_range
 from .._ops.shape import along
 from .arguments import axes_of, concrete, index_array, is_traced, on_axis, require, shape_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops.indexing import in_range, scatter
 from .arguments import concrete, floating, index_array, is_traced, on_axis, require
 from .dispatch import implements

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
-from .._mutation.writes import View, view, write
+from .._compiler.memory import View
+from .._core import Array, read, state, wrap
+from .._mutation.views import view
+from .._mutation.writes import write
 from .._ops import indexing as ops
 from .._ops.shape import broadcast_to, reshape, transpose
 from .._ops.slicing import get_slice, set_slice
 from .arguments import concrete, index_array, is_traced, require
 from .dispatch import RULES
 from .labels import composite
-from .tensor import Tensor, as_tensor, read, wrap
+from .tensor import Tensor, as_tensor
 
 
 def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
@@ -149,7 +151,7 @@ _gather = composite(lambda x, entries: Selection(entries, x.shape).get(x), "inde
 
 
 class _Picking:
-    """`x[i]` for a traced integer. It cuts a view, so that `x[i][j] = v` reaches `x`."""
+    """`x[i]` for a traced integer. It gives a view, so that `x[i][j] = v` reaches `x`."""
 
     def __init__(self, entries: tuple[Any, ...]) -> None:
         self.entries = tuple(wrap(read(e)) if isinstance(e, Tensor) else e for e in entries)
@@ -164,6 +166,10 @@ class _Picking:
 def getitem(x: Tensor, key: Any) -> Array:
     entries, is_basic = _entries(key)
     if is_basic:
+        # A tensor that is being filled in a loop can be written in place only while no slice
+        # shares its memory.
+        if x._node.op is set_slice and x._held is not None and state.observer is None:
+            return view(get_slice, x, key=entries, copy=True)
         return view(get_slice, x, key=entries)
     result = _gather(x, entries)
     given = key if isinstance(key, tuple) else (key,)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._core import read
 from .arguments import inspecting
 from .dispatch import RULES
-from .tensor import Tensor, read
+from .tensor import Tensor
 
 _function: Callable[..., Any]
 for _function in (

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._graph import Array
+from .._core import Array
 from .._ops import shape as ops
 from .arguments import as_rows, shape_of
 from .dispatch import RULES, implements

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from .._graph import state
+from .._core import calling, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,7 +49,7 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
             given: tuple[tuple[int | str, object], ...] = (*enumerate(args), *kwargs.items())
             numbers = {key: x if x is None or type(x) in _NUMBERS else ... for key, x in given}
         state.call = Call(shown, False, outer, numbers)
-        try:
+        try:  # as `with calling(...)`, which would slow down every NumPy function
             return function(*args, **kwargs)
         finally:
             state.call = outer
@@ -57,17 +57,12 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
     return labelled
 
 
-class cluster:
+class cluster(calling):
     """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame."""
-
-    __slots__ = ("_label", "_outer")
 
     def __init__(self, label: str) -> None:
         self._label = label
 
     def __enter__(self) -> None:
-        self._outer = state.call
-        state.call = Call(self._label, True, self._outer)
-
-    def __exit__(self, *exception: object) -> None:
-        state.call = self._outer
+        self._value = Call(self._label, True, state.call)
+        super().__enter__()

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from .._graph import Array, tracing_only
+from .._core import Array, read, tracing_only
 from .._ops import linalg as ops
 from .._ops import spectral
 from .arguments import floating
 from .dispatch import implements
-from .tensor import as_tensor, read
+from .tensor import as_tensor
 
 _NOT_GIVEN: Any = object()
 
@@ -60,8 +60,8 @@ def det(a: Array) -> Array:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> Any:
-    sign, logarithm = np.moveaxis(ops.slogdet(matrices(a, "slogdet", square=True)), -1, 0)
-    return SlogdetResult(sign.detach(), +logarithm)
+    sign, logarithm = ops.slogdet(matrices(a, "slogdet", square=True))
+    return SlogdetResult(sign.detach(), logarithm)
 
 
 @implements(np.linalg.cholesky)
@@ -74,10 +74,8 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
 def qr(a: Array, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode={mode!r} has no derivative. Use 'reduced', 'complete' or 'r'.")
-    a = matrices(a, "qr")
-    packed = ops.qr(a, mode="complete" if mode == "complete" else "reduced")
-    r = packed[..., a.shape[-2] :].copy()
-    return r if mode == "r" else QRResult(packed[..., : a.shape[-2]].mT.copy(), r)
+    q, r = ops.qr(matrices(a, "qr"), mode="complete" if mode == "complete" else "reduced")
+    return r if mode == "r" else QRResult(q, r)
 
 
 def _lower(a: Array, name: str, triangle: str) -> Array:
@@ -89,8 +87,7 @@ def _lower(a: Array, name: str, triangle: str) -> Array:
 
 @implements(np.linalg.eigh)
 def eigh(a: Array, UPLO: str = "L") -> Any:
-    packed = spectral.eigh(_lower(a, "eigh", UPLO), upper=UPLO.upper() == "U")
-    return EighResult(*spectral.eigh_results(packed))
+    return EighResult(*spectral.eigh(_lower(a, "eigh", UPLO), upper=UPLO.upper() == "U"))
 
 
 @implements(np.linalg.eigvalsh)
@@ -111,8 +108,7 @@ def svd(
         w, u = np.take_along_axis(w, order, -1), np.take_along_axis(u, order[..., None, :], -1)
         signs = np.copysign(1, w)
         return SVDResult(u, w * signs, (u * signs[..., None, :]).mT)
-    full = bool(full_matrices)
-    return SVDResult(*spectral.svd_results(spectral.svd(a, full=full), a, full))
+    return SVDResult(*spectral.svd(a, full=bool(full_matrices)))
 
 
 @implements(np.linalg.svdvals)

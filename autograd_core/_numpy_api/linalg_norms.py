@@ -8,17 +8,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
-from .._graph import Array
+from .._core import Array, Primitive
 from .._ops import linalg as ops
 from .._ops import spectral
 from .._ops.elementwise import chain, where
-from .._primitive import Primitive
+from .._ops.reduction import Axes, reduced_shape
 from .arguments import axes_of, floating
 from .dispatch import implements
 from .linalg import matrices
 from .tensor import Tensor
-
-Axes = tuple[int, ...]
 
 
 def _unit(scale: Array) -> Array:
@@ -42,6 +40,7 @@ def _length(x: Array, axes: Axes) -> Array:
 length: Primitive = Primitive(
     "norm",
     _length,
+    reduced_shape,
     lambda g, out, inputs, wanted, axes: (chain(g, inputs[0] / where(out == 0, np.inf, out)),),
     lambda inputs, batched, axes: length(inputs[0], axes=tuple(axis + 1 for axis in axes)),
     expands=True,
@@ -127,7 +126,7 @@ def cond(x: Array, p: Any = None) -> Array:
             singular = s[..., 0] == 0
             ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
         else:
-            singular = ops.slogdet(x.detach())[..., 0] == 0
+            singular = ops.slogdet(x.detach())[0] == 0
             regular = where(singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
             ratio = matrix_norm(x, ord=p) * matrix_norm(ops.inv(regular), ord=p)
     return where(singular, np.inf, ratio)

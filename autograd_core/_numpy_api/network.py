@@ -1,13 +1,9 @@
-"""Short cuts for training loops. Each equals a few NumPy operations, and records less."""
+"""The commonest layer and loss, each recorded as one node instead of several."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-from .._graph import LEAVES_ONLY, PERMANENT, Array, Node, state
+from .._core import Array
 from .._ops import network
-from .._transforms.no_grad import no_grad
 from .labels import composite
 from .tensor import Tensor, as_tensor
 
@@ -47,38 +43,3 @@ def softmax_loss(logits: Array, labels: Array) -> Tensor:
             f"and {labels.dtype}. Convert them with .astype."
         )
     return network.softmax_loss(logits, labels)
-
-
-def update(rule: Callable[..., Any], written: Sequence[Tensor], *read: Tensor) -> None:
-    """Call `rule(*written, *read)` under `no_grad`, for its in-place writes to `written`.
-
-    Outside transforms the rule gets bare NumPy arrays, which is several times quicker for small
-    tensors. So it must use only what arrays and tensors share, and must not write to `read`.
-
-    >>> w = Tensor([1.0, 2.0], requires_grad=True)
-    >>> def descend(w, g):
-    ...     w -= 0.5 * g
-    >>> update(descend, [w], Tensor([1.0, 1.0]))
-    >>> w.tolist()
-    [0.5, 1.5]
-    """
-    is_plain = not state.transforms
-    arrays = []
-    for tensor in written:
-        node = tensor._node
-        is_plain &= tensor._view is None and (node.owner is not None or not node.scopes)
-        arrays.append(node.value.copy() if node.value.ndim else node.value[...].copy())
-    for tensor in read:
-        is_plain &= tensor._view is None and tensor._node.scopes <= PERMANENT
-        arrays.append(tensor._node.value)
-    if not is_plain:
-        with no_grad():
-            rule(*written, *read)
-        return
-    rule(*arrays)
-    for tensor, array in zip(written, arrays):  # noqa: B905
-        old, new = tensor._node, Node(array)
-        new.name = old.name
-        if old.owner is not None:
-            new.owner, new.scopes = old.owner, LEAVES_ONLY
-        tensor._node = new

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops.shape import along
 from .arguments import concrete
 from .dispatch import implements

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array, is_numeric
 from .._ops.elementwise import cast
 from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
@@ -21,7 +21,7 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
     x, dtype = as_tensor(x), np.dtype(dtype)
     if device not in (None, x.device):
         raise ValueError(f"astype cannot move a tensor. Use t.to({device!r}).")
-    if dtype.kind not in "fiub" or not dtype.isnative:
+    if not is_numeric(dtype) or not dtype.isnative:
         dtype = numeric_copy(0, dtype).dtype  # refuses what a tensor cannot hold
     if x.dtype == dtype:
         return copy_op(x, order="K") if copy else x

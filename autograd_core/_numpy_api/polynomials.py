@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .arguments import floating, on_axis
 from .dispatch import implements
 from .shapes import at_least

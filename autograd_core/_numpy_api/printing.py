@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from html import escape
+from typing import Any
 
 import numpy as np
 
-from .._graph import tracing_only
-from .tensor import Tensor, read
+from .._core import read, tracing_only
 
 _IMPLIED_DTYPES = (np.dtype(float), np.dtype(int), np.dtype(bool))
 _LARGEST_TABLE = 12  # rows or columns
 
 
-def tensor_text(tensor: Tensor) -> str:
+def tensor_text(tensor: Any) -> str:
     node = read(tensor)
-    opening = "tensor(" if type(tensor) is Tensor else f"{type(tensor).__name__}("
+    opening = "tensor(" if type(tensor) is tensor._public else f"{type(tensor).__name__}("
     parts = [np.array2string(np.asarray(node.value), separator=", ", prefix=opening)]
     if tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
         parts.append(f"shape={tensor.shape}")
@@ -28,7 +28,7 @@ def tensor_text(tensor: Tensor) -> str:
     return opening + ", ".join(parts) + ")"
 
 
-def tensor_html(tensor: Tensor) -> str | None:
+def tensor_html(tensor: Any) -> str | None:
     """A small vector or matrix as a shaded table; None for what reads better as text."""
     value = np.asarray(read(tensor).value)
     rows = np.atleast_2d(value)
@@ -57,6 +57,6 @@ def _cell(x: np.generic, peak: float) -> str:
     return f'<td style="padding:.3em .6em;text-align:right;background:{look}">{text}</td>'
 
 
-def _status(tensor: Tensor) -> list[str]:
+def _status(tensor: Any) -> list[str]:
     traced = sorted(f"traced by {scope.name}" for scope in tracing_only(read(tensor).scopes))
     return ["requires_grad=True"] * tensor.requires_grad + traced

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._graph import Array
+from .._core import Array
 from .._ops import matmul as ops
 from .._ops.shape import reshape
 from .dispatch import implements

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops.ordering import searchsorted
 from .arguments import as_rows, axes_of, floating, inspecting, operand, require, scalar_if_0d
 from .dispatch import implements

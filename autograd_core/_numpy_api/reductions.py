@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._graph import Array
+from .._core import Array, Primitive
 from .._ops import reduction as ops
-from .._primitive import Primitive
 from .arguments import as_rows, axes_of
 from .dispatch import implements
 from .tensor import as_tensor

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._graph import Array
-from .._mutation.writes import view
+from .._core import Array
+from .._mutation.views import view
 from .._ops import shape as ops
 from .._ops.windows import windows
 from .arguments import axes_of, shape_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .arguments import require
 from .dispatch import implements
 from .statistics import root, var

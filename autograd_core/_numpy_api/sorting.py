@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops import ordering as ops
 from .arguments import concrete, require, shape_of
 from .dispatch import implements

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._ops import arithmetic, transcendental
 from .dispatch import implements
 from .tensor import as_tensor

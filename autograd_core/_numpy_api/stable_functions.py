@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._graph import Array
+from .._core import Array, Primitive, is_differentiable
 from .._ops import arithmetic, indexing, transcendental
-from .._ops import fast_apply as shortcuts
 from .._ops import softmax as softmax_ops
-from .._primitive import Primitive
 from .arguments import axes_of
+from .fast_apply import fast_unary
 from .labels import composite
 from .tensor import Tensor, as_tensor, holds_tensor, numeric_copy
 
-_sigmoid, _relu = shortcuts.unary(transcendental.sigmoid), shortcuts.unary(arithmetic.relu)
+_sigmoid, _relu = fast_unary(transcendental.sigmoid), fast_unary(arithmetic.relu)
 
 
 def _operand(x: Any) -> Array:
@@ -26,7 +25,7 @@ def _operand(x: Any) -> Array:
 
 def _floating(x: Any) -> Array:
     x = x if isinstance(x, Tensor) else _operand(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if is_differentiable(x.dtype) else x.astype(np.float64)
 
 
 def sigmoid(x: Array) -> Array:

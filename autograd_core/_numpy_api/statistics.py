@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._graph import Array
+from .._core import Array
 from .arguments import floating, require, scalar_if_0d
 from .dispatch import implements
 from .reductions import counted

@@ -1,36 +1,42 @@
-"""`Tensor`: the mutable handle that users hold on an immutable node."""
+"""`Tensor` as users see it: making one, its gradient, and reading its values into Python."""
 
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._graph import (
+from .._core import (
     LEAVES,
-    LEAVES_ONLY,
-    PERMANENT,
-    SEVERED,
+    USUAL_DTYPES,
     Array,
+    BaseTensor,
     Node,
     Scopes,
+    accumulate_grads,
     differentiated,
+    get_grad,
+    is_differentiable,
+    is_numeric,
+    keeps_graph,
     open_scopes,
+    permanent_scopes,
+    point,
+    read,
+    recording,
+    rescope,
+    set_grad,
     state,
     tracing_only,
+    wrap,
 )
+from .._mutation.writes import leaf_node
 from .array_methods import ArrayMethods
 from .dispatch import RULES
 
-if TYPE_CHECKING:
-    from .._mutation.writes import View
-    from .._primitive import Primitive
-
-USUAL_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64, np.int64)))
 _NO_DATA = (
     "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
     "t -= step inside `with ag.no_grad():`."
@@ -48,13 +54,7 @@ class Tensor(ArrayMethods):
     6.0
     """
 
-    __slots__ = ("__weakref__", "_grad", "_is_leaf", "_is_result", "_node", "_view")
-
-    _node: Node
-    _grad: Tensor | None
-    _view: View | None
-    _is_leaf: bool
-    _is_result: bool  # a 0-d result acts as a NumPy scalar: `+=` rebinds it
+    __slots__ = ()
 
     def __init__(
         self,
@@ -64,13 +64,14 @@ class Tensor(ArrayMethods):
         name: str | None = None,
     ) -> None:
         if holds_tensor(data):
-            node = read(as_tensor(data).astype(dtype or as_tensor(data).dtype))
+            source = as_tensor(data)
+            source = source.astype(dtype or source.dtype)
+            node = read(source)
         else:
             if requires_grad and dtype is None and _has_python_ints(data):
                 dtype = np.float64
-            value = numeric_copy(data, dtype)
-            node = Node(value)
-        self._node, self._grad, self._view = node, None, None
+            node = Node(numeric_copy(data, dtype))
+        self._node, self._held, self._grad, self._view = node, node.held, None, None
         self._is_leaf = self._is_result = False
         if state.observer is not None:
             state.observer.created(self)
@@ -78,26 +79,6 @@ class Tensor(ArrayMethods):
             self.requires_grad = True
         if name is not None:
             self.named(name)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._node.value.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The NumPy type of the elements."""
-        return self._node.value.dtype
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return self._node.value.ndim
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return self._node.value.size
 
     @property
     def device(self) -> str:
@@ -137,7 +118,7 @@ class Tensor(ArrayMethods):
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if wanted and self.dtype.kind != "f":
+        if wanted and not is_differentiable(self.dtype):
             raise TypeError(
                 f"only floating-point tensors can have gradients, but this one is {self.dtype}. "
                 "Pass dtype=float, or convert the data with .astype(float)."
@@ -145,13 +126,15 @@ class Tensor(ArrayMethods):
         if bool(wanted) != self._is_leaf or not wanted:
             node = read(self)
             self._is_leaf, self._view = bool(wanted), None
-            point(self, leaf_node(node, self) if wanted else rescope(node, node.scopes - PERMANENT))
+            point(
+                self,
+                leaf_node(node, self) if wanted else rescope(node, node.scopes - permanent_scopes),
+            )
 
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that `backward` has sent to this leaf, or `None`."""
-        observer = state.observer
-        return self._grad if observer is None else observer.read_grad(self)
+        return get_grad(self)
 
     @grad.setter
     def grad(self, gradient: ArrayLike | Tensor | None) -> None:
@@ -170,7 +153,25 @@ class Tensor(ArrayMethods):
 
         A non-scalar needs `cotangent`, the weight of each of its elements.
         """
-        _reverse.backward(self, cotangent)
+        root = read(self)
+        for scope in (*root.scopes & permanent_scopes, *state.transforms):
+            scope.check_backward()
+        if LEAVES not in root.scopes:
+            raise ValueError(
+                "backward: this tensor does not depend on any tensor with requires_grad=True. "
+                "Create its inputs with ag.tensor(..., requires_grad=True), and compute it outside "
+                "no_grad."
+            )
+        if cotangent is not None:
+            seed = checked_cotangent(cotangent, root)
+        elif self.size == 1:
+            seed = wrap(Node(np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)))
+        else:
+            raise ValueError(
+                f"backward needs a scalar, but this tensor has shape {self.shape}. Reduce it with "
+                ".sum() or .mean(), or pass a cotangent of that shape."
+            )
+        accumulate_grads(root, seed)
 
     def detach(self) -> Tensor:
         """The same values, with no gradient flowing back through them."""
@@ -186,29 +187,31 @@ class Tensor(ArrayMethods):
     def data(self, value: Any) -> None:
         raise AttributeError(_NO_DATA)
 
-    # The ways out
+    # Reading values into Python
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values as a NumPy array."""
-        return np.array(self._leave(".numpy()", PERMANENT))
+        return np.array(self._leave(".numpy()", permanent_scopes))
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        return self._leave(".item()", PERMANENT).item()
+        return self._leave(".item()", permanent_scopes).item()
 
     def tolist(self) -> Any:
         """The values as nested Python lists."""
-        return self._leave(".tolist()", PERMANENT).tolist()
+        return self._leave(".tolist()", permanent_scopes).tolist()
 
     def _leave(self, how: str, may_drop: Scopes | set[Any]) -> Array:
         """The raw value, unless reading it would cut a scope that is not in `may_drop`."""
         node = read(self)
-        if node.scopes <= may_drop and node.scopes <= PERMANENT:
+        if node.scopes <= may_drop and node.scopes <= permanent_scopes:
             return node.value
         refuse_traced(node, how)
-        cut = (node.scopes & open_scopes) - may_drop - {SEVERED}
-        if cut:
-            way_out = "t.item(), t.numpy() or t.detach()" if cut == {LEAVES} else "t.detach()"
+        cut = (node.scopes & open_scopes) - may_drop
+        if keeps_graph(cut):
+            way_out = (
+                "t.item(), t.numpy() or t.detach()" if cut <= permanent_scopes else "t.detach()"
+            )
             raise TypeError(
                 f"{how} would drop this tensor's gradient. To keep it, use NumPy on the tensor: "
                 "np.sin(t) for math.sin(t), np.stack([a, b]) for np.array([a, b]), X @ t for "
@@ -308,7 +311,7 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
             return wrap(Node(numeric_copy(data, dtype)))
         data = RULES[np.stack](data)
     assert isinstance(data, Tensor)
-    if dtype is None or data._node.value.dtype == dtype:
+    if dtype is None or data._node.kept.dtype == dtype:
         return data
     if not data._node.scopes and data._view is None and state.observer is None:
         cast = wrap(Node(numeric_copy(data._node.value, dtype)))
@@ -319,88 +322,25 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
     return cast if name is None or data.requires_grad else cast.named(name)
 
 
-class Observer:
-    """Sees every tensor that its thread makes, reads and writes. `jit` traces with one."""
-
-    def created(self, tensor: Tensor) -> None:
-        pass
-
-    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        return args
-
-    def read(self, tensor: Tensor) -> Node:
-        return tensor._node
-
-    def write(self, tensor: Tensor, node: Node) -> None:
-        tensor._node = node
-
-    def read_grad(self, tensor: Tensor) -> Tensor | None:
-        return tensor._grad
-
-    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
-        tensor._grad = gradient
+BaseTensor._public, BaseTensor._convert = Tensor, staticmethod(as_tensor)
 
 
-_new = object.__new__
-
-
-def wrap(node: Node) -> Tensor:
-    """A new handle on `node`."""
-    result = _new(Tensor)
-    result._node = node
-    result._grad = result._view = None
-    result._is_leaf = False
-    result._is_result = True
-    if state.observer is not None:
-        state.observer.created(result)
-    return result
-
-
-def read(tensor: Tensor) -> Node:
-    """The node that `tensor` stands for now."""
-    if tensor._view is not None:
-        return tensor._view.current(tensor)
-    return tensor._node if state.observer is None else state.observer.read(tensor)
-
-
-def point(tensor: Tensor, node: Node) -> None:
-    """Make `tensor` stand for `node`, a node that no other tensor has named."""
-    node.name = tensor._node.name
-    if state.observer is None:
-        tensor._node = node
-    else:
-        state.observer.write(tensor, node)
-
-
-def set_grad(tensor: Tensor, gradient: Tensor | None) -> None:
-    if state.observer is None:
-        tensor._grad = gradient
-    else:
-        state.observer.write_grad(tensor, gradient)
-
-
-def rescope(node: Node, scopes: Scopes) -> Node:
-    """A new node with the same value in other scopes, linked to `node` only if they share one."""
-    if (scopes & node.scopes) - {SEVERED}:
-        return Node(node.value, scopes, _primitive.identity, (node,))
-    return Node(node.value, scopes)
-
-
-def leaf_node(node: Node, owner: Tensor) -> Node:
-    """A node with the same value, at which `backward` stops and adds into `owner.grad`."""
-    if node.scopes <= PERMANENT:
-        leaf = Node(node.value, LEAVES_ONLY)
-    else:
-        leaf = rescope(rescope(node, node.scopes - PERMANENT), node.scopes - PERMANENT | {LEAVES})
-    leaf.owner = weakref.ref(owner)
-    return leaf
+def checked_cotangent(cotangent: Any, result: Node) -> Tensor:
+    """`cotangent` as a tensor of the result's shape and dtype."""
+    seed = as_tensor(cotangent, result.kept.dtype)
+    if seed.shape != result.kept.shape:
+        raise ValueError(
+            f"the cotangent has shape {seed.shape} but the result has shape {result.kept.shape}. "
+            "Give one weight for each element of the result."
+        )
+    return seed
 
 
 def refuse_traced(node: Node, how: str) -> None:
     """Raise if `node` stands for many values: those of later calls, or of other examples."""
     for scope in tracing_only(node.scopes):
         if scope not in open_scopes:
-            _graph.recording(node.scopes)  # raises: the value has escaped
+            recording(node.scopes)  # raises: the value has escaped
         raise TypeError(
             f"{how} needs the value of a tensor that ag.{scope.name} is tracing, and would freeze "
             "it. Choose between values with np.where(condition, a, b), index an array with "
@@ -440,12 +380,9 @@ def numeric_copy(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     value = np.array(data, dtype)
     if value.dtype.kind == "c":
         raise TypeError("complex numbers are not supported. Keep real and imaginary parts apart.")
-    if value.dtype.kind not in "fiub":
+    if not is_numeric(value.dtype):
         raise TypeError(
             f"a tensor holds numbers, but this {type(data).__name__} gives dtype {value.dtype}. "
             "Convert it first, for example with np.asarray(data, dtype=float)."
         )
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
-
-
-from .. import _graph, _primitive, _reverse  # noqa: E402  (they need Tensor, and it needs them)

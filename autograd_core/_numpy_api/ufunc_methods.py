@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._graph import Array
+from .._core import Array
 from .._ops.indexing import in_range
 from .._ops.slicing import set_slice
 from .arguments import as_rows, is_traced, operand, require, scalar_if_0d

@@ -7,7 +7,7 @@ import operator
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .elementwise import Elementwise, chain, ufunc, where
 
 _SAME = {"fiu": "{x}"}

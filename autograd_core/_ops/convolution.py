@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive, Spec
 from .elementwise import align_batches
+from .linear import reads_the_other
 
 
 def _convolve(a: Array, v: Array, mode: Array) -> Array:
@@ -38,13 +38,22 @@ def _transposed(g: Array, mine: Array, other: Array, mode: str) -> Array:
     return convolve(g, other[..., ::-1], mode="full" if is_spread else "valid")
 
 
+def _shape_rule(a: Spec, v: Spec, mode: str) -> Spec:
+    n, m = a.shape[-1], v.shape[-1]
+    length = n + m - 1 if mode == "full" else abs(n - m) + 1
+    stack = np.broadcast_shapes(a.shape[:-1], v.shape[:-1])
+    return Spec((*stack, length), np.result_type(a.dtype, v.dtype))
+
+
 # `mode` is "full" or "valid".
 convolve: Primitive = Primitive(
     "convolve",
     _convolve,
+    _shape_rule,
     lambda g, out, inputs, wanted, mode: (
         _transposed(g, inputs[0], inputs[1], mode) if wanted[0] else None,
         _transposed(g, inputs[1], inputs[0], mode) if wanted[1] else None,
     ),
     lambda inputs, batched, mode: convolve(*align_batches(inputs, batched), mode=mode),
+    reads=reads_the_other,
 )

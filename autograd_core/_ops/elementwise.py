@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dis
+import functools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._graph import Array
-from .._numpy_api.dispatch import RULES
-from .._numpy_api.tensor import Tensor
-from .._primitive import Primitive, Pullback, linear
-from . import fast_apply as shortcuts
+from .._core import Array, BaseTensor, Primitive, Pullback, Spec
+from .linear import reads_nothing
+from .shape_rules import result_dtype
 
 # slope(*inputs, out) gives one partial derivative. The constants 1, -1 and 0 need no function.
 Slope: TypeAlias = Callable[..., Array] | int
+
+UFUNCS: dict[np.ufunc, Elementwise] = {}
 
 
 class Elementwise(Primitive):
@@ -33,11 +36,22 @@ class Elementwise(Primitive):
         code: str | dict[str, str] | None = None,
         *,
         pullback: Pullback | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(name, value, self._chain_rule if slopes else pullback, self._batch)
         self.slopes = tuple(slopes)
+        if slopes:
+            pullback, options["reads"] = self._chain_rule, self._reads
         by_kinds = {"f": code} if isinstance(code, str) else code or {}
-        self.code = {kind: text for kinds, text in by_kinds.items() for kind in kinds}
+        options["code"] = {kind: text for kinds, text in by_kinds.items() for kind in kinds}
+        super().__init__(name, value, self._shape_rule, pullback, self._batch, **options)
+
+    def _shape_rule(self, *specs: Any, **params: Any) -> Spec:
+        shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in specs))
+        return Spec(shape, result_dtype(self.value, *specs, **params))
+
+    def _reads(self, position: int) -> Sequence[int]:
+        slope = self.slopes[position]
+        return () if isinstance(slope, int) else used_arguments(slope, len(self.slopes) + 1)
 
     def _chain_rule(
         self, g: Array, out: Array, inputs: list[Array], wanted: list[bool]
@@ -53,10 +67,8 @@ class Elementwise(Primitive):
                     if x.dtype is not out.dtype and x.dtype != out.dtype:
                         inputs = _converted(inputs, out.dtype)
                         break
-                local = (
-                    slope(inputs[0], inputs[1], out) if len(inputs) == 2 else slope(*inputs, out)
-                )
-                parts.append(chain(g, local) if isinstance(g, Tensor) else _chain_product(g, local))
+                product = chain if isinstance(g, BaseTensor) else _chain_product
+                parts.append(product(g, slope(*inputs, out)))
         return parts
 
     def _batch(self, inputs: list[Array], batched: list[bool], **params: Any) -> Array:
@@ -72,7 +84,18 @@ class Elementwise(Primitive):
 
 
 def _converted(inputs: list[Array], dtype: np.dtype[Any]) -> list[Array]:
-    return [x if x.dtype == dtype else x.astype(dtype) for x in inputs]
+    return [x if x.dtype == dtype or type(x) is Spec else x.astype(dtype) for x in inputs]
+
+
+@functools.lru_cache(maxsize=1024)
+def used_arguments(slope: Callable[..., Array], count: int) -> Sequence[int]:
+    """Which of its `count` arguments a slope mentions. The backward pass keeps only those."""
+    code = slope.__code__ if type(slope) is types.FunctionType else None
+    if code is None or code.co_argcount != count:
+        return range(count)
+    operands = [instruction.argval for instruction in dis.get_instructions(code)]
+    names = [name for x in operands for name in (x if type(x) is tuple else (x,))]
+    return [position for position in range(count) if code.co_varnames[position] in names]
 
 
 def align_batches(inputs: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
@@ -92,10 +115,7 @@ def ufunc(
     value: Callable[..., Array] | None = None,
 ) -> Elementwise:
     """The primitive behind a NumPy ufunc. `value` is an equal function that is quicker to call."""
-    RULES[function] = primitive = Elementwise(function.__name__, value or function, slopes, code)
-    # SciPy's ufuncs do not all give a Python float the type of the array beside it.
-    if len(slopes) in (1, 2) and function is getattr(np, function.__name__, None):
-        RULES[function] = (shortcuts.unary if len(slopes) == 1 else shortcuts.binary)(primitive)
+    UFUNCS[function] = primitive = Elementwise(function.__name__, value or function, slopes, code)
     return primitive
 
 
@@ -152,11 +172,13 @@ where: Elementwise = Elementwise(
         where(inputs[0], g, 0) if wanted[1] else None,
         where(inputs[0], 0, g) if wanted[2] else None,
     ),
+    reads=lambda position: (0,),
 )
 
 cast = Elementwise(
     "astype",
     lambda x, dtype: x.astype(dtype),
     code={"fiu": "({T}){x}", "b": "{x} != 0"},
-    pullback=linear(lambda g, x, dtype: g),
+    pullback=lambda g, out, inputs, wanted, dtype: (g,),
+    reads=reads_nothing,
 )

@@ -6,10 +6,11 @@ import math
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive, linear
+from .._core import Array, Primitive, Spec
 from .elementwise import align_batches
+from .linear import linear, reads_nothing
 from .shape import batch_all
+from .shape_rules import like_first
 
 
 def _batch_indices(indices: list[Array], batched: list[bool], size: int) -> list[Array]:
@@ -24,14 +25,21 @@ def _batch_gather(inputs: list[Array], batched: list[bool]) -> Array:
     return gather(x, *align_batches(indices, batched[1:]))
 
 
+def _gather_shape(x: Spec, *indices: Spec) -> Spec:
+    places = np.broadcast_shapes(*(index.shape for index in indices))
+    return Spec(places + x.shape[len(indices) :], x.dtype)
+
+
 # x[i, j, ...] for integer arrays, which broadcast together and index the leading axes.
 gather: Primitive = Primitive(
     "gather",
     lambda x, *indices: x[indices],
+    _gather_shape,
     lambda g, out, inputs, wanted: (
         scatter(np.zeros(inputs[0].shape, g.dtype), g, *inputs[1:], add=True),
     ),
     _batch_gather,
+    reads=reads_nothing,
     checks=True,
 )
 
@@ -70,7 +78,15 @@ def _batch_scatter(inputs: list[Array], batched: list[bool], add: bool) -> Array
 
 
 # A copy of x with `parts` added to, or written over, x[i, j, ...]; they have exactly its shape.
-scatter: Primitive = Primitive("scatter", _scatter, _scatter_pullback, _batch_scatter, checks=True)
+scatter: Primitive = Primitive(
+    "scatter",
+    _scatter,
+    like_first,
+    _scatter_pullback,
+    _batch_scatter,
+    reads=reads_nothing,
+    checks=True,
+)
 
 
 def _with_diagonal(x: Array, diagonal: Array, add: bool) -> Array:
@@ -89,12 +105,12 @@ def _write_diagonal(base: Array, view: Array, writable: bool) -> Array:
     return _with_diagonal(base, view, add=False)
 
 
-# The main diagonal of the last two axes. Not a gather, as NumPy's view shows later writes.
-diagonal: Primitive = Primitive(
+# The main diagonal of the last two axes. It is a view, as in NumPy, so it shows later writes.
+diagonal: Primitive = linear(
     "diagonal",
     lambda x, writable: x.diagonal(0, -2, -1),
-    linear(lambda g, x, writable: _with_diagonal(np.zeros(x.shape, g.dtype), g, add=True)),
-    lambda inputs, batched, writable: diagonal(inputs[0], writable=writable),
+    lambda g, x, writable: _with_diagonal(np.zeros(x.shape, g.dtype), g, add=True),
+    lambda x, writable: diagonal(x, writable=writable),
     write_back=_write_diagonal,
 )
 
@@ -118,6 +134,7 @@ def _in_range(x: Array, low: int, high: int, message: str) -> Array:
 in_range: Primitive = Primitive(
     "check_range",
     _in_range,
+    like_first,
     batch=lambda inputs, batched, **params: in_range(inputs[0], **params),
     checks=True,
 )

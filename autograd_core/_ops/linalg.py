@@ -1,7 +1,4 @@
-"""Linear systems, determinants and triangular factors, on stacks of matrices.
-
-A primitive has one result, so several are packed into one array and sliced apart afterwards.
-"""
+"""Linear systems, determinants and triangular factors, on stacks of matrices."""
 
 from __future__ import annotations
 
@@ -13,21 +10,37 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._graph import Array
-from .._primitive import Primitive, Pullback
+from .._core import Array, Primitive, Pullback, Spec
 from .elementwise import align_batches, chain, where
+from .results import filled
 
 EPS = float(np.finfo(np.float64).eps)  # NumPy factorises in float64, whatever the input
 _MAX_TERMS = 2**27
 
 
 def stacked(
-    name: str, value: Callable[..., Array], pullback: Pullback | None = None, **options: Any
+    name: str,
+    value: Callable[..., Array],
+    pullback: Pullback,
+    core: Callable[..., Any] = lambda *shapes, **params: np.broadcast_shapes(*shapes),
+    **options: Any,
 ) -> Primitive:
-    """A primitive whose inputs have the same number of core axes, and broadcast over the rest."""
+    """A primitive that works on the last two axes of its inputs, and broadcasts over the rest.
+
+    `core` maps the shapes of those two axes to that of the result, or to a list for several.
+    """
+
+    def shape_rule(*specs: Spec, **params: Any) -> Any:
+        stack = np.broadcast_shapes(*(x.shape[:-2] for x in specs))
+        shapes = core(*(x.shape[-2:] for x in specs), **params)
+        if isinstance(shapes, list):
+            return tuple(Spec(stack + shape, specs[0].dtype) for shape in shapes)
+        return Spec(stack + shapes, specs[0].dtype)
+
     primitive: Primitive = Primitive(
         name,
         value,
+        shape_rule,
         pullback,
         lambda inputs, batched, **params: primitive(*align_batches(inputs, batched), **params),
         **options,
@@ -84,7 +97,9 @@ def _solve_pullback(g: Array, x: Array, inputs: list[Array], wanted: list[bool])
     return [-to_b @ x.mT if wanted[0] else None, to_b]
 
 
-solve: Primitive = stacked("solve", _solve, _solve_pullback, checks=True)
+solve: Primitive = stacked(
+    "solve", _solve, _solve_pullback, lambda a, b: b, reads=lambda position: (0, 2), checks=True
+)
 inv = stacked(
     "inv", np.linalg.inv, lambda g, out, inputs, wanted: (-out.mT @ g @ out.mT,), checks=True
 )
@@ -157,19 +172,19 @@ det = stacked(
     "det",
     np.linalg.det,
     lambda g, out, inputs, wanted: (chain(g[..., None, None], cofactors(inputs[0])),),
+    lambda a: (),
 )
 
 
 def _slogdet_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
-    (a,) = inputs
-    singular = out[..., :1, None] == 0
+    (a,), (sign, _), (_, to_logarithm) = inputs, out, filled(g, out)
+    singular = sign[..., None, None] == 0
     message = "slogdet has no derivative at a singular matrix. Add a small multiple of np.eye."
-    g = unless(g[..., 1:, None], singular, message=message)
+    g = unless(to_logarithm[..., None, None], singular, message=message)
     return [chain(g, inv(where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)).mT)]
 
 
-# The sign and the logarithm, side by side on the last axis.
-slogdet = stacked("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), _slogdet_pullback)
+slogdet = stacked("slogdet", np.linalg.slogdet, _slogdet_pullback, lambda a: [(), ()])
 
 
 def _cholesky_pullback(
@@ -199,19 +214,19 @@ def onto_leading(g: Array, basis: Array, count: int, name: str, remedy: str) -> 
     return g[..., :count] - basis[..., count:] @ (to_spare.mT @ basis[..., :count])
 
 
-def _qr(a: Array, mode: str) -> Array:
-    q, r = np.linalg.qr(a, mode)  # type: ignore[call-overload]
-    return np.concatenate([q.mT, r], -1)
+def _qr_shapes(a: tuple[int, int], mode: str) -> list[tuple[int, int]]:
+    inner = a[0] if mode == "complete" else min(a)
+    return [(a[0], inner), (inner, a[1])]
 
 
 def _qr_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], mode: str
 ) -> list[Array]:
-    (a,) = inputs
-    m, k = a.shape[-2], min(a.shape[-2:])
-    to_q = onto_leading(g[..., :m].mT, out[..., :m].mT, k, "qr", "mode='reduced'")
-    q, r = out[..., :k, :m].mT, out[..., :k, m : m + k]
-    to_r, to_rest = g[..., :k, m : m + k], g[..., :k, m + k :]  # a wide matrix has a rest
+    (a,), (q, r), (to_q, to_r) = inputs, out, filled(g, out)
+    k = min(a.shape[-2:])
+    to_q = onto_leading(to_q, q, k, "qr", "mode='reduced'")
+    q, r = q[..., :k], r[..., :k, :k]
+    to_r, to_rest = to_r[..., :k, :k], to_r[..., :k, k:]  # a wide matrix has further columns
     to_q = to_q + a[..., k:] @ to_rest.mT
     pulled = to_q + q @ mirrored(r @ to_r.mT - to_q.mT @ q)
 
@@ -228,5 +243,4 @@ def resolution(a: Array) -> float:
     return 2 * float(np.finfo(a.dtype).eps) + max(*a.shape[-2:], 32) * EPS
 
 
-# Q.T and R, side by side.
-qr = stacked("qr", _qr, _qr_pullback)
+qr = stacked("qr", np.linalg.qr, _qr_pullback, _qr_shapes, checks=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive, Spec
 from .elementwise import align_batches
+from .linear import reads_the_other
 
 
 def _pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> tuple[Array, Array]:
@@ -32,4 +32,11 @@ def _batch(inputs: list[Array], batched: list[bool]) -> Array:
     return a * b if a.shape[-1] == 1 else matmul(a, b)  # BLAS is slow on a stack of outer products
 
 
-matmul: Primitive = Primitive("matmul", np.matmul, _pullback, _batch)
+def _shape_rule(a: Spec, b: Spec) -> Spec:
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return Spec((*stack, a.shape[-2], b.shape[-1]), np.result_type(a.dtype, b.dtype))
+
+
+matmul: Primitive = Primitive(
+    "matmul", np.matmul, _shape_rule, _pullback, _batch, reads=reads_the_other
+)

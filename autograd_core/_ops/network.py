@@ -1,6 +1,6 @@
 """The two compositions that every classifier runs on every step, each as one primitive.
 
-On small networks, recording a node costs more than computing it. The compiler opens them again.
+On small networks, recording a node costs more than computing it. The compiler expands them again.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ import functools
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive, Spec
 from .elementwise import align_batches, chain
 from .indexing import in_range
+from .linear import reads_the_other
 from .shape import batch_all
 
 
@@ -37,30 +37,25 @@ def _batch_affine(inputs: list[Array], batched: list[bool]) -> Array:
 affine = Primitive(
     "affine",
     lambda x, weight, bias: x @ weight.T + bias,
+    lambda x, weight, bias: Spec(
+        x.shape[:1] + bias.shape, np.result_type(x.dtype, weight.dtype, bias.dtype)
+    ),
     _affine_pullback,
     _batch_affine,
+    reads=lambda position: () if position == 2 else reads_the_other(position),
     expands=True,
 )
 
 
-# The backward pass asks for the terms that the forward pass has just had. Nodes never change, so
-# the same arrays mean the same terms.
-_latest: tuple[Array, Array, tuple[Array, ...]] = (None, None, ())
 _classes = functools.lru_cache(maxsize=16)(np.arange)
 
 
 def _softmax_terms(logits: Array, labels: Array) -> tuple[Array, ...]:
     """The label's 1 is taken off before the sum, so that a confident row keeps its tiny loss."""
-    global _latest
-    known_logits, known_labels, terms = _latest
-    if logits is not known_logits or labels is not known_labels:
-        is_label = labels[..., None] == _classes(logits.shape[-1])
-        below = logits - np.maximum.reduce(logits, -1, keepdims=True)
-        excess = np.exp(below) - is_label
-        terms = is_label, below, excess, np.add.reduce(excess, -1, keepdims=True)
-        if type(excess) is np.ndarray and excess.size <= 4096:
-            _latest = logits, labels, terms
-    return terms
+    is_label = labels[..., None] == _classes(logits.shape[-1])
+    below = logits - np.maximum.reduce(logits, -1, keepdims=True)
+    excess = np.exp(below) - is_label
+    return is_label, below, excess, np.add.reduce(excess, -1, keepdims=True)
 
 
 @functools.cache
@@ -92,6 +87,7 @@ def _softmax_loss_pullback(
 softmax_loss: Primitive = Primitive(
     "softmax_loss",
     _softmax_loss,
+    lambda logits, labels: Spec(logits.shape[:-2], logits.dtype),
     _softmax_loss_pullback,
     lambda inputs, batched: softmax_loss(*batch_all(inputs, batched)),
     expands=True,

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive, Spec
 from .reduction import along_axis
 from .shape import batch_all
+from .shape_rules import like_first
+
+
+def _indices(x: Spec, **params: Any) -> Spec:
+    return Spec(x.shape, np.dtype(np.intp))
+
 
 argsort = along_axis(
-    "argsort", lambda x, axis, stable=True, **how: np.argsort(x, axis, stable=stable, **how)
+    "argsort",
+    lambda x, axis, stable=True, **how: np.argsort(x, axis, stable=stable, **how),
+    _indices,
 )
-argpartition = along_axis("argpartition", np.argpartition)
-# Only the arrangement that NumPy picks: np.partition gathers its elements to match it.
-arrangement = along_axis("arrangement", np.partition)
+argpartition = along_axis("argpartition", np.argpartition, _indices)
+# The order in which NumPy leaves the elements. The rule for np.partition gathers them to match.
+arrangement = along_axis("arrangement", np.partition, like_first)
 
 
 def _searchsorted(tables: Array, values: Array, side: Array) -> Array:
@@ -32,4 +41,9 @@ def _batch_searchsorted(inputs: list[Array], batched: list[bool], side: str) -> 
 
 
 # The tables run along the last axis; any others are also the leading axes of the values.
-searchsorted: Primitive = Primitive("searchsorted", _searchsorted, batch=_batch_searchsorted)
+searchsorted: Primitive = Primitive(
+    "searchsorted",
+    _searchsorted,
+    lambda tables, values, side: _indices(values),
+    batch=_batch_searchsorted,
+)

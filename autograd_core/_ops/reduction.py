@@ -8,12 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive, Pullback, linear
+from .._core import Array, Primitive, Pullback, Spec
 from .elementwise import chain
+from .linear import linear
 from .shape import along, broadcast_to
+from .shape_rules import result_dtype
 
 Axes = tuple[int, ...]
+
+
+def reduced_shape(x: Spec, axes: Axes, keepdims: bool = True) -> Spec:
+    shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+    return Spec(tuple(n for axis, n in enumerate(shape) if keepdims or axis not in axes), x.dtype)
 
 
 def _kept(reduced: Array, x: Array, axes: Axes) -> Array:
@@ -23,26 +29,32 @@ def _kept(reduced: Array, x: Array, axes: Axes) -> Array:
     return reduced.reshape([1 if axis in axes else n for axis, n in enumerate(x.shape)])
 
 
-def _reduction(name: str, ufunc: np.ufunc, rule: Callable[..., Array]) -> Primitive:
+def _reduction(name: str, ufunc: np.ufunc, rule: Callable[..., Array], reads: Axes) -> Primitive:
+    def shape_rule(x: Spec, axes: Axes, keepdims: bool) -> Spec:
+        return Spec(
+            reduced_shape(x, axes, keepdims).shape, result_dtype(ufunc.reduce, x, axis=None)
+        )
+
     def pullback(
         g: Array, out: Array, inputs: list[Array], wanted: list[bool], axes: Axes, keepdims: bool
     ) -> tuple[Array]:
-        (x,) = inputs
-        return (rule(_kept(g, x, axes), _kept(out, x, axes), x, axes),)
+        return (rule(_kept(g, inputs[0], axes), out, inputs[0], axes),)
 
     primitive: Primitive = Primitive(
         name,
         lambda x, axes, keepdims: ufunc.reduce(x, axes, keepdims=keepdims),
+        shape_rule,
         pullback,
         lambda inputs, batched, axes, keepdims: primitive(
             inputs[0], axes=tuple(axis + 1 for axis in axes), keepdims=keepdims
         ),
+        reads=lambda position: reads,
     )
     return primitive
 
 
 def _share_among_ties(g: Array, out: Array, x: Array, axes: Axes) -> Array:
-    chosen = (x == out).astype(x.dtype)
+    chosen = (x == _kept(out, x, axes)).astype(x.dtype)
     return chain(g, chosen / chosen.sum(axis=axes, keepdims=True))
 
 
@@ -57,19 +69,24 @@ def _product_of_the_others(g: Array, out: Array, x: Array, axes: Axes) -> Array:
     return chain(g, chain(before, after).reshape(moved.shape).transpose(np.argsort(order).tolist()))
 
 
-reduce_sum = _reduction("sum", np.add, lambda g, out, x, axes: broadcast_to(g, shape=x.shape))
-reduce_max = _reduction("max", np.maximum, _share_among_ties)
-reduce_min = _reduction("min", np.minimum, _share_among_ties)
-reduce_prod = _reduction("prod", np.multiply, _product_of_the_others)
+reduce_sum = _reduction("sum", np.add, lambda g, out, x, axes: broadcast_to(g, shape=x.shape), ())
+reduce_max = _reduction("max", np.maximum, _share_among_ties, (0, 1))
+reduce_min = _reduction("min", np.minimum, _share_among_ties, (0, 1))
+reduce_prod = _reduction("prod", np.multiply, _product_of_the_others, (0,))
 
 
 def along_axis(
-    name: str, value: Callable[..., Array], pullback: Pullback | None = None, **options: Any
+    name: str,
+    value: Callable[..., Array],
+    shape_rule: Callable[..., Spec],
+    pullback: Pullback | None = None,
+    **options: Any,
 ) -> Primitive:
     """A primitive that works along one `axis` and treats all the others alike."""
     primitive: Primitive = Primitive(
         name,
         value,
+        shape_rule,
         pullback,
         lambda inputs, batched, axis, **params: primitive(inputs[0], axis=axis + 1, **params),
         **options,
@@ -98,11 +115,21 @@ def _cumprod_pullback(
     return (chain(_shifted(out, 1, axis, fill=1), np.flip(tail, axis)),)
 
 
-cumsum: Primitive = along_axis(
+def _running_shape(x: Spec, axis: int) -> Spec:
+    return Spec(x.shape, result_dtype(np.cumsum, x))
+
+
+def _position_shape(x: Spec, axis: int) -> Spec:
+    return Spec(x.shape[:axis] + x.shape[axis + 1 :], np.dtype(np.intp))
+
+
+cumsum: Primitive = linear(
     "cumsum",
     np.cumsum,
-    linear(lambda g, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis)),
+    lambda g, x, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis),
+    lambda x, axis: cumsum(x, axis=axis + 1),
+    _running_shape,
 )
-cumprod = along_axis("cumprod", np.cumprod, _cumprod_pullback)
-argmax = along_axis("argmax", np.argmax)
-argmin = along_axis("argmin", np.argmin)
+cumprod = along_axis("cumprod", np.cumprod, _running_shape, _cumprod_pullback)
+argmax = along_axis("argmax", np.argmax, _position_shape)
+argmin = along_axis("argmin", np.argmin, _position_shape)

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive, linear
+from .._core import Array, Primitive, Spec
 from .elementwise import align_batches
+from .linear import linear, reads_nothing
+from .results import chosen
+from .shape_rules import like_first
 
 
 def _unshape(g: Array, x: Array, shape: tuple[int, ...]) -> Array:
     return g.reshape(x.shape)
 
 
-reshape: Primitive = Primitive(
+reshape: Primitive = linear(
     "reshape",
     lambda x, shape: x.reshape(shape),
-    linear(_unshape),
-    lambda inputs, batched, shape: reshape(inputs[0], shape=inputs[0].shape[:1] + shape),
+    _unshape,
+    lambda x, shape: reshape(x, shape=x.shape[:1] + shape),
     write_back=lambda base, view, shape: _unshape(view, base, shape),
 )
 
@@ -29,11 +31,11 @@ def _untranspose(g: Array, x: Array, axes: tuple[int, ...]) -> Array:
     return transpose(g, axes=tuple(sorted(range(len(axes)), key=axes.__getitem__)))
 
 
-transpose: Primitive = Primitive(
+transpose: Primitive = linear(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    linear(_untranspose),
-    lambda inputs, batched, axes: transpose(inputs[0], axes=(0, *(axis + 1 for axis in axes))),
+    _untranspose,
+    lambda x, axes: transpose(x, axes=(0, *(axis + 1 for axis in axes))),
     write_back=lambda base, view, axes: _untranspose(view, base, axes),
 )
 
@@ -44,28 +46,29 @@ def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(x, shape)
 
 
-def _batch_broadcast(inputs: list[Array], batched: list[bool], shape: tuple[int, ...]) -> Array:
-    padded, _ = align_batches([inputs[0], np.broadcast_to(0, shape)], [True, False])
+def _batch_broadcast(x: Array, shape: tuple[int, ...]) -> Array:
+    padded, _ = align_batches([x, np.broadcast_to(0, shape)], [True, False])
     return broadcast_to(padded, shape=padded.shape[:1] + shape)
 
 
 # The reverse walk sums over broadcast axes for every primitive, so nothing is left to do here.
-broadcast_to: Primitive = Primitive(
-    "broadcast_to", _broadcast, linear(lambda g, x, shape: g), _batch_broadcast
+broadcast_to: Primitive = linear(
+    "broadcast_to", _broadcast, lambda g, x, shape: g, _batch_broadcast
 )
 
 # A copy differs from the original only in its memory order, which decides what reshape can view.
-copy: Primitive = Primitive(
+copy: Primitive = linear(
     "copy",
     lambda x, order: x.copy(order),
-    linear(lambda g, x, order: g),
-    lambda inputs, batched, order: copy(inputs[0], order="C"),
+    lambda g, x, order: g,
+    lambda x, order: copy(x, order="C"),
+    like_first,
 )
 
 
 def batch_all(inputs: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
     """Give every input the leading batch axis, by broadcasting those that lack it."""
-    size = inputs[list(batched).index(True)].shape[0]
+    size = chosen(inputs, batched)[0].shape[0]
     return [
         x if has_batch else np.broadcast_to(x, (size, *x.shape))
         for x, has_batch in zip(inputs, batched, strict=True)
@@ -86,9 +89,17 @@ def _split(g: Array, out: Array, inputs: list[Array], wanted: list[bool], axis: 
     return parts
 
 
+def _joined_shape(*parts: Spec, axis: int) -> Spec:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(x.shape[axis] for x in parts)
+    return Spec(tuple(shape), np.result_type(*(x.dtype for x in parts)))
+
+
 concatenate: Primitive = Primitive(
     "concatenate",
     lambda *arrays, axis: np.concatenate(arrays, axis),
+    _joined_shape,
     _split,
     lambda inputs, batched, axis: concatenate(*batch_all(inputs, batched), axis=axis + 1),
+    reads=reads_nothing,
 )

@@ -6,91 +6,108 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array, Node, state
-from .._numpy_api.tensor import Tensor
-from .._primitive import Primitive, Totals, identity, linear
+from .._core import Accumulator, Array, Primitive
+from .._mutation.ownership import writable
+from .linear import linear, reads_nothing
 from .shape import batch_all
+from .shape_rules import like_first
 
 Key = tuple[Any, ...]  # ints, slices, None and Ellipsis
-LARGE = 512  # elements
 _BATCH = (slice(None),)
 
 
-class _Slicing(Primitive):
-    """Keeps a loop of `y[i + 1] = f(y[i])` from holding every version of a large `y`.
+class _SliceCotangent(Accumulator):
+    """The cotangent of a large array: `whole`, or until that is needed, zero but for one slice."""
 
-    These rules need only the shape of `y`. So a write's node keeps no values: they hang on an
-    identity node after it, which later reads and writes step over, and which so dies with the
-    tensor unless some other operation has used it.
-    """
+    def __init__(self, like: Array, whole: Array = None, key: Key = (), part: Array = None) -> None:
+        self.shape, self.dtype = like.shape, like.dtype
+        self.whole, self.key, self.part = whole, key, part
 
-    in_place_from = LARGE
+    def array(self) -> Array:
+        if self.whole is None:
+            self.whole = np.zeros(self.shape, self.dtype)
+            self.whole[self.key] = self.part
+        return self.whole
 
-    def __call__(self, *args: Any, **params: Any) -> Array:
-        result = super().__call__(*args, **params)
-        if not isinstance(result, Tensor) or not result._node.inputs:
-            return result
-        node, whole = result._node, result._node.inputs[0]
-        if whole.value.size < LARGE or state.observer is not None:  # tracers need every value
-            return result
-        if is_stepped_over(whole):
-            node.inputs = (whole.inputs[0], *node.inputs[1:])
-            if self is get_slice and 8 * node.value.size < whole.value.size:
-                node.value = node.value.copy()  # as a view, it would keep this version alive
-        if self is set_slice:
-            result._node = Node(node.value, node.scopes, identity, (node,))
-            node.value = np.broadcast_to(node.value.dtype.type(0), node.value.shape)
-        return result
+    def __add__(self, other: Array) -> _SliceCotangent:
+        is_accumulator = isinstance(other, _SliceCotangent)
+        if is_accumulator and other.whole is None:
+            self.array()[other.key] += other.part
+        elif self.whole is None:
+            self.whole = _owned(other)
+            self.whole[self.key] += self.part
+        else:
+            self.whole += other.whole if is_accumulator else other
+        return self
 
-    def pull_in_place(
-        self, node: Node, g: Array, wanted: list[bool], totals: Totals, owned: Totals
-    ) -> list[Array]:
-        whole, key = node.inputs[0], node.params["key"]
-        if self is get_slice:
-            total: Array = totals.get(whole)
-            if total is None or total is not owned.get(whole):
-                like = whole.value
-                total = np.zeros(like.shape, like.dtype) if total is None else np.array(total)
-                totals[whole] = owned[whole] = total
-            total[key] += g
-            return [None]
-        part = g[key].copy()
-        rest: Array = g if g is owned.get(node) else np.array(g)
-        rest[key] = 0
-        if wanted[0]:
-            owned[whole] = rest
-        return [rest, part]
+    __radd__ = __add__
 
 
-def is_stepped_over(node: Node) -> bool:
-    """Whether this is the identity node that holds the values of a write."""
-    if node.op is not identity or node.owner is not None:
-        return False
-    return node.inputs[0].op is set_slice and node.inputs[0].scopes == node.scopes
+def _owned(g: Array) -> Array:
+    """A cotangent as an array that may be changed."""
+    return g.array() if isinstance(g, Accumulator) else np.array(g)
 
 
-get_slice: Primitive = _Slicing(
+def _get_slice_in_place(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], key: Key, copy: bool = False
+) -> list[Array]:
+    return [_SliceCotangent(inputs[0], None, key, g.array() if isinstance(g, Accumulator) else g)]
+
+
+def _set_slice_in_place(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], key: Key
+) -> list[Array]:
+    rest = _owned(g)
+    part = rest[key].copy()
+    rest[key] = 0
+    return [_SliceCotangent(rest, rest), part]
+
+
+def _get_slice(x: Array, key: Key, copy: bool = False) -> Array:
+    part = x[key]
+    is_copied = copy and type(part) is np.ndarray and 0 < 8 * part.size < x.size
+    return _copy_with_gaps(part) if is_copied else part
+
+
+def _copy_with_gaps(x: Array) -> Array:
+    """A copy that is contiguous only where `x` is, since that decides what `reshape` can view."""
+    strides, step, contiguous = [0] * x.ndim, x.itemsize, x.itemsize
+    for axis in sorted(range(x.ndim), key=lambda axis: abs(x.strides[axis])):
+        if x.shape[axis] > 1:
+            strides[axis] = step if x.strides[axis] == contiguous else step + x.itemsize
+            step, contiguous = strides[axis] * x.shape[axis], x.strides[axis] * x.shape[axis]
+    result = np.ndarray(x.shape, x.dtype, np.empty(step, np.uint8), strides=strides)
+    result[...] = x
+    return result
+
+
+# With `copy`, a small slice does not share the memory of `x`, which a later write can then reuse.
+get_slice: Primitive = linear(
     "index",
-    lambda x, key: x[key],
-    linear(lambda g, x, key: set_slice(np.zeros(x.shape, g.dtype), g, key=key)),
-    lambda inputs, batched, key: get_slice(inputs[0], key=_BATCH + key),
-    write_back=lambda base, view, key: set_slice(base, view, key=key),
+    _get_slice,
+    lambda g, x, key, copy=False: set_slice(np.zeros(x.shape, g.dtype), g, key=key),
+    lambda x, key, copy=False: get_slice(x, key=_BATCH + key),
+    in_place_pullback=_get_slice_in_place,
+    write_back=lambda base, view, key, copy=False: set_slice(base, view, key=key),
 )
 
 
 def _set_slice(x: Array, part: Array, key: Key) -> Array:
-    result = x if x is state.spare else np.array(x)
+    result = writable(x)
     result[key] = part
     return result
 
 
 # `part` has the dtype of `x` and exactly the shape of `x[key]`.
-set_slice: Primitive = _Slicing(
+set_slice: Primitive = Primitive(
     "assign",
     _set_slice,
+    like_first,
     lambda g, out, inputs, wanted, key: (
         set_slice(g, np.zeros(inputs[1].shape, g.dtype), key=key) if wanted[0] else None,
         get_slice(g, key=key) if wanted[1] else None,
     ),
     lambda inputs, batched, key: set_slice(*batch_all(inputs, batched), key=_BATCH + key),
+    reads=reads_nothing,
+    in_place_pullback=_set_slice_in_place,
 )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive
 from .elementwise import chain, where
-from .reduction import along_axis, reduce_max, reduce_sum
+from .reduction import along_axis, reduce_max, reduce_sum, reduced_shape
+from .shape_rules import like_first
 
 
 def _total(x: Array, axis: int) -> Array:
@@ -54,7 +54,9 @@ def _balanced(gradient: Array, p: Array, axis: int) -> tuple[Array]:
 softmax: Primitive = along_axis(
     "softmax",
     _softmax,
+    like_first,
     lambda g, p, inputs, wanted, axis: _balanced(chain(p, g - _total(chain(p, g), axis)), p, axis),
+    reads=lambda position: (1,),
     expands=True,
 )
 
@@ -66,12 +68,20 @@ def _log_softmax_pullback(
     return _balanced(g - chain(p, _total(g, axis)), p, axis)
 
 
-log_softmax = along_axis("log_softmax", _log_softmax, _log_softmax_pullback, expands=True)
+log_softmax = along_axis(
+    "log_softmax",
+    _log_softmax,
+    like_first,
+    _log_softmax_pullback,
+    reads=lambda position: (1,),
+    expands=True,
+)
 
 # Keeps the reduced axis, at length 1.
 logsumexp = along_axis(
     "logsumexp",
     _logsumexp,
+    lambda x, axis: reduced_shape(x, (axis,)),
     lambda g, out, inputs, wanted, axis: (chain(g, softmax(inputs[0], axis=axis)),),
     expands=True,
 )

@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 from scipy import special as sp
 
-from .._graph import Array
+from .._core import Array
 from .arithmetic import relu
 from .elementwise import Elementwise, Slope, chain, derivatives, in_float64, ufunc, where
 from .transcendental import i0_derivative, nonnegative, sigmoid, sigmoid_slope

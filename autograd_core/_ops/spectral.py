@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._graph import Array
-from .._primitive import Primitive
+from .._core import Array, Primitive, Spec
 from .elementwise import chain, where
 from .linalg import EPS, folded, onto_leading, poison, resolution, stacked, unless
+from .results import filled
 
 _REPEATED = (
     "eigh: the eigenvectors of a repeated eigenvalue have no derivative, and the result uses them. "
@@ -67,69 +67,44 @@ def _diagonal_value(g: Array, shares: Array, ties: Array, row: Array) -> Array:
 _diagonal = stacked("share_among_equals", _diagonal_value, _diagonal_pullback)
 
 
-# A cotangent of 0 cannot tell vectors that are unused from vectors that are multiplied by 0, as in
-# V log(w) V.T at the identity, where sharing among equal values would be wrong. So each packed
-# result ends in a spare 0, and using the vectors sends that place a cotangent of 1.
-_in_use = stacked(
-    "vectors",
-    lambda vectors, spare: vectors.copy(),
-    lambda g, out, inputs, wanted: (g, np.ones(inputs[1].shape, g.dtype)),
-)
-
-
-def _eigh(a: Array, upper: bool) -> Array:
-    values, vectors = np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a)
-    row = values[..., None, :]
-    return np.concatenate([row, vectors, np.zeros_like(row)], -2)
-
-
-def eigh_results(packed: Array) -> tuple[Array, Array]:
-    return packed[..., 0, :].copy(), _in_use(packed[..., 1:-1, :], packed[..., -1:, :])
+# The rules ask whether the vectors were used at all, and not whether their cotangent is 0. In
+# V log(w) V.T at the identity they are multiplied by 0, yet sharing among equal values is wrong.
 
 
 def _eigh_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], upper: bool
 ) -> list[Array]:
-    (a,), w, v = inputs, out[..., :1, :], out[..., 1:-1, :]
+    (a,), (w, v), (to_w, to_v) = inputs, out, filled(g, out)
+    w, uses_vectors = w[..., None, :], g[1] is not None
     ties, shares = _ties(w, a), _shares(w, a)
     tied = ties.any(axis=-2, keepdims=True)
-    to_w = unless(g[..., :1, :], tied & (g[..., -1:, :] != 0), message=_REPEATED)
-    to_v = unless(g[..., 1:-1, :], tied, message=_REPEATED)
+    to_w = unless(to_w[..., None, :], tied & uses_vectors, message=_REPEATED)
+    to_v = unless(to_v, tied, message=_REPEATED)
     turn = _over(v.mT @ to_v, w - w.mT, ties | np.eye(a.shape[-1], dtype=bool))
     return [folded(v @ (_diagonal(to_w, shares, ties, w) + turn) @ v.mT)]
 
 
 def _eigvalsh_pullback(g: Array, w: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     (a,), w = inputs, w[..., None, :]
-    v = eigh(a, upper=False)[..., 1:-1, :]
+    _, v = eigh(a, upper=False)
     return [folded(v @ _diagonal(g[..., None, :], _shares(w, a), _ties(w, a), w) @ v.mT)]
 
 
-# The eigenvalues as a row, on top of the eigenvectors. Both read the lower triangle alone;
-# `upper` hands it to LAPACK as an upper one, which only changes the signs of the vectors.
-eigh: Primitive = stacked("eigh", _eigh, _eigh_pullback)
-eigvalsh = stacked("eigvalsh", np.linalg.eigvalsh, _eigvalsh_pullback)
+# Both read the lower triangle alone. `upper` hands it to LAPACK as an upper one, which only
+# changes the signs of the vectors.
+eigh: Primitive = stacked(
+    "eigh",
+    lambda a, upper: np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a),
+    _eigh_pullback,
+    lambda a, upper: [a[:1], a],
+    checks=True,
+)
+eigvalsh = stacked("eigvalsh", np.linalg.eigvalsh, _eigvalsh_pullback, lambda a: a[:1], checks=True)
 
 
-def _svd(a: Array, full: bool) -> Array:
-    u, s, vh = np.linalg.svd(a, full)
-    rows = [x.reshape(*s.shape[:-1], x.shape[-2] * x.shape[-1]) for x in (u, vh)]
-    return np.concatenate([rows[0], s, rows[1], np.zeros((*s.shape[:-1], 1), s.dtype)], -1)
-
-
-def _svd_parts(packed: Array, a: Array, full: bool = False) -> tuple[Array, Array, Array]:
-    """U, S and Vh, out of the result of `svd(a)`."""
-    *stack, m, n = a.shape
-    k = min(m, n)
-    left, right = (m, n) if full else (k, k)
-    start, stop = m * left, m * left + k
-    u, s, vh = packed[..., :start], packed[..., start:stop], packed[..., stop:-1]
-    return u.reshape(*stack, m, left), s, vh.reshape(*stack, right, n)
-
-
-def svd_results(packed: Array, a: Array, full: bool) -> tuple[Array, Array, Array]:
-    (u, s, vh), spare = _svd_parts(packed, a, full), packed[..., None, -1:]
-    return _in_use(u, spare), s.copy(), _in_use(vh, spare)
+def _svd_shapes(a: tuple[int, int], full: bool) -> list[tuple[int, ...]]:
+    left, right = a if full else (min(a), min(a))
+    return [(a[0], left), (min(a),), (right, a[1])]
 
 
 def _zeros(s: Array, a: Array) -> Array:
@@ -139,9 +114,12 @@ def _zeros(s: Array, a: Array) -> Array:
 def _svd_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], full: bool
 ) -> list[Array]:
-    (a,) = inputs
-    (u, s, vh), (to_u, to_s, to_vh) = _svd_parts(out, a, full), _svd_parts(g, a, full)
-    s, to_s, used = s[..., None, :], to_s[..., None, :], g[..., None, -1:] != 0
+    (a,), (u, s, vh), (to_u, to_s, to_vh) = inputs, out, filled(g, out)
+    s, to_s, used = (
+        s[..., None, :],
+        to_s[..., None, :],
+        np.bool(g[0] is not None or g[2] is not None),
+    )
     if a.shape[-2] >= a.shape[-1]:
         return [_tall_svd_pullback(a, u, s, vh.mT, to_u, to_s, to_vh.mT, used)]
     return [_tall_svd_pullback(a.mT, vh.mT, s, u, to_vh.mT, to_s, to_u, used).mT]
@@ -172,20 +150,21 @@ def _tall_svd_pullback(
 
 def _svdvals_pullback(g: Array, s: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     (a,), s = inputs, s[..., None, :]
-    u, _, vh = _svd_parts(svd(a, full=False), a)
+    u, _, vh = svd(a, full=False)
     kinks = _zeros(s, a)  # like abs at 0
     ties = _ties(s, a) | (np.eye(s.shape[-1], dtype=bool) & kinks)
     return [u @ _diagonal(g[..., None, :], where(kinks, 0, _shares(s, a)), ties, s) @ vh]
 
 
-# U, S and Vh, flattened and side by side.
-svd: Primitive = stacked("svd", _svd, _svd_pullback)
-svdvals = stacked("svdvals", np.linalg.svdvals, _svdvals_pullback)
+svd: Primitive = stacked(
+    "svd", lambda a, full: np.linalg.svd(a, full), _svd_pullback, _svd_shapes, checks=True
+)
+svdvals = stacked("svdvals", np.linalg.svdvals, _svdvals_pullback, lambda a: (min(a),), checks=True)
 
 
 def _truncation(g: Array, a: Array, rcond: Array) -> Array:
     """What the gradient of `pinv` gains if the singular values that it drops are not 0."""
-    u, s, vh = _svd_parts(svd(a, full=False), a)
+    u, s, vh = svd(a, full=False)
     s = s[..., None, :]
     kept = s > rcond * _largest(s)
     across = kept != kept.mT
@@ -207,7 +186,11 @@ def _pinv_pullback(
 
 # `rcond` has two trailing axes of length 1. `truncates` says that it may exceed rounding error.
 pinv: Primitive = stacked(
-    "pinv", lambda a, rcond, truncates: np.linalg.pinv(a, rcond[..., 0, 0]), _pinv_pullback
+    "pinv",
+    lambda a, rcond, truncates: np.linalg.pinv(a, rcond[..., 0, 0]),
+    _pinv_pullback,
+    lambda a, rcond, truncates: a[::-1],
+    checks=True,
 )
 
 
@@ -231,5 +214,9 @@ def pseudo_inverse(a: Array, rcond: Array, truncates: bool) -> Array:
 
 
 lstsq = Primitive(
-    "lstsq", lambda a, b, rcond, truncates: np.linalg.lstsq(a, b, rcond)[0], _lstsq_pullback
+    "lstsq",
+    lambda a, b, rcond, truncates: np.linalg.lstsq(a, b, rcond)[0],
+    lambda a, b, **params: Spec((a.shape[1], b.shape[1]), a.dtype),
+    _lstsq_pullback,
+    checks=True,
 )

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .arithmetic import direction
 from .elementwise import Elementwise, derivatives, ufunc
 

@@ -8,16 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array, Examples, Node, ancestors, muting, open_scopes, running, state
-from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
-from .._primitive import Primitive
-from .._reverse import _fit
+from .._core import (
+    Array,
+    BaseTensor,
+    Node,
+    Primitive,
+    Spec,
+    ancestors,
+    calling,
+    gradient_scopes,
+    muting,
+    open_scopes,
+    placeholder,
+    read,
+    unbroadcast,
+    wrap,
+)
+from .._ir.tracing import Tracer
+from .._numpy_api.tensor import Tensor, as_tensor
+from .._ops.results import as_given, chosen, each, filled, packed_like, replaced
 from .boundary import enter
 from .draws import Draws
-from .watching import Watcher
+from .example_scope import ExampleScope
 
 
-class Batching(Watcher):
+class Batching(Tracer):
     """One run of `f`, whose arguments stand for any row of `batches`.
 
     `f` gives a flat list of results, and `replay` gives them for all rows. `users` are the user's
@@ -27,23 +42,22 @@ class Batching(Watcher):
     def __init__(
         self, f: Callable[..., Sequence[Any]], batches: Sequence[Array], users: Sequence[Any] = ()
     ) -> None:
-        tensors = [as_tensor(batch) for batch in batches]
-        self.count = len(tensors[0])
-        self.scope = scope = Examples(self.count)
-        self._made_inside: set[int] = set()
-        self._checks: list[Node] = []
+        self._batches = [wrap(read(as_tensor(batch))) for batch in batches]
+        self.count = len(self._batches[0])
+        self._batches.append(as_tensor(np.arange(self.count, dtype=np.uint64)))
+        super().__init__(scope := ExampleScope(self.count))
         self._latest = 0
         self._draws = Draws(list(users))
-        tensors.append(as_tensor(np.arange(self.count, dtype=np.uint64)))
-        with running(scope), self, np.errstate(all="ignore"):
-            self._sources = {enter(_first(batch), scope): read(batch) for batch in tensors}
-            *examples, scope.number = map(wrap, self._sources)
-            self._results = [None if x is None else read(as_tensor(x)) for x in f(*examples)]
+        with self.active(), np.errstate(all="ignore"):
+            *examples, scope.number = rows = [enter(_first(x), scope) for x in self._batches]
+            self._sources = {x._node: read(y) for x, y in zip(rows, self._batches, strict=True)}
+            # Tensors of its own keep alive the results that do not depend on the example.
+            results = [None if x is None else wrap(read(as_tensor(x))) for x in f(*examples)]
+            self._results = [None if x is None else x._node for x in results]
+            self._shared = [x for x in results if x is not None and scope not in x._node.scopes]
             self._draws.refuse_new()
             scope.number = None  # nodes keep their scope alive, and need not keep this
-            # A check inside a nested vmap was seen a second time, when that vmap replayed it.
-            self._checks = [node for node in self._checks if not _has_escaped(node)]
-            if any(node and _has_escaped(node) for node in self._results):
+            if any(node and self.has_escaped(node) for node in self._results):
                 raise TypeError(
                     "ag.vmap: a result was made inside another ag.vmap or ag.jit and kept after "
                     "that call. Return it from that function instead of storing it."
@@ -54,28 +68,16 @@ class Batching(Watcher):
             self._draws.refuse_new()
         return super().operands(op, args)
 
-    def created(self, tensor: Tensor) -> None:
+    def created(self, tensor: BaseTensor) -> None:
         super().created(tensor)
-        self._made_inside.add(id(tensor))
         node = tensor._node
-        if node.op is not None and self.scope in node.scopes:
-            if node.op.checks:
-                self._checks.append(node)
-            if node.op.batch is None and node.serial > self._latest:
-                self._draws.accept()  # it will run again for each example, so it may draw
+        is_looped = node.op is not None and node.op.batch is None and self.scope in node.scopes
+        if is_looped and node.serial > self._latest:
+            self._draws.accept()  # it will run again for each example, so it may draw
         self._latest = max(self._latest, node.serial)
 
-    def write(self, tensor: Tensor, node: Node) -> None:
-        self._refuse_outside(tensor, node)
-        super().write(tensor, node)
-
-    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
-        if gradient is not None:
-            self._refuse_outside(tensor, read(gradient))
-        super().write_grad(tensor, gradient)
-
-    def _refuse_outside(self, tensor: Tensor, node: Node) -> None:
-        if self.scope in node.scopes and id(tensor) not in self._made_inside:
+    def check_outside_write(self, node: Node) -> None:
+        if self.scope in node.scopes:
             raise TypeError(
                 "under ag.vmap, every example would write its own value into this one tensor from "
                 "outside the function. Return the value instead, or write into t.copy()."
@@ -89,7 +91,7 @@ class Batching(Watcher):
     @np.errstate(all="ignore")  # rules meet inf and NaN on purpose, as in the reverse walk
     def replay(self) -> list[Any]:
         """The results as tensors, with a leading batch axis on those that are mapped."""
-        roots = [node for node in self._results if node is not None] + self._checks
+        roots = [node for node in self._results if node is not None] + self.checks()
         order = ancestors(roots, lambda node: self.scope in node.scopes)
         # Rules run on bare arrays, unless an outer transform or a leaf has to see them.
         self.was_recorded = recorded = any(
@@ -128,20 +130,11 @@ def repeated(x: Tensor, count: int) -> Array:
 
 
 def _first(batch: Tensor) -> Tensor:
-    if len(batch):
-        return batch[0]
-    # With no example, make one up that stays in the batch's scopes, and that linalg accepts.
-    zeros = batch.sum(axis=0).astype(batch.dtype)
-    is_matrix = zeros.ndim > 1 and zeros.dtype.kind == "f"
-    return zeros + np.eye(*zeros.shape[-2:], dtype=zeros.dtype) if is_matrix else zeros
-
-
-def _has_escaped(node: Node) -> bool:
-    return any(not scope.differentiates for scope in node.scopes - open_scopes)
+    """The first example. For an empty batch it is a placeholder in the batch's scopes."""
+    return batch[0] if len(batch) else batch.sum(axis=0).astype(batch.dtype)
 
 
 def _apply_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array:
-    assert node.op is not None
     if node.op.batch is None:
         return _looped(node, batched)(*inputs)
     return node.op.batch(inputs, batched, **node.params)
@@ -149,51 +142,64 @@ def _apply_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array:
 
 def _record_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array:
     """Apply the batch rule as the node itself was made: same label, same gradients cut."""
-    cut = frozenset(scope for scope in open_scopes - node.scopes if scope.differentiates)
-    outer, state.call = state.call, node.call
-    try:
-        with muting(cut):
-            result = as_tensor(_apply_batch(node, inputs, batched))
-    finally:
-        state.call = outer
-    if node.name is not None:
-        result.named(node.name)
-    return result
+    with muting(gradient_scopes() - node.scopes), calling(node.call):
+        result = _apply_batch(node, inputs, batched)
+        result = packed_like(result, [as_tensor(y) for y in each(result)])
+    return result if node.name is None else result.named(node.name)
 
 
 def _looped(node: Node, batched: list[bool]) -> Primitive:
     """For a primitive with no batch rule, the one that applies it to each example in turn."""
-    op, params, shape, dtype = node.op, node.params, node.value.shape, node.value.dtype
-    assert op is not None
+    op, params = node.op, node.params
 
-    def example(rows: Any, inputs: Sequence[Array]) -> list[Array]:
-        rows = iter(rows)
-        return [next(rows) if flag else x for x, flag in zip(inputs, batched, strict=True)]
-
-    def mapped(inputs: Sequence[Array]) -> list[Array]:
-        return [x for x, flag in zip(inputs, batched, strict=True) if flag]
+    def shape_rule(*specs: Array) -> Any:
+        examples = chosen(specs, batched)[0].shape[:1]
+        return packed_like(node.kept, [Spec(examples + y.shape, y.dtype) for y in each(node.kept)])
 
     def value(*inputs: Array) -> Array:
-        batches = mapped(inputs)
-        result = np.empty((len(batches[0]), *shape), dtype)
-        for number, rows in enumerate(zip(*batches, strict=True)):
-            result[number] = op.value(*example(rows, inputs), **params)
-        return result
+        results = placeholder(shape_rule(*inputs))
+        for number, rows in enumerate(zip(*chosen(inputs, batched), strict=True)):
+            found = op.value(*replaced(inputs, batched, rows), **params)
+            for result, row in zip(each(results), each(found), strict=True):
+                result[number] = row
+        return results
 
     def pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
-        def pull_one(g: Tensor, out: Tensor, *rows: Tensor) -> list[Array]:
-            assert op.pullback is not None
-            operands = [as_tensor(x) for x in example(rows, inputs)]
-            parts = op.pullback(g, out, operands, wanted, **params)
+        count = len(each(out))
+
+        def pull_one(*rows: Tensor) -> list[Array]:
+            g_row, out_row = (packed_like(out, rows[at : at + count]) for at in (0, count))
+            operands = [as_tensor(x) for x in replaced(inputs, batched, rows[2 * count :])]
+            parts = op.pullback(g_row, out_row, operands, wanted, **params)
             return [
-                _fit(part, x) if part is not None and is_wanted else None
+                unbroadcast(part, x) if part is not None and is_wanted else None
                 for part, x, is_wanted in zip(parts, operands, wanted, strict=False)
             ]
 
         # The reverse walk sums the batch axis away for an input that the examples share.
-        parts = Batching(pull_one, [g, out, *mapped(inputs)]).stacked()
-        return (
-            parts if isinstance(g, Tensor) else [x if x is None else read(x).value for x in parts]
-        )
+        batches = [*each(filled(g, out)), *each(out), *chosen(inputs, batched)]
+        return as_given(Batching(pull_one, batches).stacked(), batches)
 
-    return Primitive(op.name, value, op.pullback and pullback, checks=op.checks, listed=False)
+    def forward(tangents: list[Array], out: Array, inputs: list[Array]) -> Array:
+        moves, count = [t is not None for t in tangents], len(each(out))
+        operands = [*each(out), *inputs, *chosen(tangents, moves)]
+        flags = [True] * count + batched + chosen(batched, moves)
+
+        def push_one(*rows: Tensor) -> tuple[Array, ...]:
+            row = [as_tensor(x) for x in replaced(operands, flags, rows)]
+            moved = replaced(tangents, moves, row[count + len(inputs) :])
+            out_row, primals = packed_like(out, row[:count]), row[count : count + len(inputs)]
+            return each(op.forward(moved, out_row, primals, **params))
+
+        pushed = Batching(push_one, chosen(operands, flags)).stacked()
+        return packed_like(out, as_given(pushed, operands))
+
+    return Primitive(
+        op.name,
+        value,
+        shape_rule,
+        op.pullback and pullback,
+        forward=op.forward and forward,
+        checks=op.checks,
+        builtin=False,
+    )

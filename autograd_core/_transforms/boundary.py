@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import SEVERED_ONLY, Node, Scope, recording
+from .._core import Scope, is_differentiable, keeps_graph, read, recording, rescope, wrap
 from .._ir.tree import flatten, tree_map
-from .._numpy_api.tensor import Tensor, as_tensor, read, rescope, wrap
+from .._numpy_api.tensor import Tensor, as_tensor
 
 
-def enter(value: Any, scope: Scope) -> Node:
-    """A fresh node for one argument, at which `scope` begins."""
-    node = read(as_tensor(value))
+def enter(value: Any, scope: Scope) -> Tensor:
+    """One argument on a fresh node, at which `scope` begins."""
+    source = as_tensor(value)
+    node = read(source)
     fresh = rescope(node, recording(node.scopes) | {scope})
     fresh.name = node.name
-    return fresh
+    return wrap(fresh)
 
 
 def differentiable(value: Any, transform: str) -> Tensor:
@@ -29,7 +30,7 @@ def differentiable(value: Any, transform: str) -> Tensor:
             "it out of argnums."
         )
     result = as_tensor(float(value) if type(value) is int else value)
-    if result.dtype.kind != "f":
+    if not is_differentiable(result.dtype):
         raise TypeError(
             f"ag.{transform} can only differentiate by floating-point values, but an argument is "
             f"{result.dtype}. Convert it with .astype(float), or leave it out of argnums."
@@ -49,7 +50,7 @@ def leave(tree: Any, keep_tensors: bool) -> Any:
             return leaf
         node = read(leaf)
         scopes = recording(node.scopes)
-        if keep_tensors or not scopes <= SEVERED_ONLY:
+        if keep_tensors or keeps_graph(scopes):
             return wrap(rescope(node, scopes))
         return np.array(node.value)[()] if node.value.ndim == 0 else np.array(node.value, order="C")
 

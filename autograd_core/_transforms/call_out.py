@@ -10,22 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._graph import Array, Examples, state
+from .._core import Array, Primitive, Spec, observing, state
+from .._numpy_api.arguments import shape_of
 from .._numpy_api.tensor import Tensor, as_tensor
-from .._primitive import Primitive
-
-
-def _outside_tensor() -> Tensor:
-    """This module loads on first use, which may be during a trace."""
-    observer, state.observer = state.observer, None
-    try:
-        return Tensor(0)
-    finally:
-        state.observer = observer
-
+from .example_scope import ExampleScope
 
 # An outside tensor among the inputs keeps `jit` from taking the result for a constant.
-_ANCHOR = _outside_tensor()
+with observing(None):  # this module loads on first use, which may be during a trace
+    _ANCHOR = Tensor(0)
 # In jit's checking mode: the inputs and result of each eager call, and the inputs to compare.
 _checking: ContextVar[tuple[list[Any], list[Any]] | None] = ContextVar("checking", default=None)
 
@@ -51,7 +43,7 @@ def call_out(
     the largest is 3.0
     6.0
     """
-    if Examples in map(type, state.transforms):
+    if ExampleScope in map(type, state.transforms):
         raise TypeError("ag.call_out cannot run inside ag.vmap. Call it on the whole batch.")
     op = CallOut(function, shape, dtype)
     op.is_traced = any(scope.name == "jit" for scope in state.transforms)
@@ -64,8 +56,9 @@ class CallOut(Primitive):
     """Its `value` takes `out=`, so that compiled code can have the result written in place."""
 
     def __init__(self, function: Callable[..., Any], shape: Any, dtype: DTypeLike) -> None:
-        super().__init__("call_out", self._value, checks=True, listed=False)
-        self.function, self.shape, self.dtype = function, shape, dtype
+        self.function, self.shape, self.dtype = function, shape_of(shape), np.dtype(dtype)
+        spec = Spec(self.shape, self.dtype)
+        super().__init__("call_out", self._value, lambda *_: spec, checks=True, builtin=False)
         self.is_traced = False
 
     def _value(self, anchor: Array, *inputs: Array, out: Array = None) -> Array:

@@ -3,25 +3,39 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._graph import SEVERED_ONLY, Array, Scope, recording, running
+from .._core import (
+    Array,
+    Primitive,
+    Scope,
+    Spec,
+    is_differentiable,
+    is_numeric,
+    keeps_graph,
+    placeholder,
+    read,
+    recording,
+    running,
+    spec_of,
+    unbroadcast,
+    wrap,
+)
 from .._ir.tree import Structure, flatten, leaves_like, tree_map, unflatten
-from .._jit.floats import TracedFloat
+from .._numpy_api.arguments import broadcasts_to
 from .._numpy_api.labels import composite
-from .._numpy_api.tensor import Tensor, as_tensor, numeric_copy, read, wrap
-from .._primitive import Primitive
-from .._reverse import _fit
+from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor, numeric_copy
+from .._ops.results import chosen, each, filled, packed_like, replaced
+from .._ops.shape_rules import by_running
 from .boundary import any_tensor, enter
-from .grad import Function
+from .grad import AnyFunction
 from .jvp import TRANSPOSING
 
 
-def custom_vjp(forward: Function, backward: Function) -> Function:
+def custom_vjp(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
     """A differentiable function, from any NumPy or SciPy code and its derivative.
 
     `forward(*args)` gets arrays, and gives an array or a tuple of them. `backward(g, out, *args)`
@@ -48,45 +62,35 @@ def custom_vjp(forward: Function, backward: Function) -> Function:
     return operation
 
 
-class Packing:
-    """Several arrays laid end to end, since a primitive has one result."""
-
-    def __init__(self, arrays: Sequence[Array]) -> None:
-        self.layout = [(x.shape, x.dtype) for x in arrays]
-        dtypes = [x.dtype for x in arrays]
-        self.dtype = dtypes[0] if len(set(dtypes)) == 1 else np.result_type(np.float64, *dtypes)
-
-    def pack(self, arrays: Sequence[Array]) -> Array:
-        if len(arrays) == 1:
-            return arrays[0]
-        return np.concatenate([x.ravel() for x in arrays], dtype=self.dtype)
-
-    def unpack(self, packed: Array) -> list[Array]:
-        if len(self.layout) == 1:
-            return [packed]
-        parts, start = [], 0
-        for shape, dtype in self.layout:
-            stop = start + math.prod(shape)
-            parts.append(packed[start:stop].reshape(shape).astype(dtype))
-            start = stop
-        return parts
-
-
 class CustomCall:
     """One call of a custom function. Its arrays are a primitive's inputs; the rest stays here."""
 
-    def __init__(self, name: str, forward: Function, backward: Function) -> None:
+    maker, rule_names = "ag.custom_vjp", ("forward", "backward")  # for messages
+
+    def __init__(self, name: str, forward: AnyFunction, backward: AnyFunction) -> None:
         self.name, self.forward, self.backward = name, forward, backward
-        self.packing: Packing | None = None  # of the results; known once `forward` has run
+        self.specs: Any = None  # of the results; known once `forward` has run
         self.out_structure: Structure = None
+        self.expectation = "gave {} at first"
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, self.structure = flatten((args, kwargs))
         self.places = [place for place, leaf in enumerate(leaves) if _is_array(leaf)]
         self.statics = [None if _is_array(leaf) else leaf for leaf in leaves]
-        self.floats = {place for place in self.places if type(leaves[place]) is TracedFloat}
-        op = Primitive(self.name, self._value, self._pullback, listed=False)
-        return self._results(op(*(leaves[place] for place in self.places)))
+        self.floats = {place for place in self.places if getattr(leaves[place], "_is_weak", False)}
+        inputs = [leaves[place] for place in self.places]
+        return self.nested(self.primitive(inputs)(*inputs))
+
+    def primitive(self, inputs: list[Array]) -> Primitive:
+        value = self._value
+        return Primitive(self.name, value, by_running(value), self._pullback, builtin=False)
+
+    def expect(self, specs: list[Spec], structure: Structure) -> None:
+        self.specs, self.out_structure = tuple(specs) if specs[1:] else specs[0], structure
+
+    def nested(self, results: Array) -> Any:
+        """The primitive's results, in the containers that `forward` gave them in."""
+        return unflatten(self.out_structure, each(results))
 
     def _arguments(self, inputs: Sequence[Array]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         leaves = list(self.statics)
@@ -95,116 +99,103 @@ class CustomCall:
             leaves[place] = float(x) if is_float else x  # under jit too, a float is weakly typed
         return unflatten(self.structure, leaves)
 
-    def _results(self, packed: Array) -> Any:
-        assert self.packing is not None
-        return unflatten(self.out_structure, self.packing.unpack(packed))
-
     def _value(self, *inputs: Array) -> Array:
         args, kwargs = self._arguments([np.array(x) for x in inputs])  # it may write to them
         leaves, structure = flatten(self.forward(*args, **kwargs))
         if not leaves:
-            raise TypeError(f"{self.name}: forward returned no array. Return its result.")
-        results = [self._plain(leaf) for leaf in leaves]
-        packing = Packing(results)
-        if self.packing is None:
-            self.packing, self.out_structure = packing, structure
-        elif packing.layout != self.packing.layout:
-            raise ValueError(
-                f"{self.name}: forward gave {_described(self.packing)} at first, and now "
-                f"{_described(packing)}. Under ag.jit and ag.vmap, the shape and dtype of its "
-                "results may depend only on those of its arguments."
+            raise TypeError(
+                f"{self.name}: {self.rule_names[0]} returned no array. Return its result."
             )
-        return packing.pack(results)
-
-    def _plain(self, result: Any) -> Array:
-        """A private array of one result of `forward`."""
-        if isinstance(result, Tensor):
-            if not recording(read(result).scopes) <= SEVERED_ONLY:
-                raise TypeError(
-                    f"{self.name} uses a tracked or traced tensor that is not one of its "
-                    "arguments, so backward cannot give its gradient. Pass it as an argument."
-                )
-            result = read(result).value
-        return numeric_copy(result)
+        results = [plain_result(self.name, leaf) for leaf in leaves]
+        specs = [spec_of(y) for y in results]
+        if self.specs is None:
+            self.expect(specs, structure)
+        elif tuple(specs) != each(self.specs):
+            raise ValueError(
+                f"{self.name}: {self.rule_names[0]} {self.expectation.format(described(self.specs))}"
+                f", and now gave {described(tuple(specs))}. The shape and dtype of its results may "
+                "depend only on those of its arguments."
+            )
+        return packed_like(self.specs, results)
 
     def _pullback(self, g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Any]:
-        if not isinstance(g, Tensor):
-            return self._on_arrays(wanted, g, out, *inputs)
-        if any(scope.name == TRANSPOSING for scope in recording(read(g).scopes)):
-            self._refuse_nonlinear(wanted, [read(as_tensor(x)).value for x in (out, *inputs)])
+        operands = [*each(filled(g, out)), *each(out), *inputs]
+        if not holds_tensor(each(g)):
+            return self._on_arrays(wanted, *operands)
+        operands = [as_tensor(x) for x in operands]
+        scopes = [scope for x in operands[: len(each(g))] for scope in recording(read(x).scopes)]
+        if any(scope.name == TRANSPOSING for scope in scopes):
+            self._refuse_nonlinear(wanted, [read(x).value for x in operands[len(each(g)) :]])
         try:
             # In a scope of its own, any way of reading the numbers into plain NumPy raises.
             with running(Scope(self.name, differentiates=True)) as scope:
-                g_, out_, *inputs_ = (_guarded(x, scope) for x in (g, out, *inputs))
-                parts = self._cotangents(wanted, g_, out_, inputs_)
+                parts = self._cotangents(wanted, [_guarded(x, scope) for x in operands])
                 return [part if part is None else as_tensor(part) for part in parts]
         except Exception as error:  # a fault in backward itself is raised again, on arrays
             reason = f"{type(error).__name__}: {error}"
-        return self._opaque(wanted, g, out, inputs, reason)
+        return self._opaque(wanted, operands, reason)
 
     def _on_arrays(self, wanted: list[bool], *operands: Array) -> list[Any]:
-        g, out, *inputs = (np.array(x) for x in operands)
-        return [
-            part if part is None else self._plain(part)
-            for part in self._cotangents(wanted, g, out, inputs)
-        ]
+        parts = self._cotangents(wanted, [np.array(x) for x in operands])
+        return [part if part is None else plain_result(self.name, part) for part in parts]
 
-    def _opaque(
-        self, wanted: list[bool], g: Array, out: Array, inputs: list[Array], reason: str
-    ) -> list[Any]:
-        """`backward` as one more primitive: it can be compiled and looped over, not derived."""
-        packing = Packing([x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted])
+    def _opaque(self, wanted: list[bool], operands: list[Array], reason: str) -> list[Any]:
+        """`backward` as one more primitive, which can be compiled and batched but has no rule."""
+        specs = tuple(map(spec_of, chosen(operands[-len(wanted) :], wanted)))
 
-        def value(*operands: Array) -> Array:
-            triples = zip(self._on_arrays(wanted, *operands), operands[2:], wanted, strict=True)
-            return packing.pack(
-                [
-                    np.zeros_like(x) if part is None else _fit(part, x)
-                    for part, x, is_wanted in triples
-                    if is_wanted
-                ]
-            )
+        def value(*operands: Array) -> tuple[Array, ...]:
+            pairs = zip(chosen(self._on_arrays(wanted, *operands), wanted), specs, strict=True)
+            return tuple(placeholder(x) if g is None else unbroadcast(g, x) for g, x in pairs)
 
         def refuse(*_: Any) -> NoReturn:
             raise TypeError(
-                f"{self.name}: forward mode and higher derivatives need the backward function of "
-                "ag.custom_vjp to be written in supported operations, which may be other custom "
-                f"functions. On tensors it raised {reason}"
+                f"{self.name}: forward mode and higher derivatives need the {self.rule_names[1]} "
+                f"function of {self.maker} to be written in supported operations, which may be "
+                f"other custom functions. On tensors it raised {reason}"
             )
 
-        op = Primitive(f"{self.name} backward", value, refuse, listed=False)
-        parts = iter(packing.unpack(op(g, out, *inputs)))
-        return [next(parts) if is_wanted else None for is_wanted in wanted]
+        op = Primitive(f"{self.name} backward", value, lambda *_: specs, refuse, builtin=False)
+        return replaced([None] * len(wanted), wanted, op(*operands))
 
     def _refuse_nonlinear(self, wanted: list[bool], values: list[Array]) -> None:
         """Forward mode transposes `backward`, which is meaningless if it clips or rescales `g`."""
-        g = np.ones_like(values[0])
         scale = -64  # a power of two, so that a linear function rounds alike
-        once, scaled = (self._on_arrays(wanted, seed, *values) for seed in (g, scale * g))
+        once, scaled = (
+            self._on_arrays(wanted, *(_cotangent_of(y, number) for y in each(self.specs)), *values)
+            for number in (1, scale)
+        )
         for a, b in zip(once, scaled, strict=True):
             if a is not None and b is not None:
                 noise = 1e-3 * np.max(np.abs(b), initial=0, where=np.isfinite(b))
                 if np.any(np.abs(scale * a - b) > noise):
                     raise TypeError(
-                        f"{self.name}: the backward function of ag.custom_vjp is not linear in g, "
-                        "so it has no forward mode. Use ag.grad or ag.vjp."
+                        f"{self.name}: the {self.rule_names[1]} function of {self.maker} is not "
+                        "linear in g, so it has no forward mode. Use ag.grad or ag.vjp."
                     )
 
-    def _cotangents(
-        self, wanted: list[bool], g: Array, out: Array, inputs: list[Array]
-    ) -> list[Any]:
-        """Call `backward`, and check and order what it gives: one cotangent for each input."""
+    def _cotangents(self, wanted: list[bool], operands: list[Array]) -> list[Any]:
+        """Call `backward`, and check and order what it gives: one cotangent for each input.
+
+        `operands` are the cotangents of the results, then the results, then the inputs.
+        """
+        count = len(each(self.specs))
+        g, out, inputs = (
+            tuple(operands[:count]),
+            tuple(operands[count : 2 * count]),
+            operands[2 * count :],
+        )
         shapes = [x.shape for x in inputs]
         args, kwargs = self._arguments(inputs)
-        given = self.backward(self._results(g), self._results(out), *args, **kwargs)
+        given = self.backward(self.nested(g), self.nested(out), *args, **kwargs)
         if len(args) == 1 and given is not None and not _is_sequence_of(given, 1):
             is_miscounted = isinstance(given, tuple) and flatten(args[0])[1] is None
             given = given if is_miscounted else (given,)  # a lone cotangent needs no tuple
         if not _is_sequence_of(given, len(args)):
             found = len(given) if isinstance(given, tuple | list) else f"a {type(given).__name__}"
             raise ValueError(
-                f"{self.name}: backward must return a tuple of {len(args)} cotangents, one for "
-                f"each argument, but it returned {found}. Give None for one that has no gradient."
+                f"{self.name}: {self.rule_names[1]} must return a tuple of {len(args)} cotangents, "
+                f"one for each argument, but it returned {found}. Give None for one that has no "
+                "gradient."
             )
 
         slots = {place: slot for slot, place in enumerate(self.places) if wanted[slot]}
@@ -227,19 +218,32 @@ class CustomCall:
 
     def _check_shape(self, given: tuple[int, ...], needed: tuple[int, ...], what: str) -> None:
         """Allow the result's shape for an argument that was broadcast: the walk sums it."""
-        assert self.packing is not None
-        stretches = len(given) >= len(needed) and all(
-            n in (1, m) for n, m in zip(needed[::-1], given[::-1], strict=False)
-        )
-        if given != needed and not (stretches and given in dict(self.packing.layout)):
+        is_result_shape = any(given == y.shape for y in each(self.specs))
+        if given != needed and not (is_result_shape and broadcasts_to(needed, given)):
             raise ValueError(
-                f"{what} has shape {given}, but the argument has shape {needed}. Make backward "
-                "return one value for each of its elements."
+                f"{what} has shape {given}, but the argument has shape {needed}. Make "
+                f"{self.rule_names[1]} return one value for each of its elements."
             )
 
 
+def plain_result(name: str, result: Any) -> Array:
+    """A private array of what a user's function gave."""
+    if isinstance(result, Tensor):
+        if keeps_graph(recording(read(result).scopes)):
+            raise TypeError(
+                f"{name} uses a tracked or traced tensor that is not one of its arguments, so its "
+                "rule cannot give that gradient. Pass it as an argument."
+            )
+        result = read(result).value
+    return numeric_copy(result)
+
+
+def _cotangent_of(result: Spec, number: int) -> Array:
+    return np.full(result.shape, number * is_differentiable(result.dtype), result.dtype)
+
+
 def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor) or (type(leaf) is np.ndarray and leaf.dtype.kind in "fiub")
+    return isinstance(leaf, Tensor) or (type(leaf) is np.ndarray and is_numeric(leaf.dtype))
 
 
 def _is_sequence_of(value: Any, length: int) -> bool:
@@ -247,8 +251,8 @@ def _is_sequence_of(value: Any, length: int) -> bool:
 
 
 def _guarded(x: Array, scope: Scope) -> Tensor:
-    return wrap(enter(x, scope) if x.dtype.kind == "f" else read(as_tensor(x)))
+    return enter(x, scope) if is_differentiable(x.dtype) else wrap(read(x))
 
 
-def _described(packing: Packing) -> str:
-    return ", ".join(f"{dtype} of shape {shape}" for shape, dtype in packing.layout)
+def described(results: Any) -> str:
+    return ", ".join(f"{y.dtype} of shape {y.shape}" for y in each(results))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from .._ir.captured_values import Survey
-from .._jit.guard import random_state
+from .._ir.captured_values import Survey, random_state
 
 
 class Draws:

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Scope, running
+from .._core import Scope, placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, unflatten
-from .._numpy_api.tensor import Tensor, as_tensor, read, wrap
-from .._reverse import checked_cotangent, pull_back
+from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from .boundary import any_tensor, differentiable, enter, leave
 
-Function = Callable[..., Any]
+AnyFunction = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
@@ -24,12 +23,13 @@ class Recording:
     `out`, `aux` and what `pull` gives are tensors; the public transforms convert them.
     """
 
-    def __init__(self, f: Function, args: Any, transform: str, has_aux: bool = False) -> None:
+    def __init__(self, f: AnyFunction, args: Any, transform: str, has_aux: bool = False) -> None:
         leaves, self.in_structure = flatten(tuple(args))
         self.scope = Scope(transform, differentiates=True)
         with running(self.scope):
-            self.inputs = [enter(differentiable(leaf, transform), self.scope) for leaf in leaves]
-            out = f(*unflatten(self.in_structure, map(wrap, self.inputs)))
+            arguments = [enter(differentiable(leaf, transform), self.scope) for leaf in leaves]
+            self.inputs = [x._node for x in arguments]
+            out = f(*unflatten(self.in_structure, arguments))
             self.aux = None
             if has_aux:
                 if not isinstance(out, tuple | list) or len(out) != 2:
@@ -38,7 +38,9 @@ class Recording:
             if out is None:
                 raise TypeError(f"ag.{transform}: the function returned None. Return its result.")
             results, self.out_structure = flatten(out)
-            self.outputs = [read(as_tensor(result)) for result in results]
+            # Tensors of its own keep large results alive, whatever the caller writes to theirs.
+            self._results = [wrap(read(as_tensor(result))) for result in results]
+            self.outputs = [result._node for result in self._results]
 
     @property
     def out(self) -> Any:
@@ -49,16 +51,17 @@ class Recording:
         given = leaves_like(self.out_structure, cotangent, "the cotangent")
         return unflatten(self.in_structure, self.pull_flat(given))
 
-    def pull_flat(self, cotangents: Sequence[Any]) -> list[Tensor]:
+    def pull_flat(self, cotangents: Sequence[Any], apply_rule: Any = None) -> list[Tensor]:
         """One cotangent for each of `inputs`, from one for each of `outputs`."""
         pairs = zip(self.outputs, cotangents, strict=True)
-        found = pull_back([(node, checked_cotangent(g, node)) for node, g in pairs], self.scope)
-        return [found[x] if x in found else Tensor(np.zeros_like(x.value)) for x in self.inputs]
+        seeds = [(node, checked_cotangent(g, node)) for node, g in pairs]
+        found = pull_back(seeds, self.scope, apply_rule=apply_rule)
+        return [found[x] if x in found else Tensor(placeholder(x.kept)) for x in self.inputs]
 
 
 def select_arguments(
-    f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Function, list[Any]]:
+    f: AnyFunction, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[AnyFunction, list[Any]]:
     """`f` as a function of the arguments in `argnums` alone, and their values."""
     wanted = list(argnums) if isinstance(argnums, Iterable) else [argnums]
     if not all(isinstance(position, int | np.integer) for position in wanted):
@@ -79,7 +82,7 @@ def select_arguments(
     return of_selected, [args[position] for position in positions]
 
 
-def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(f: AnyFunction, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and the function that maps a cotangent of it to one for each argument.
 
     >>> out, pullback = vjp(np.multiply, 2.0, 3.0)
@@ -94,7 +97,7 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]
     return leave(run.out, has_tensor), pullback
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def value_and_grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> AnyFunction:
     """Like `grad`, but the new function gives `(value, gradient)`.
 
     With `has_aux` it gives `((value, aux), gradient)`.
@@ -117,7 +120,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     return value_and_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> AnyFunction:
     """The function that gives the gradient of the scalar function `f`.
 
     `argnums` picks the argument to differentiate by; several give a tuple of gradients. With

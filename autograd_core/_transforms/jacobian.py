@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array, Node, ancestors
+from .._core import Array, Node, ancestors, tangent_dtype
 from .._ir.tree import unflatten
 from .._numpy_api.tensor import as_tensor
-from .._primitive import PRIMITIVES
+from .._ops.results import each
 from .batching import Batching
 from .boundary import any_tensor, leave
-from .grad import Argnums, Function, Recording, select_arguments
-from .jvp import float_dtype, pushforward
+from .grad import AnyFunction, Argnums, Recording, select_arguments
+from .jvp import pushforward
 
 # Unit vectors go through in groups, so that no batch of intermediate values is larger than this.
 MAX_BATCH_ELEMENTS = 2**21
 
 
-def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def jacobian(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> AnyFunction:
     """The function that gives every partial derivative of `f`, in shape `out.shape + x.shape`.
 
     For nested values, it is nested like the result, and within that like the argument. `argnums`
@@ -46,7 +46,7 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     return derivatives
 
 
-def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def hessian(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> AnyFunction:
     """The function that gives the second derivatives of `f`, in `out.shape + x.shape + x.shape`.
 
     >>> hessian(np.prod)(np.array([2.0, 3.0]))
@@ -62,11 +62,12 @@ def _blocks(run: Recording) -> list[list[Array]]:
     if not outputs:
         return []
     graph = ancestors(outputs, lambda node: run.scope in node.scopes)
-    widest = max([_size(inputs), _size(outputs), 1, *(node.value.size for node in graph)])
+    sizes = [y.size for node in graph for y in each(node.kept)]
+    widest = max([_size(inputs), _size(outputs), 1, *sizes])
     group = max(MAX_BATCH_ELEMENTS // widest, 1)
 
     # Forward mode costs an extra pass, and a user's own operation may not have it at all.
-    built_in = all(node.op is None or PRIMITIVES.get(node.op.name) is node.op for node in graph)
+    built_in = all(node.op is None or node.op.builtin for node in graph)
     if built_in and 0 < 2 * _size(inputs) < _size(outputs):
         columns = _images(pushforward(run), inputs, group)
         return [
@@ -89,7 +90,9 @@ def _images(
     for start in range(0, max(size, 1), group):
         units = np.eye(min(group, size - start), size, start, bool)
         parts = [
-            units[:, span].astype(float_dtype(node)).reshape(len(units), *node.value.shape)
+            units[:, span]
+            .astype(tangent_dtype(node.kept.dtype))
+            .reshape(len(units), *node.kept.shape)
             for node, span in _spans(space)
         ]
         if len(units) == 1:  # nothing to batch
@@ -103,14 +106,14 @@ def _images(
 
 
 def _size(nodes: list[Node]) -> int:
-    return sum(node.value.size for node in nodes)
+    return sum(node.kept.size for node in nodes)
 
 
 def _spans(nodes: list[Node]) -> list[tuple[Node, slice]]:
     """Where each node's elements lie, when all are laid end to end."""
-    ends = itertools.accumulate(node.value.size for node in nodes)
-    return [(n, slice(end - n.value.size, end)) for n, end in zip(nodes, ends, strict=True)]
+    ends = itertools.accumulate(node.kept.size for node in nodes)
+    return [(n, slice(end - n.kept.size, end)) for n, end in zip(nodes, ends, strict=True)]
 
 
 def _block(elements: Array, y: Node, x: Node) -> Array:
-    return as_tensor(elements.reshape(y.value.shape + x.value.shape), x.value.dtype)
+    return as_tensor(elements.reshape(y.kept.shape + x.kept.shape), x.kept.dtype)

@@ -1,4 +1,4 @@
-"""Forward mode, with no rules of its own: it is the transpose of the pullback."""
+"""Forward mode. It transposes the reverse rules, except where a primitive has a forward rule."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array, Node
+from .._core import Array, Node, Primitive, rule_on_tensors, spec_of, tangent_dtype, unpack, wrap
 from .._ir.tree import leaves_like, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._ops.results import chosen, each, packed_like, replaced
 from .boundary import any_tensor, leave
-from .grad import Function, Recording
+from .grad import AnyFunction, Recording
 
 TRANSPOSING = "jvp's transposition"  # the name of the scope in which a pullback is recorded
 
@@ -22,24 +23,46 @@ def pushforward(run: Recording) -> Callable[[Sequence[Any]], list[Tensor]]:
     The pullback u -> J'u is linear, so its own pullback, taken at any u, is v -> Jv. It is not
     taken at 0, where a rule that has no answer would see no reason to refuse.
     """
-    point = [uneven_weights(node) for node in run.outputs]
-    return Recording(lambda *cotangents: run.pull_flat(cotangents), point, TRANSPOSING).pull_flat
+    point = [uneven_weights(node.kept) for node in run.outputs]
+    pulled = Recording(lambda *u: run.pull_flat(u, _rule_to_transpose), point, TRANSPOSING)
+    return pulled.pull_flat
 
 
-def uneven_weights(result: Node) -> Array:
+def uneven_weights(like: Array) -> Array:
     """A cotangent that is 1 for a scalar. Equal weights could cancel, as they do in a softmax."""
-    size = result.value.size
-    return (
-        (1 + np.arange(size) / max(size, 1)).astype(float_dtype(result)).reshape(result.value.shape)
+    weights = 1 + np.arange(like.size) / max(like.size, 1)
+    return weights.astype(tangent_dtype(like.dtype)).reshape(like.shape)
+
+
+def _rule_to_transpose(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array]:
+    """The reverse rule, or else a linear stand-in for it whose transpose is the forward rule.
+
+    Only that transpose is ever used, so the stand-in's values do not matter.
+    """
+    if node.op.forward is None:
+        return rule_on_tensors(node, g, wanted)
+    used = [part is not None for part in each(g)]
+    specs = tuple(spec_of(source.kept) for source in chosen(node.inputs, wanted))
+    outs = unpack(node) if isinstance(g, tuple) else (wrap(node),)
+
+    def transpose(moved: Array, _: Array, operands: list[Array], *__: Any) -> list[Array]:
+        primals = operands[sum(used) :]
+        out, inputs = packed_like(g, primals[: len(outs)]), primals[len(outs) :]
+        tangents = replaced([None] * len(inputs), wanted, moved)
+        return chosen(each(node.op.forward(tangents, out, inputs, **node.params)), used)
+
+    stand_in = Primitive(
+        f"{node.op.name} transposed",
+        lambda *operands: tuple(map(uneven_weights, specs)),
+        lambda *operands: specs,
+        transpose,
+        builtin=False,
     )
+    parts = stand_in(*chosen(each(g), used), *outs, *map(wrap, node.inputs))
+    return replaced([None] * len(wanted), wanted, parts)
 
 
-def float_dtype(node: Node) -> np.dtype[Any]:
-    """The dtype of a result's tangent. An integer result has one too: it is zero."""
-    return node.value.dtype if node.value.dtype.kind == "f" else np.dtype(float)
-
-
-def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+def jvp(f: AnyFunction, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*args)`, and how fast it changes as the arguments move along `tangents`.
 
     >>> out, tangent = jvp(np.multiply, (2.0, 3.0), (1.0, 0.0))
@@ -61,10 +84,10 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
 def _checked_tangent(tangent: Any, argument: Node) -> Tensor:
     if tangent is None:
         raise TypeError("a tangent is None. Give zeros for an argument that does not move.")
-    result = as_tensor(tangent, argument.value.dtype)
-    if result.shape != argument.value.shape:
+    result = as_tensor(tangent, argument.kept.dtype)
+    if result.shape != argument.kept.shape:
         raise ValueError(
             f"a tangent has shape {result.shape} but its argument has shape "
-            f"{argument.value.shape}. Give one rate of change for each element."
+            f"{argument.kept.shape}. Give one rate of change for each element."
         )
     return result

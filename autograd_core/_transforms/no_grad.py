@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
-from .._graph import open_scopes, state
+from .._core import gradient_scopes, muting
+
+
+class _OpenBlocks(threading.local):
+    """A `no_grad` object can be entered again, and by several threads, so it keeps no state."""
+
+    blocks: tuple[muting, ...] = ()
+
+
+_open = _OpenBlocks()
 
 
 class _NoGrad:
     def __enter__(self) -> None:
-        state.outer_muted += (state.muted,)
-        state.muted = frozenset([scope for scope in tuple(open_scopes) if scope.differentiates])
+        _open.blocks += (muting(gradient_scopes()),)
+        _open.blocks[-1].__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        state.muted, state.outer_muted = state.outer_muted[-1], state.outer_muted[:-1]
+        _open.blocks[-1].__exit__()
+        _open.blocks = _open.blocks[:-1]
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:

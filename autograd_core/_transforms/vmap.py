@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array, is_numeric, read
 from .._ir.tree import Structure, flatten, spread, unflatten
-from .._numpy_api.tensor import Tensor, as_tensor, read
+from .._numpy_api.tensor import Tensor, as_tensor
 from .batching import Batching, repeated
 from .boundary import any_tensor, leave
-from .grad import Function
+from .grad import AnyFunction
 
 
-def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
+def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
     """The function that applies `f` to every example of a batch at once.
 
     `in_axes` says which axis of each argument holds the examples: an int, `None` for an argument
@@ -82,7 +82,7 @@ def _skip_copies(results: list[Any], places: list[int]) -> None:
 
 def _shared(leaf: Any) -> Any:
     """A shared array as a tensor, so that each example can index it."""
-    is_table = type(leaf) is np.ndarray and leaf.ndim > 0 and leaf.dtype.kind in "fiub"
+    is_table = type(leaf) is np.ndarray and leaf.ndim > 0 and is_numeric(leaf.dtype)
     return as_tensor(leaf) if is_table else leaf
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._graph import Array, Node, Scope, ancestors
+from .._core import Array, Node, Scope, ancestors, identity, pull_back, wrap
 from .._numpy_api.labels import Call
-from .._numpy_api.tensor import Tensor, wrap
-from .._primitive import identity
-from .._reverse import pull_back
+from .._numpy_api.tensor import Tensor
 from . import figures
 from .model import Box, Kind, Link
 from .operands import connect

@@ -11,10 +11,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._graph import LEAVES, LEAVES_ONLY, NO_SCOPES, SEVERED, Node, Scope, ancestors, muting, state
+from .._core import (
+    LEAVES,
+    LEAVES_ONLY,
+    NO_SCOPES,
+    Marker,
+    Node,
+    Scope,
+    ancestors,
+    calling,
+    differentiated,
+    muting,
+    observing,
+    read,
+    state,
+    wrap,
+)
 from .._numpy_api.labels import Call
-from .._numpy_api.tensor import Tensor, read, wrap
-from .._reverse import checked_cotangent
+from .._numpy_api.tensor import Tensor, checked_cotangent
 from . import figures
 from .boxes import PLAIN_NAMES, boxes_behind
 from .folding import FEWEST_BOXES, MOST_BOXES, fold
@@ -31,13 +45,8 @@ _SUPERSCRIPT = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾"
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Compute as if no transform, `no_grad` block or NumPy error setting were in force."""
-    observer, call = state.observer, state.call
-    state.observer = state.call = None
-    try:
-        with muting(NO_SCOPES), np.errstate(all="ignore"):
-            yield
-    finally:
-        state.observer, state.call = observer, call
+    with observing(None), calling(None), muting(NO_SCOPES), np.errstate(all="ignore"):
+        yield
 
 
 def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Graph:
@@ -70,7 +79,7 @@ def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Grap
     if scope is None:
         graph.notes.append(
             "This is a result of ag.jit, which keeps no graph. Draw the uncompiled function."
-            if SEVERED in root.scopes
+            if any(isinstance(x, Marker) for x in root.scopes)
             else "Nothing was recorded: no input has requires_grad=True, or no_grad was on."
         )
     elif not is_objective:
@@ -82,7 +91,7 @@ def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Grap
 def _scope_of(root: Node) -> Scope | None:
     """Whose gradient to show: the innermost running transform's, else that of `backward`."""
     for scope in (*reversed(state.transforms), LEAVES, *root.scopes):
-        if scope in root.scopes and scope.differentiates and scope is not SEVERED:
+        if scope in root.scopes and differentiated(frozenset({scope})):
             return scope
     return None
 

@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 
 _LONGEST_NAME = 200
 _LONGEST_LIST = 3

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._numpy_api.stable_functions import sigmoid, softmax
 from .._ops.elementwise import Elementwise
 from . import notation

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from .._graph import Array, Node
+from .._core import Array, Node
 from .._numpy_api.labels import Call, Numbers
 from . import figures
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._graph import Node, Scope, ancestors, running
-from .._numpy_api.tensor import Tensor, read, wrap
+from .._core import Node, Scope, ancestors, read, running, wrap
+from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
 from . import figures
 from .model import Box, Kind

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._graph import Array, Node
+from .._core import Array, Node
 from .._ops.elementwise import where
 from .model import Box, Kind, Link
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from . import figures, layout
 from .dot import gradient_text, look_before_gradient
 from .model import Box, Graph

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph import Array
+from .._core import Array
 from . import figures, folding, notation
 from .formulas import Formula, chain_rule
 from .model import Box, Graph, Kind, Link

@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array, Primitive, Spec
 from .._numpy_api.stable_functions import log_softmax
 from .._ops import network
 from .._ops import softmax as softmax_ops
-from .._primitive import Primitive
 
 
 def _pick_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
@@ -22,8 +21,9 @@ def _pick_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]
 _pick = Primitive(
     "pick",
     lambda rows, labels: np.take_along_axis(rows, labels[..., None], -1)[..., 0],
+    lambda rows, labels: Spec(labels.shape, rows.dtype),
     _pick_pullback,
-    listed=False,
+    builtin=False,
 )
 
 

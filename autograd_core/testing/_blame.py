@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._graph import Array, Node, ancestors
+from .._core import PRIMITIVES, Array, Node, ancestors, pull_back
 from .._numpy_api.tensor import Tensor, as_tensor
-from .._primitive import PRIMITIVES
-from .._reverse import pull_back
 from .._transforms.grad import Recording
 from ._comparison import BrokenRule, Comparison, Function, Mismatch, derivative
 from ._differences import SAFETY

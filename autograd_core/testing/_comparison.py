@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._graph import Array
-from .._numpy_api.tensor import Tensor, as_tensor, read
+from .._core import Array, read
+from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.grad import Recording, vjp
 from ._differences import SAFETY, Floats, Probe, Verdict, measure
 

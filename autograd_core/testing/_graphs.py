@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._graph import Array
+from .._core import Array
 from .._numpy_api.stable_functions import relu, sigmoid, softmax, softplus
 
 # Each is defined everywhere, and gives a shape that still broadcasts against every other value.

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import random
+from .._core import read
 from .._ir.tree import Structure, flatten, unflatten
-from .._numpy_api.tensor import Tensor, as_tensor, read
+from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.no_grad import no_grad
 from ._differences import Floats
 

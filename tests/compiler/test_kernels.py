@@ -50,7 +50,7 @@ def test_stacked_empty_and_integer_products():
 
 
 def test_a_product_too_large_for_the_cache_goes_to_blas(monkeypatch):
-    monkeypatch.setattr("autograd_core._compiler.passes.schedule._BLAS_FROM", 100)
+    monkeypatch.setattr("autograd_core._compiler.backends.c.products._BLAS_FROM", 100)
     a, b = normal(np.float32, (20, 30), (40, 30))
     compare(lambda a, b: [np.tanh(np.tanh(a) @ b.T)], a, b)
 

@@ -7,7 +7,7 @@ from autograd_core._compiler.backends.c import thread_tuner
 
 class Program:
     def __init__(self, monkeypatch):
-        self.now, self.steps, self.pace = 0.0, 0, thread_tuner.Pace()
+        self.now, self.steps, self.tuner = 0.0, 0, thread_tuner.ThreadTuner()
         monkeypatch.setattr(thread_tuner, "perf_counter", lambda: self.now)
 
     def seconds_for(self, calls, times, alone, threaded):
@@ -17,7 +17,7 @@ class Program:
 
         started = self.now
         for _ in range(calls):
-            self.pace.run(times, steps)
+            self.tuner.run(times, steps)
         return self.now - started
 
 

@@ -15,13 +15,14 @@ from unittest import mock
 import numpy as np
 
 import autograd_core as ag
-import autograd_core._numpy_api.everything
 from autograd_core._ir.tree import flatten
+from autograd_core._numpy_api import load_rules
 from autograd_core._numpy_api.dispatch import RULES, describe
-from autograd_core._ops import special  # noqa: F401  (otherwise it loads on first use)
 
 from ..table import checks, sampling
 from ..table.entry import families
+
+load_rules(with_scipy=True)
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "functions.md"
 ALIASES = {

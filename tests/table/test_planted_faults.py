@@ -1,19 +1,19 @@
 """Break the library's real rules, one at a time, and see the table's checks notice."""
 
 from collections import defaultdict
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core._primitive import PRIMITIVES
+from autograd_core._core import PRIMITIVES
+from autograd_core._numpy_api import load_rules
 from autograd_core.testing import GradientError
 
 from . import checks, sampling
 from .entry import families
 
-import_module("autograd_core._ops.special")  # else these rules would load only on first use
+load_rules(with_scipy=True)  # else these rules would load only on first use
 
 ENTRIES = [entry for entries in families().values() for entry in entries]
 WITH_A_RULE = sorted(name for name, primitive in PRIMITIVES.items() if primitive.pullback)
@@ -67,6 +67,8 @@ def plant(monkeypatch, name, change):
     right = PRIMITIVES[name].pullback
 
     def wrong(g, out, inputs, wanted, **params):
+        if name == "select":  # its cotangent is a tuple, of which g is the one item
+            return right(change(g, g, out), out, inputs, wanted, **params)
         parts = zip(right(g, out, inputs, wanted, **params), inputs, wanted, strict=False)
         return [change(part, g, x) if is_wanted else None for part, x, is_wanted in parts]
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
-from autograd_core._graph import ancestors
+from autograd_core._core import ancestors
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 5, 3, 3))

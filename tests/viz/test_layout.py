@@ -1,6 +1,5 @@
 """The three situations: the system's dot, pygraphviz alone, and neither."""
 
-import os
 import shutil
 import sys
 
@@ -31,7 +30,7 @@ def assert_draws(folder):
 
 
 def test_with_dot_alone(no_pygraphviz, tmp_path):
-    if not shutil.which("dot") and not os.environ.get("CI"):
+    if not shutil.which("dot"):
         pytest.skip("needs Graphviz's dot on PATH")
     assert_draws(tmp_path)
 

@@ -1,4 +1,4 @@
-"""The NumPy back end: the oracle for the others, and the fallback where there is no compiler."""
+"""The NumPy back end. The others are tested against it, and it serves where no compiler does."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..program import Program, Value
+from ..._ir.function import Value
+from ..._ops.results import each, packed_like
+from ..program import Program
 
 
 class Runner(Protocol):
@@ -31,56 +33,46 @@ class Executable(Protocol):
 
 def evaluate(value: Value, operands: list[Any]) -> Any:
     """One operation through NumPy."""
-    assert value.op is not None
     with np.errstate(all="ignore"):
-        result = np.asarray(value.op.value(*operands, **value.params))
-    if result.shape != value.shape:
-        raise ValueError(
-            f"{value.op.name} gave shape {result.shape}, but {value.shape} when it was compiled. "
-            "Under ag.jit, shapes cannot depend on the data: call it outside."
-        )
-    return result.astype(value.dtype, copy=False)
+        found = value.op.value(*operands, **value.params)
+    results = []
+    for result, spec in zip(map(np.asarray, each(found)), each(value.spec), strict=True):
+        if result.shape != spec.shape:
+            raise ValueError(
+                f"{value.op.name} gave shape {result.shape}, but {spec.shape} when it was "
+                "compiled. Under ag.jit, shapes cannot depend on the data: call it outside."
+            )
+        results.append(result.astype(spec.dtype, copy=False))
+    return packed_like(found, results)
 
 
-class Replay:
+class Interpreter:
     backend = "numpy"
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        last_use = {source: value for value in program.values for source in value.inputs}
-        self.finished: dict[Value, list[Value]] = {}
-        for source in last_use.keys() - set(program.outputs.values()):
-            self.finished.setdefault(last_use[source], []).append(source)
 
     @property
     def source(self) -> str:
-        return self.program.listing()
+        return f"{self.program.function}\n"
 
     def runner(self) -> Runner:
-        return _ReplayRunner(self)
+        return _InterpreterRunner(self.program)
 
 
-class _ReplayRunner:
-    def __init__(self, replay: Replay) -> None:
-        self.replay = replay
+class _InterpreterRunner:
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self.arrays: dict[int, Any] = {}
 
     def bind(self, slot: int, array: NDArray[Any]) -> None:
         self.arrays[slot] = weakref.ref(array)
 
     def run(self, times: int) -> None:
-        program = self.replay.program
+        program, arrays = self.program, self.arrays
+        args = [arrays[slot]() if slot in program.inputs else None for slot in program.input_slots]
         for _ in range(times):
-            known = {value: self.arrays[slot]() for slot, value in program.inputs.items()}
-            for value in program.values:
-                if value.op is not None:
-                    known[value] = evaluate(value, [known[source] for source in value.inputs])
-                elif value.data is not None:
-                    same = value.data.shape == value.shape
-                    known[value] = value.data if same else np.broadcast_to(value.data, value.shape)
-                for source in self.replay.finished.get(value, ()):
-                    del known[source]
             # Copied first, since a result may be a view of state that is about to be overwritten.
-            results = {slot: known[value].copy() for slot, value in program.outputs.items()}
-            for slot, result in results.items():
-                self.arrays[slot]()[...] = result
+            results = [result.copy() for result in program.function.run(args, evaluate)]
+            for slot, result in zip(program.outputs, results, strict=True):
+                arrays[slot]()[...] = result

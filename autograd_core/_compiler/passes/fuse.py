@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..._ir.function import Value
 from ..._ops import reduction
 from ..._ops.elementwise import Elementwise, cast
-from ..program import Program, Value
+from ..program import Program
 
 REDUCTIONS = (
     reduction.reduce_sum,
@@ -30,7 +31,7 @@ class Group:
 
 def is_native(value: Value) -> bool:
     """Whether C has the types of this value and its operands: all but half and long double."""
-    return all(x.dtype.char not in "eg" for x in (value, *value.inputs))
+    return all(x.dtype.char not in "eg" for x in (value, *value.inputs, *value.results))
 
 
 def expression(value: Value) -> str | None:
@@ -45,7 +46,8 @@ def expression(value: Value) -> str | None:
                 None if is_wide else f"({{T}})ag_to_int{max(8 * value.dtype.itemsize, 32)}({{x}})"
             )
         return cast.code[value.dtype.kind]
-    return value.op.code.get(value.inputs[-1].dtype.kind)
+    is_mixed = not value.op.builtin and len({x.dtype for x in (value, *value.inputs)}) > 1
+    return None if is_mixed else value.op.code.get(value.inputs[-1].dtype.kind)
 
 
 def fuse(program: Program, longest: int) -> list[Group]:

@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core import Primitive, select
+from ..._ir.function import Value
 from ..._ops import indexing, reduction, shape, slicing
-from ..._ops.matmul import matmul
+from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
 from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
-from ..program import Program, Value
+from ..program import Program
 from .fuse import REDUCTIONS, Group, is_native
 
 _SHORT_ROW = 16  # too few elements to fill a vector register
 _FITS_IN_CACHE = 1 << 15
-# Past this many bytes in both factors, BLAS's cache blocking beats the generated product.
-_BLAS_FROM = 6 << 20
-
-_HAS_KERNEL = (
-    indexing.gather,
-    indexing.scatter,
-    indexing.in_range,
-    reduction.argmax,
-    reduction.argmin,
-    reduction.cumsum,
-    reduction.cumprod,
-)
 
 
 @dataclass(eq=False, slots=True)
@@ -38,7 +29,7 @@ class Step:
 
     loop    computes `values` at every point of the views' common shape, last axis innermost.
             `operands` names each read, `stored` each write. With no values it copies.
-    kernel  one value that has generated code of its own
+    kernel  one value that the back end has a kernel for
     host    one value that is computed by NumPy
     """
 
@@ -62,9 +53,12 @@ def copy_step(source: View, target: View) -> Step:
 class Schedule:
     """The steps of a program, and the view that holds each value."""
 
-    def __init__(self, program: Program, groups: list[Group]) -> None:
+    def __init__(
+        self, program: Program, groups: list[Group], has_kernel: Callable[[Value], bool]
+    ) -> None:
+        self.has_kernel = has_kernel  # from the back end's registry
         self.steps: list[Step] = []
-        self.views: dict[Value, View] = {}
+        self.views: dict[Value, Any] = {}  # a tuple of views for several results
         self.outputs = set(program.outputs.values())
         for slot, value in program.inputs.items():
             self.views[value] = allocate(value.shape, value.dtype)
@@ -95,7 +89,7 @@ class Schedule:
             axes = value.params["axes"] if value.op in REDUCTIONS else ()
             kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
             view = allocate(kept, value.dtype, None if value in self.outputs else order)
-            self.views[value] = view.reshaped(value.shape) if axes else view  # type: ignore[assignment]
+            self.views[value] = view.reshaped(value.shape) if axes else view
             writes.append(view.broadcast(dims))
         if order is not None:
             reads, writes = ([v.transposed(order) for v in views] for views in (reads, writes))
@@ -106,47 +100,43 @@ class Schedule:
             neutral = np.array(value.op is reduction.reduce_prod, value.dtype)
             self.views[value] = _constant(neutral, value.shape)
 
-    def single(self, value: Value, reads: list[View]) -> View:
-        op, first = value.op, reads[0]
-        if op is shape.transpose:
-            return first.transposed(value.params["axes"])
-        if op is shape.broadcast_to:
-            return first.broadcast(value.shape)
-        if op is slicing.get_slice:
-            return first.sliced(value.params["key"])
-        if op is windows:
-            step = first.strides[value.params["axis"]]
-            return first.restrided(value.shape, (*first.strides, step))
-        if op is indexing.diagonal:
-            return first.restrided(value.shape, (*first.strides[:-2], sum(first.strides[-2:])))
-        if op is shape.reshape:
-            view = first.reshaped(value.shape) or self.copied(first).reshaped(value.shape)
-            assert view is not None
-            return view
-        if not is_native(value):
-            return self.computed("host", value, reads)
-        if op is shape.copy:
-            return first if first.is_whole else self.copied(first)
-        if op is overlap_add:
-            return self.overlapped(value, first)
-        if op is slicing.set_slice:
-            result = self.copied(first)
-            self.add(copy_step(reads[1], result.sliced(value.params["key"])))
-            return result
-        if op is shape.concatenate:
-            return self.joined(value, reads)
-        if op is indexing.scatter and reads[1].size == 0:
-            return first
-        if op is indexing.scatter:
-            result = self.copied(first)
-            self.add(Step("kernel", [value], reads[1:], [result]))
-            return result
-        has_kernel = op in _HAS_KERNEL or (op is matmul and _suits_own_product(value))
-        return self.computed("kernel" if has_kernel else "host", value, reads)
+    def single(self, value: Value, reads: list[View]) -> Any:
+        """Schedule a value that is in no loop, and give its view."""
+        op = value.op
+        if op in _VIEWS:
+            return _VIEWS[op](self, value, reads[0])
+        if is_native(value) and op in _COPIES:
+            return _COPIES[op](self, value, reads)
+        if is_native(value) and self.has_kernel(value):
+            return _KERNEL_STEPS.get(op, Schedule.kernel)(self, value, reads)
+        return self.computed("host", value, reads)
 
-    def computed(self, kind: str, value: Value, reads: list[View]) -> View:
-        result = allocate(value.shape, value.dtype)
-        self.add(Step(kind, [value], reads, [result]))
+    def computed(self, kind: str, value: Value, reads: list[View]) -> Any:
+        results = [allocate(result.shape, result.dtype) for result in each(value.spec)]
+        self.add(Step(kind, [value], reads, results))
+        return packed_like(value.spec, results)
+
+    def kernel(self, value: Value, reads: list[View]) -> Any:
+        if value.op.code:  # an operation's own code expects its inputs in row-major order
+            reads = [self.contiguous(view) for view in reads]
+        return self.computed("kernel", value, reads)
+
+    def contiguous(self, view: View) -> View:
+        return view if view.is_whole else self.copied(view)
+
+    def reshaped(self, value: Value, source: View) -> Any:
+        return source.reshaped(value.shape) or self.copied(source).reshaped(value.shape)
+
+    def assigned(self, value: Value, reads: list[View]) -> View:
+        result = self.copied(reads[0])
+        self.add(copy_step(reads[1], result.sliced(value.params["key"])))
+        return result
+
+    def scattered(self, value: Value, reads: list[View]) -> View:
+        if reads[1].size == 0:
+            return reads[0]
+        result = self.copied(reads[0])
+        self.add(Step("kernel", [value], reads[1:], [result]))
         return result
 
     def copied(self, source: View) -> View:
@@ -154,8 +144,9 @@ class Schedule:
         self.add(copy_step(source, result))
         return result
 
-    def overlapped(self, value: Value, parts: View) -> View:
-        """Zeros, to whose windows `parts` is added."""
+    def overlapped(self, value: Value, reads: list[View]) -> View:
+        """Zeros, to whose windows the input is added."""
+        (parts,) = reads
         order = _by_layout(parts)
         result = allocate(value.shape, value.dtype, [a for a in order if a < len(value.shape)])
         self.add(copy_step(_constant(np.zeros((), value.dtype), ()), result))
@@ -173,14 +164,36 @@ class Schedule:
         return result
 
 
+# Operations that only change how memory is read, and so need no step.
+_VIEWS: dict[Primitive, Callable[[Schedule, Value, Any], Any]] = {
+    select: lambda _, value, views: views[value.params["index"]],
+    shape.transpose: lambda _, value, x: x.transposed(value.params["axes"]),
+    shape.broadcast_to: lambda _, value, x: x.broadcast(value.shape),
+    shape.reshape: Schedule.reshaped,
+    slicing.get_slice: lambda _, value, x: x.sliced(value.params["key"]),
+    windows: lambda _, value, x: x.restrided(
+        value.shape, (*x.strides, x.strides[value.params["axis"]])
+    ),
+    indexing.diagonal: lambda _, value, x: x.restrided(
+        value.shape, (*x.strides[:-2], sum(x.strides[-2:]))
+    ),
+}
+# Operations that are made of copies, which every back end can do.
+_COPIES: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
+    shape.copy: lambda schedule, value, reads: schedule.contiguous(reads[0]),
+    shape.concatenate: Schedule.joined,
+    slicing.set_slice: Schedule.assigned,
+}
+# Operations whose kernel changes a result that has been filled first.
+_KERNEL_STEPS: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
+    indexing.scatter: Schedule.scattered,
+    overlap_add: Schedule.overlapped,
+}
+
+
 def _constant(data: NDArray[Any], dims: Shape) -> View:
     buffer = Buffer(data.size, data.dtype, data=data)
     return View(buffer, 0, data.shape, strides_for(data.shape)).broadcast(dims)
-
-
-def _suits_own_product(value: Value) -> bool:
-    smaller = min(factor.size for factor in value.inputs) * value.dtype.itemsize
-    return value.dtype.kind == "f" and 0 < smaller < _BLAS_FROM
 
 
 def _loop_order(

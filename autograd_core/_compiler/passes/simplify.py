@@ -1,4 +1,4 @@
-"""From traced nodes to a `Program`: shared subexpressions, small identities and no dead code.
+"""Rewrites a function: inlining, algebraic identities, common subexpressions and dead code.
 
 Constants need no folding, since whatever depends on no input was simply computed while tracing.
 """
@@ -7,192 +7,108 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._graph import PERMANENT, Node, Scope, ancestors, muting, running
-from ..._numpy_api.tensor import read, wrap
+from ..._core import Array, Primitive, identity, select
+from ..._ir.function import Function, Value
+from ..._ir.tracing import cut_gradient, trace
+from ..._numpy_api.tensor import as_tensor
 from ..._ops import arithmetic, indexing, shape, slicing
 from ..._ops.elementwise import Elementwise, cast, chain, where
 from ..._ops.matmul import matmul
-from ..._primitive import PRIMITIVES, Primitive, identity
-from ..program import Program, Value
+from ..._ops.results import chosen, packed_like, replaced
 
-Shape = tuple[int, ...]
 _WHOLE_AXIS = (slice(None), slice(None, None, 1))
 
 
-def lower(
-    scope: Scope,
-    inputs: dict[int, Node],
-    outputs: dict[int, Node],
-    checks: list[Node],
-    state: set[int],
-    slots: int,
-) -> Program:
-    lowering = _Lowering(scope)
-    for node in inputs.values():
-        lowering.done[node] = lowering.append(
-            Value(None, (), {}, node.value.shape, node.value.dtype)
-        )
-    with running(scope), muting(PERMANENT), np.errstate(all="ignore"):
-        lowering.lower([*outputs.values(), *checks])
-    results = {slot: lowering.value_of(node) for slot, node in outputs.items()}
-
-    live = {*results.values(), *lowering.checks}
-    for value in reversed(lowering.values):
+def simplify(function: Function) -> Function:
+    builder = _Builder()
+    outputs = builder.inline(function, function.inputs)
+    live = {*outputs, *builder.checks}
+    for value in reversed(builder.values):
         if value in live:
             live.update(value.inputs)
-    sources = {slot: lowering.done[n] for slot, n in inputs.items() if lowering.done[n] in live}
-    return Program([v for v in lowering.values if v in live], sources, results, state, slots)
+    return Function(function.inputs, outputs, [value for value in builder.values if value in live])
 
 
-class _Lowering:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+class _Builder:
+    """Collects the values of the new function. An equal value is built only once."""
+
+    def __init__(self) -> None:
         self.values: list[Value] = []
         self.checks: list[Value] = []
-        self.done: dict[Node, Value] = {}
         self.known: dict[Any, Value] = {}
 
-    def lower(self, roots: list[Node]) -> None:
-        nodes = ancestors(roots, lambda n: self.scope in n.scopes and n not in self.done)
-        uses = Counter([*roots, *(source for node in nodes for source in node.inputs)])
-        for node in nodes:
-            op = node.op
-            assert op is not None
-            if op.expands:
-                expansion = read(op.value(*map(wrap, node.inputs), **node.params))
-                self.lower([expansion])
-                self.done[node] = self.value_of(expansion)
-                continue
-            operands = [self.value_of(source) for source in node.inputs]
-            if op is shape.transpose and node.inputs[0].op is matmul and uses[node.inputs[0]] == 1:
-                self.done[node] = self.transposed_product(operands[0], node.params["axes"])
+    def inline(self, function: Function, args: Sequence[Value]) -> list[Value]:
+        new: dict[Value, Any] = dict(zip(function.inputs, args, strict=True))
+        uses = Counter([*function.outputs, *(x for value in function.values for x in value.inputs)])
+        for value in function.values:
+            op, inputs = value.op, [new[source] for source in value.inputs]
+            if op is None:
+                new[value] = self.constant(value.constant())
+            elif op.expands:
+                new[value] = packed_like(value.spec, self.expand(value, inputs))
+            elif op is select and isinstance(inputs[0], tuple):  # of an operation that was expanded
+                new[value] = inputs[0][value.params["index"]]
+            elif op is shape.transpose and inputs[0].op is matmul and _is_only_use(value, uses):
+                new[value] = _transposed_product(self, inputs[0], value.params["axes"])
             else:
-                result = node.value
-                self.done[node] = self.simplified(
-                    op, operands, node.params, result.shape, result.dtype
-                )
+                new[value] = self.rewritten(Value.like(value.spec, op, inputs, value.params))
+        return [new[value] for value in function.outputs]
 
-    def value_of(self, node: Node) -> Value:
-        if node not in self.done:
-            self.done[node] = self.constant(np.asarray(node.value))
-        return self.done[node]
+    def expand(self, value: Value, inputs: list[Value]) -> list[Value]:
+        """Trace an operation's own code. It gets constants as they are, so that they fold."""
+        varies = [x.data is None for x in inputs]
+        known = [None if x.data is None else as_tensor(x.constant()) for x in inputs]
+        function, _ = trace(
+            lambda *given: value.op.value(*replaced(known, varies, given), **value.params),
+            [x.spec for x in chosen(inputs, varies)],
+        )
+        return self.inline(function, chosen(inputs, varies))
 
-    def append(self, value: Value) -> Value:
-        self.values.append(value)
-        return value
-
-    def constant(self, array: Any) -> Value:
+    def constant(self, array: Array) -> Value:
+        """Axes that were broadcast are stored once, and so is a number that fills the array."""
         data = array[tuple(slice(None if stride else 1) for stride in array.strides)]
         content = np.asarray(data).tobytes()
         if array.size and content == content[: array.itemsize] * np.size(data):
             data, content = np.array(array.flat[0]), content[: array.itemsize]
         key = (array.shape, array.dtype, np.shape(data), content)
         if key not in self.known:
-            data = np.array(data, order="C")
-            self.known[key] = self.append(Value(None, (), {}, array.shape, array.dtype, data))
+            self.known[key] = Value(
+                None, (), {}, array.shape, array.dtype, np.array(data, order="C")
+            )
+            self.values.append(self.known[key])
         return self.known[key]
 
-    def add(
-        self, op: Primitive, inputs: list[Value], dims: Shape, dtype: Any, /, **params: Any
-    ) -> Value:
-        value = Value(op, tuple(inputs), params, dims, np.dtype(dtype))
-        if PRIMITIVES.get(op.name) is op:  # a user's own operation may not be pure
-            key = (op, value.inputs, _hashable(tuple(params.items())) if params else None)
+    def apply(self, op: Primitive, *inputs: Value, **params: Any) -> Value:
+        spec = op.shape_rule(*(x.spec for x in inputs), **params)
+        return self.rewritten(Value.like(spec, op, inputs, params))
+
+    def rewritten(self, value: Value) -> Value:
+        op = value.op
+        rewrite = _REWRITES.get(op) or (_with_one_dtype if isinstance(op, Elementwise) else None)
+        return (rewrite and rewrite(self, value)) or self.add(value)
+
+    def add(self, value: Value) -> Value:
+        op = value.op
+        if op.builtin:  # a user's own operation may not give the same result twice
+            key = (op, value.inputs, _hashable(tuple(value.params.items())))
             if self.known.setdefault(key, value) is not value:
                 return self.known[key]
-        if op.checks and op not in (indexing.gather, indexing.scatter):
+        if op.checks and op not in (indexing.gather, indexing.scatter):  # see `_checked_indices`
             self.checks.append(value)
-        return self.append(value)
+        self.values.append(value)
+        return value
 
-    def simplified(
-        self, op: Primitive, inputs: list[Value], params: dict[str, Any], dims: Shape, dtype: Any
-    ) -> Value:
-        first = inputs[0]
-        # A copy matters only where it lays a transposed array out anew.
-        lays_out = first.op is shape.transpose and params.get("order") == "C"
-        if op is identity or (op is shape.copy and not lays_out):
-            return first
-        if op is shape.reshape and first.op is shape.reshape:
-            first = inputs[0] = first.inputs[0]
-        if op in (shape.reshape, shape.broadcast_to) and first.shape == dims:
-            return first
-        is_slicing = op in (slicing.get_slice, slicing.set_slice)
-        if is_slicing and all(e is Ellipsis or e in _WHOLE_AXIS for e in params["key"]):
-            return inputs[-1]
-        if op is shape.transpose:
-            return self.transposed(first, params["axes"])
-        if op in (indexing.gather, indexing.scatter):
-            start = 1 if op is indexing.gather else 2
-            inputs[start:] = [
-                self.checked(index, first.shape[axis]) for axis, index in enumerate(inputs[start:])
-            ]
-        if op in (matmul, shape.concatenate):
-            inputs = [self.converted(x, dtype) for x in inputs]
-        if op is matmul and first.shape[-1] == 1:  # an outer product, which can fuse
-            op = arithmetic.multiply
-        if isinstance(op, Elementwise) and op is not cast:
-            return self.elementwise(op, inputs, params, dims, dtype)
-        return self.add(op, inputs, dims, dtype, **params)
-
-    def checked(self, index: Value, length: int) -> Value:
-        """An index that generated code may trust. Constant ones were checked while tracing."""
-        if index.data is not None:
-            return index
-        known = index.params if index.op is indexing.in_range else None
-        if known and known["low"] >= -length and known["high"] <= length:
-            return index
-        message = f"index {{value}} is out of bounds for an axis of size {length}"
-        limits = {"low": -length, "high": length, "message": message}
-        return self.add(indexing.in_range, [index], index.shape, index.dtype, **limits)
-
-    def converted(self, x: Value, dtype: Any) -> Value:
+    def converted(self, x: Value, dtype: np.dtype[Any]) -> Value:
         if x.dtype == dtype:
             return x
         if x.data is not None:
             return self.constant(np.broadcast_to(x.data.astype(dtype), x.shape))
-        return self.add(cast, [x], x.shape, dtype, dtype=dtype)
-
-    def elementwise(
-        self, op: Elementwise, inputs: list[Value], params: dict[str, Any], dims: Shape, dtype: Any
-    ) -> Value:
-        if op.code:  # C expressions expect operands of one type
-            common = np.result_type(*(x.dtype for x in inputs)) if dtype.kind == "b" else dtype
-            start = 1 if op is where else 0
-            inputs[start:] = [self.converted(x, common) for x in inputs[start:]]
-        x, y = inputs[0], inputs[-1]
-        if op is chain and any(_is_ordinary(factor.uniform) for factor in inputs):
-            op = arithmetic.multiply
-        if op is arithmetic.multiply and 1 in (x.uniform, y.uniform):
-            kept = y if x.uniform == 1 else x
-            return self.simplified(shape.broadcast_to, [kept], {"shape": dims}, dims, dtype)
-        if op is arithmetic.power and x.shape == dims and y.uniform in (1, 2, 3, 4):
-            result = x
-            for _ in range(int(y.uniform) - 1):
-                result = self.add(arithmetic.multiply, [result, x], dims, dtype)
-            return result
-        return self.add(op, inputs, dims, dtype, **params)
-
-    def transposed(self, x: Value, axes: tuple[int, ...]) -> Value:
-        if x.op is shape.transpose:
-            x, axes = x.inputs[0], tuple(x.params["axes"][axis] for axis in axes)
-        if axes == tuple(range(len(axes))):
-            return x
-        return self.add(shape.transpose, [x], tuple(x.shape[a] for a in axes), x.dtype, axes=axes)
-
-    def transposed_product(self, product: Value, axes: tuple[int, ...]) -> Value:
-        """(a @ b).T as b.T @ a.T, so that a weight's gradient is laid out like the weight."""
-        if axes != (1, 0) or product.op is not matmul:
-            return self.transposed(product, axes)
-        factors = [self.transposed(x, axes) for x in reversed(product.inputs)]
-        return self.add(matmul, factors, product.shape[::-1], product.dtype)
-
-
-def _is_ordinary(number: Any) -> bool:
-    return number is not None and number != 0 and math.isfinite(number)
+        return self.add(Value(cast, (x,), {"dtype": dtype}, x.shape, dtype))
 
 
 def _hashable(setting: Any) -> Any:
@@ -202,3 +118,117 @@ def _hashable(setting: Any) -> Any:
         return slice, setting.start, setting.stop, setting.step
     is_simple = setting is None or isinstance(setting, int | float | str | np.dtype)
     return (type(setting), setting) if is_simple else id(setting)
+
+
+def _is_only_use(value: Value, uses: Counter[Value]) -> bool:
+    return value.inputs[0].op is matmul and uses[value.inputs[0]] == 1
+
+
+def _transposed_product(builder: _Builder, product: Value, axes: tuple[int, ...]) -> Value:
+    """(a @ b).T as b.T @ a.T, so that a weight's gradient is laid out like the weight."""
+    if axes != (1, 0):
+        return builder.apply(shape.transpose, product, axes=axes)
+    factors = [builder.apply(shape.transpose, x, axes=axes) for x in reversed(product.inputs)]
+    return builder.apply(matmul, *factors)
+
+
+# Each rewrite gives the value to use instead, or None to keep this one, whose inputs it may change.
+
+
+def _copy(builder: _Builder, value: Value) -> Value | None:
+    """A copy matters only where it lays a transposed array out anew."""
+    (x,) = value.inputs
+    return None if x.op is shape.transpose and value.params["order"] == "C" else x
+
+
+def _same_shape(builder: _Builder, value: Value) -> Value | None:
+    if value.op is shape.reshape and value.inputs[0].op is shape.reshape:
+        value.inputs = value.inputs[0].inputs
+    return value.inputs[0] if value.inputs[0].shape == value.shape else None
+
+
+def _whole_slice(builder: _Builder, value: Value) -> Value | None:
+    is_whole = all(entry is Ellipsis or entry in _WHOLE_AXIS for entry in value.params["key"])
+    return value.inputs[-1] if is_whole else None
+
+
+def _transpose(builder: _Builder, value: Value) -> Value | None:
+    (x,), axes = value.inputs, value.params["axes"]
+    if x.op is shape.transpose:
+        return builder.apply(x.op, *x.inputs, axes=tuple(x.params["axes"][axis] for axis in axes))
+    return x if axes == tuple(range(len(axes))) else None
+
+
+def _checked_indices(builder: _Builder, value: Value) -> None:
+    """Generated code trusts its indices. Constant ones were checked while tracing."""
+    inputs, first = list(value.inputs), 1 if value.op is indexing.gather else 2
+    for place, length in zip(range(first, len(inputs)), inputs[0].shape, strict=False):
+        index = inputs[place]
+        known = index.params if index.op is indexing.in_range else None
+        if index.data is None and not (
+            known and -length <= known["low"] and known["high"] <= length
+        ):
+            message = f"index {{value}} is out of bounds for an axis of size {length}"
+            limits = {"low": -length, "high": length, "message": message}
+            inputs[place] = builder.apply(indexing.in_range, index, **limits)
+    value.inputs = tuple(inputs)
+
+
+def _in_result_dtype(builder: _Builder, value: Value) -> None:
+    value.inputs = tuple(builder.converted(x, value.dtype) for x in value.inputs)
+
+
+def _matmul(builder: _Builder, value: Value) -> Value | None:
+    """An outer product is a multiplication, which can fuse."""
+    _in_result_dtype(builder, value)
+    is_outer = value.inputs[0].shape[-1] == 1
+    return builder.apply(arithmetic.multiply, *value.inputs) if is_outer else None
+
+
+def _with_one_dtype(builder: _Builder, value: Value) -> None:
+    """A C expression expects operands of one type. For a comparison it is not the result's."""
+    is_test = value.dtype.kind == "b"
+    dtype = np.result_type(*(x.dtype for x in value.inputs)) if is_test else value.dtype
+    if dtype.kind in value.op.code and value.op is not cast:
+        first = 1 if value.op is where else 0
+        converted = [builder.converted(x, dtype) for x in value.inputs[first:]]
+        value.inputs = (*value.inputs[:first], *converted)
+
+
+def _multiply(builder: _Builder, value: Value) -> Value | None:
+    _with_one_dtype(builder, value)
+    x, y = value.inputs
+    if any(n is not None and n != 0 and math.isfinite(n) for n in (x.uniform, y.uniform)):
+        value.op = arithmetic.multiply  # `chain` differs from it only at 0, inf and NaN
+    if 1 in (x.uniform, y.uniform):
+        return builder.apply(shape.broadcast_to, y if x.uniform == 1 else x, shape=value.shape)
+    return None
+
+
+def _power(builder: _Builder, value: Value) -> Value | None:
+    _in_result_dtype(builder, value)
+    x, exponent = result, _ = value.inputs
+    if x.shape != value.shape or exponent.uniform not in (1, 2, 3, 4):
+        return None
+    for _ in range(int(exponent.uniform) - 1):
+        result = builder.add(Value.like(x.spec, arithmetic.multiply, (result, x)))
+    return result
+
+
+_REWRITES: dict[Primitive, Callable[[_Builder, Value], Value | None]] = {
+    identity: lambda builder, value: value.inputs[0],
+    cut_gradient: lambda builder, value: value.inputs[0],
+    shape.copy: _copy,
+    shape.reshape: _same_shape,
+    shape.broadcast_to: _same_shape,
+    shape.transpose: _transpose,
+    shape.concatenate: _in_result_dtype,
+    slicing.get_slice: _whole_slice,
+    slicing.set_slice: _whole_slice,
+    indexing.gather: _checked_indices,
+    indexing.scatter: _checked_indices,
+    matmul: _matmul,
+    arithmetic.multiply: _multiply,
+    chain: _multiply,
+    arithmetic.power: _power,
+}

@@ -8,7 +8,7 @@ import pytest
 import autograd_core as ag
 import nn
 from autograd_core._compiler.backends.cuda import device
-from autograd_core._primitive import PRIMITIVES
+from autograd_core._core import PRIMITIVES
 
 from ..support import Training, batch
 from . import emulator

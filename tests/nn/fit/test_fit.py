@@ -64,8 +64,8 @@ def test_each_epoch_sees_each_row_once_in_a_new_order():
 def test_a_second_fit_does_not_trace_and_nothing_keeps_the_model_alive(monkeypatch):
     from autograd_core._jit import compiled as jit
 
-    traces, trace = [], jit.trace
-    monkeypatch.setattr(jit, "trace", lambda *args: traces.append(1) or trace(*args))
+    traces, trace = [], jit.trace_call
+    monkeypatch.setattr(jit, "trace_call", lambda *args: traces.append(1) or trace(*args))
     model, _, optimizer = classifier()
     for lr in 0.1, 0.01:
         optimizer.lr = lr

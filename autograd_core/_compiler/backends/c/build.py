@@ -22,7 +22,7 @@ MAX_CACHED_FILES = 2000
 # behave as they do in NumPy. Integers wrap, as there.
 _FLAGS = (
     *("-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
-    *("-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC", "-pipe", "-w"),
+    *("-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC", "-pipe"),
     *(("-fsanitize=address", "-g") if SANITIZE else ()),
 )
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -37,7 +37,7 @@ class CompilerError(ValueError):
             f"the C compiler {command!r} {problem}. Install one (Debian: apt install gcc; macOS: "
             "xcode-select --install), or name another in the CC environment variable."
         )
-        self.command = command
+        self.command, self.problem = command, problem
 
 
 def compiler() -> list[str]:
@@ -50,8 +50,10 @@ def compiler() -> list[str]:
     return [path, *options]
 
 
-def library(source: str) -> ctypes.CDLL:
-    command = [*compiler(), *_FLAGS, *machine().flags]
+def library(source: str, is_strict: bool = False) -> ctypes.CDLL:
+    """With `is_strict`, a call of an undeclared function is an error, as in newer compilers."""
+    warnings = "-Werror=implicit-function-declaration" if is_strict else "-w"
+    command = [*compiler(), *_FLAGS, warnings, *machine().flags]
     program = os.stat(command[0])
     identity = (source, command, program.st_size, program.st_mtime_ns, platform.machine())
     name = hashlib.sha256(repr(identity).encode()).hexdigest()

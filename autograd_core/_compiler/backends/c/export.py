@@ -1,91 +1,68 @@
-"""A traced function as one portable C99 file, with the tensors that it reads written into it."""
+"""A program as one portable C99 file, with the weights that it reads written into it."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import textwrap
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ...._graph import Node
-from ...._jit.arguments import describe
-from ...._jit.guard import Guard
-from ...._jit.trace import trace
-from ...._numpy_api.tensor import as_tensor
+from ...._core import Node
+from ...._ir.function import Value
 from ...._ops.matmul import matmul
-from ...._transforms.no_grad import no_grad
+from ...._ops.results import each
 from ...memory import Buffer, View
-from ...passes.fuse import fuse, is_native
+from ...passes.fuse import fuse
 from ...passes.plan import plan
 from ...passes.schedule import Schedule, Step
-from ...passes.simplify import lower
+from ...program import Program
+from .build import CompilerError
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
+from .lowerings import LOWERINGS, has_kernel, step_kernel
+from .own_code import INCLUDES, definitions, require_compiling
 from .products import one_element
-from .source import step_kernel
 
 _MOST_STEPS = 10_000
 
 
-def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
-    """Portable C99 for `int name(const T *input, U *output)`, which computes `f` of one array.
-
-    Shapes and types are those of `example`, and outside tensors are frozen as they are now. The
-    code needs only the C library. It returns 0, or 1 if an index is out of range.
-
-    >>> "int twice(const double *input, double *output)" in to_c(lambda x: 2 * x, [1.0], "twice")
-    True
-    """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise ValueError(f"name={name!r} is not a C identifier. Use letters, digits and _.")
-    array = as_tensor(example).numpy()
-    guard = Guard([f])
-    with no_grad():
-        traced = trace(f, describe((array,), {}, ()))
-    guard.settle(0)
-    if traced.structure is not None or not isinstance(traced.results[0], Node):
-        raise TypeError("to export a function, it must return one array computed from its input.")
-    if traced.assigned or any(use.is_written for use in traced.values):
-        raise ValueError(
-            "a function that draws random numbers or writes to a tensor cannot be exported. "
-            "Export only what computes the output, such as a model in eval mode."
-        )
-
-    (result,) = traced.results
-    weights = {slot: use.before for slot, use in enumerate(traced.values, 2) if use.before}
-    inputs = {0: traced.data[0], **weights}
-    program = lower(traced.scope, inputs, {1: result}, traced.checks, set(), len(inputs) + 1)
-    planned = plan(program, Schedule(program, fuse(program, 64)), share=False)
+def portable_source(program: Program, weights: dict[int, Node], name: str) -> str:
+    """The program reads its input from slot 0 and `weights` from theirs, and writes slot 1."""
+    planned = plan(program, Schedule(program, fuse(program, 64), _has_kernel), share=False)
     if len(planned.steps) > _MOST_STEPS:
         raise ValueError(f"this takes over {_MOST_STEPS:,} loops. Use whole-array operations.")
 
     arrays = _Arrays(weights)
     functions, calls = [], []
     for number, step in enumerate(planned.steps):
-        op = step.values[0].op if step.values else None
-        is_product = op is matmul and is_native(step.values[0]) and step.values[0].dtype.kind != "b"
-        if step.kind == "host" and op is not None and not is_product:
+        if step.kind == "host":
+            (value,) = step.values
             raise ValueError(
-                f"{op.name} of {step.values[0].dtype} has no C form, so it cannot be exported. "
-                "Compute that part outside the exported function."
+                f"{value.op.name} of {each(value.spec)[0].dtype} has no C form, so it cannot be "
+                "exported. Compute that part outside the exported function."
             )
-        kernel = _plain_product(step) if is_product else step_kernel(step, set(), True, 1)
+        kernel = step_kernel(step, set(), True, 1, LOWERINGS | {matmul: _plain_product})
         functions.append(_function(f"step{number}", kernel, step))
         call = f"step{number}({', '.join(map(arrays.address, kernel.arguments))})"
         calls.append(f"if ({call}) return 1;" if kernel.can_fail else f"{call};")
 
-    head = f"int {name}(const {c_type(array.dtype)} *input, {c_type(result.value.dtype)} *output)"
+    own = definitions(planned.steps)
+    with contextlib.suppress(CompilerError):  # the text is also of use where no compiler is
+        require_compiling(own)
+
+    array, result = program.function.inputs[0], program.outputs[1]
+    head = f"int {name}(const {c_type(array.dtype)} *input, {c_type(result.dtype)} *output)"
     code = "\n\n".join([*functions, "\n".join(block(head, [*calls, "return 0;"]))])
     code = as_portable(code)
     opening = (
         f"// {head};\n"
-        f"// input has shape {array.shape} and output has shape {result.value.shape}, row by row.\n"
+        f"// input has shape {array.shape} and output has shape {result.shape}, row by row.\n"
         "// Link with -lm. It works in static memory, so call it from one thread at a time.\n\n"
-        "#include <math.h>\n#include <stdint.h>"
+        f"{INCLUDES}"
     )
-    parts = [opening, *arrays.declarations(), definitions_for(code, portable=True), code]
+    parts = [opening, *arrays.declarations(), definitions_for(code, portable=True)]
+    parts += [*(found.text for found in own), code]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -128,7 +105,11 @@ class _Arrays:
         return [*self.constants, "\n".join(self.temporaries)]
 
 
-def _plain_product(step: Step) -> Kernel:
+def _has_kernel(value: Value) -> bool:
+    return value.dtype.kind != "b" if value.op is matmul else has_kernel(value)
+
+
+def _plain_product(step: Step, threads: int) -> Kernel:
     (a, b, out), body = one_element(step)
     return Kernel(f"matmul {a.shape} @ {b.shape}", [a, b, out], nest(out.shape, body))
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._ir.function import Value
 from ...._ops import indexing, reduction
 from ...memory import Shape, View, merge_axes
 from ...passes.schedule import Step
-from ...program import Value
 from .kernel import Kernel, block, c_type, literal, loop, nest, part_count, position, vector_nest
 
 
@@ -22,7 +22,7 @@ def range_tests(value: Value) -> list[str]:
     return tests + (["1"] if high <= limits.min or low > limits.max else [])
 
 
-def check_kernel(step: Step) -> Kernel:
+def check_kernel(step: Step, threads: int) -> Kernel:
     """Copies the indices as it checks them, so what later kernels trust cannot change."""
     (value,), (source,), (target,) = step.values, step.reads, step.writes
     body = [
@@ -45,7 +45,7 @@ class Moves(NamedTuple):
     move: str
 
 
-def indexed_kernel(step: Step) -> Kernel:
+def indexed_kernel(step: Step, threads: int) -> Kernel:
     title, arguments, places, row, lookup, move = moves(step)
     lines = [move]
     if row:
@@ -92,7 +92,7 @@ def overlap_kernel(step: Step, threads: int) -> Kernel:
     return Kernel("add overlapping windows", [parts, target], lines, count, weight=8)
 
 
-def scan_kernel(step: Step) -> Kernel:
+def scan_kernel(step: Step, threads: int) -> Kernel:
     title, others, lines = scan(step)
     return Kernel(title, step.reads + step.writes, nest(others, lines), weight=8)
 
@@ -100,7 +100,6 @@ def scan_kernel(step: Step) -> Kernel:
 def scan(step: Step) -> tuple[str, Shape, list[str]]:
     """`argmax`, `argmin`, `cumsum` or `cumprod`: its name, the other axes, and the walk."""
     (value,), (source,), (target,) = step.values, step.reads, step.writes
-    assert value.op is not None
     axis = value.params["axis"]
     length = source.shape[axis]
     if value.op in (reduction.cumsum, reduction.cumprod):

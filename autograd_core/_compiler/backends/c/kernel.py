@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ class Kernel(NamedTuple):
     """A C function of the pointers `a0`, `a1`, ..., which start at `arguments`.
 
     With several `parts` it also gets `part`, and the parts may run on different threads. One that
-    `can_fail` returns whether it did. `weight` estimates how long it takes to compile.
+    `can_fail` returns whether it did. `weight` estimates how long it takes to compile. If it
+    `may_contract`, a multiplication and an addition can be fused into one instruction.
     """
 
     title: str
@@ -27,6 +29,12 @@ class Kernel(NamedTuple):
     parts: int = 1
     weight: int = 1
     can_fail: bool = False
+    may_contract: bool = False
+
+
+def comment_text(name: str) -> str:
+    """A user's name for an operation, with nothing that could end a comment or be read as code."""
+    return re.sub(r"[^\w .-]|\bag_", "_", name, flags=re.ASCII)
 
 
 def c_type(dtype: np.dtype[Any]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...._ops.matmul import matmul
+from ...._ops.results import each
 from ...._transforms.call_out import CallOut
 from ...memory import View
 from ...passes.fuse import fuse
@@ -22,9 +23,11 @@ from ...program import Program
 from ...storage import SANITIZE, allocate
 from ..interpreter import Runner, evaluate
 from .build import compiler, library
+from .lowerings import has_kernel
 from .machine import thread_count
+from .own_code import require_compiling
 from .source import Source, TooLongError, generate
-from .thread_tuner import Pace
+from .thread_tuner import ThreadTuner
 
 _LONGEST_GROUP = 64
 _MOST_WEIGHT = 12_000  # a few seconds of compiling
@@ -43,6 +46,7 @@ class Native:
         except TooLongError:
             # Unfused, and with constants as data, a graph of any length needs few kernels.
             self.plan, source = _generate(program, 1, math.inf)
+        require_compiling(source.own)
         self.source = source.text
         self.function = library(source.text)["run"]
         self.function.restype = ctypes.c_long
@@ -56,7 +60,9 @@ class Native:
 
 
 def _generate(program: Program, longest: int, most_weight: float) -> tuple[Plan, Source]:
-    planned = plan(program, Schedule(program, fuse(program, longest)), share=not SANITIZE)
+    planned = plan(
+        program, Schedule(program, fuse(program, longest), has_kernel), share=not SANITIZE
+    )
     return planned, generate(planned, longest > 1, most_weight)
 
 
@@ -76,7 +82,7 @@ class _NativeRunner:
         self.own = [native.constants, *scratch, native.table]
         first = native.plan.program.slots
         self.memory = (ctypes.c_void_p * (first + len(self.own) + 1))()
-        self.pool, self.pace = native.pool, Pace()
+        self.pool, self.tuner = native.pool, ThreadTuner()
         self.address = ctypes.byref(self.memory)
         self.arrays: dict[int | None, Any] = {}
         for slot, array in enumerate(self.own, first):
@@ -88,7 +94,7 @@ class _NativeRunner:
 
     def run(self, times: int) -> None:
         if self.pool:
-            self.pace.run(times, self.run_steps)
+            self.tuner.run(times, self.run_steps)
         elif self.has_host_steps or times > 1:
             self.run_steps(times)
         elif stop := self.function(self.address, _ZERO, _ONE):
@@ -113,13 +119,15 @@ class _NativeRunner:
 
     def on_host(self, step: Step) -> None:
         operands = [self.array(view) for view in step.reads]
-        if step.values[0].op is matmul:
+        (value,), targets = step.values, [self.array(view) for view in step.writes]
+        if value.op is matmul:  # these two can write their result in place
             with np.errstate(all="ignore"):
-                np.matmul(operands[0], operands[1], out=self.array(step.writes[0]))
-        elif isinstance(op := step.values[0].op, CallOut):
-            op.value(*operands, out=self.array(step.writes[0]))
+                matmul.value(*operands, out=targets[0])
+        elif isinstance(value.op, CallOut):
+            value.op.value(*operands, out=targets[0])
         else:
-            self.array(step.writes[0])[...] = evaluate(step.values[0], operands)
+            for target, result in zip(targets, each(evaluate(value, operands)), strict=True):
+                target[...] = result
 
     def array(self, view: View) -> NDArray[Any]:
         memory = self.arrays[view.buffer.slot]() if view.size else self.own[0]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._ir.function import Value
 from ...memory import View
 from ...passes.schedule import Step
 from .kernel import Kernel, c_type, loop, position, suffix, without_denormals
@@ -16,6 +17,13 @@ _DEPTH = 1024  # rows of the right factor that are packed at a time
 _THREADED_FROM = 1 << 20  # multiply-adds
 _FLUSHED_FROM = 1 << 10
 _IN_CACHE_BYTES = 1 << 15
+# Past this many bytes in both factors, BLAS's cache blocking beats the generated product.
+_BLAS_FROM = 6 << 20
+
+
+def beats_blas(product: Value) -> bool:
+    smaller = min(factor.size for factor in product.inputs) * product.dtype.itemsize
+    return product.dtype.kind == "f" and 0 < smaller < _BLAS_FROM
 
 
 def product_kernel(step: Step, threads: int) -> Kernel:
@@ -49,7 +57,7 @@ def product_kernel(step: Step, threads: int) -> Kernel:
         lines = loop("i", f"ag_least({start} + {share}, {count})", lines, start)
     if out.dtype == np.float32 and count * m * n * k >= _FLUSHED_FROM:
         lines = without_denormals(lines)
-    return Kernel(title, [a, b, out], lines, parts, weight=80)
+    return Kernel(title, [a, b, out], lines, parts, weight=80, may_contract=True)
 
 
 def one_element(step: Step) -> tuple[list[View], list[str]]:

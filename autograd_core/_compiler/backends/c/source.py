@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ...._ops import indexing
 from ...._ops.matmul import matmul
-from ...._ops.windows import overlap_add
 from ...memory import View
 from ...passes.plan import Plan
-from ...passes.schedule import Step
 from .helpers import definitions_for
-from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel, block, c_type
-from .loops import loop_kernel
+from .lowerings import step_kernel
 from .machine import thread_count
-from .products import product_kernel
+from .own_code import INCLUDES, Definition, definitions
 
 _LISTED_CALLS = 300  # beyond this, calls are read from a table, which costs no compile time
 
@@ -41,6 +37,7 @@ class Source:
     text: str = ""
     table: list[int] = field(default_factory=list)
     is_threaded: bool = False
+    own: list[Definition] = field(default_factory=list)
 
 
 def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
@@ -76,29 +73,17 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
     parts = [text.replace("@name", f"kernel{number}") for text, number in functions.items()]
     parts += ["\n".join(block("static long steps(char **memory, long start)", body)), _RUN]
     code = "\n\n".join(parts)
-    includes = "#include <math.h>\n#include <stdint.h>"
-    source.text = "\n\n".join(filter(None, [includes, definitions_for(code), code]))
+    source.own = definitions(plan.steps)
+    own = [found.text for found in source.own]
+    source.text = "\n\n".join(filter(None, [INCLUDES, definitions_for(code), *own, code]))
     return source
-
-
-def step_kernel(step: Step, state: set[int], inline_constants: bool, threads: int) -> Kernel:
-    if step.kind == "loop":
-        return loop_kernel(step, state, inline_constants, threads)
-    op = step.values[0].op
-    if op is matmul:
-        return product_kernel(step, threads)
-    if op is overlap_add:
-        return overlap_kernel(step, threads)
-    if op is indexing.in_range:
-        return check_kernel(step)
-    return indexed_kernel(step) if op in (indexing.gather, indexing.scatter) else scan_kernel(step)
 
 
 def _function(kernel: Kernel) -> str:
     """The definition, with `@name` for its name, so that equal kernels have equal text."""
     pointers = [f"{c_type(v.dtype)} *restrict a{i}" for i, v in enumerate(kernel.arguments)]
     parameters = ", ".join(["long part"] * (kernel.parts > 1) + pointers)
-    attribute = "ag_contracted" if kernel.title.startswith("matmul") else "ag_kernel"
+    attribute = "ag_contracted" if kernel.may_contract else "ag_kernel"
     head = f"static {attribute} {'int' if kernel.can_fail else 'void'} @name({parameters})"
     lines = [f"// {kernel.title}", *block(head, kernel.body)]
     if kernel.parts > 1:

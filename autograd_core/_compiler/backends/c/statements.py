@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._ir.function import Value
 from ...._ops import reduction
 from ...memory import Shape, View, merge_axes
 from ...passes.fuse import REDUCTIONS, expression
 from ...passes.schedule import Step
-from ...program import Value
-from .kernel import c_type, literal, position, suffix
+from .kernel import c_type, comment_text, literal, position, suffix
+from .own_code import definition
 
 
 class Total(NamedTuple):
@@ -95,7 +96,7 @@ def statements(step: Step, inline_constants: bool) -> Statements:
     if last is not None and reduces:
         view = step.writes[-1]
         total = Total(last, names[last.inputs[0]], element(view), numbers[_place(view)])
-    title = ", ".join(dict.fromkeys(value.op.name for value in step.values if value.op)) or "copy"
+    title = ", ".join(dict.fromkeys(comment_text(value.op.name) for value in step.values)) or "copy"
     return Statements(title, arguments, loops, before, body, total)
 
 
@@ -108,6 +109,8 @@ def _register(dtype: np.dtype[Any]) -> str:
 
 
 def _expression(value: Value, names: dict[Any, str]) -> str:
+    if not value.op.builtin:
+        return f"{definition(value).symbol}({', '.join(names[source] for source in value.inputs)})"
     template = expression(value)
     assert template is not None
     operands = dict(zip("xyz", (names[source] for source in value.inputs), strict=False))

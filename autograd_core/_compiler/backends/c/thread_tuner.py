@@ -15,7 +15,7 @@ _TRIALS_COST = 0.01  # of the time, at most
 _SURELY_PAYS_FROM = 0.02  # seconds in a step
 
 
-class Pace:
+class ThreadTuner:
     def __init__(self) -> None:
         self.is_threaded = True
         self._untimed = _FIRST_TRIAL_AFTER

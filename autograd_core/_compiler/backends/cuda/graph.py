@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...._ops.results import each
 from ...memory import View
 from ...passes.fuse import fuse
 from ...passes.plan import plan
 from ...passes.schedule import Schedule, Step
 from ...program import Program
-from ..interpreter import Replay, Runner, evaluate
+from ..interpreter import Interpreter, Runner, evaluate
 from . import device
+from .kernels import has_kernel
 from .products import Gemm
 from .source import generate
 
@@ -29,7 +31,7 @@ class CudaGraph:
 
     def __init__(self, program: Program) -> None:
         device.require()  # fail before the work if there is none
-        self.plan = plan(program, Schedule(program, fuse(program, _LONGEST_GROUP)))
+        self.plan = plan(program, Schedule(program, fuse(program, _LONGEST_GROUP), has_kernel))
         self.generated = generate(self.plan)
         self.source = self.generated.text
         self.module = device.load(self.source)
@@ -72,7 +74,7 @@ class _CudaRunner:
                 stretch()
         self.stream.download(self.address(self.failed), flag)
         if flag:  # NumPy repeats the work, and raises in the words of the eager call
-            replay = Replay(self.program).runner()
+            replay = Interpreter(self.program).runner()
             for slot, array in self.arrays.items():
                 replay.bind(slot, array())
             return replay.run(times)
@@ -92,9 +94,10 @@ class _CudaRunner:
                 self.stream.launch(self.module, call.name, call.blocks, addresses)
 
     def on_host(self, step: Step) -> None:
-        result = evaluate(step.values[0], [self.fetched(view) for view in step.reads])
-        if result.size:
-            self.stream.upload(self.address(step.writes[0]), np.ascontiguousarray(result))
+        results = evaluate(step.values[0], [self.fetched(view) for view in step.reads])
+        for view, result in zip(step.writes, each(results), strict=True):
+            if result.size:
+                self.stream.upload(self.address(view), np.ascontiguousarray(result))
 
     def fetched(self, view: View) -> NDArray[Any]:
         buffer = view.buffer

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ...._core import Primitive
+from ...._ir.function import Value
 from ...._ops import indexing, reduction
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
@@ -39,18 +41,22 @@ def kernels(step: Step, failed: View) -> list[Kernel]:
             return _reduction(work, work.total)
         lengths = [length for length, _ in work.loops]
         return [_at_each_point(work.title, work.arguments, lengths, work.before + work.body)]
-    op = step.values[0].op
-    if op is matmul:  # in a type or layout that cuBLAS does not take
-        arguments, body = one_element(step)
-        return [_at_each_point("matmul", arguments, step.writes[0].shape, body)]
-    if op is overlap_add:
-        return [_overlap(step)]
-    if op is indexing.in_range:
-        return [_check(step, failed)]
-    if op in (indexing.gather, indexing.scatter):
-        return [_indexed(step)]
+    return [LOWERINGS[step.values[0].op](step, failed)]
+
+
+def has_kernel(value: Value) -> bool:
+    return value.op in LOWERINGS and not (value.op is matmul and value.dtype.kind == "b")
+
+
+def _product(step: Step, failed: View) -> Kernel:
+    """For a type or layout that cuBLAS does not take."""
+    arguments, body = one_element(step)
+    return _at_each_point("matmul", arguments, step.writes[0].shape, body)
+
+
+def _scan(step: Step, failed: View) -> Kernel:
     title, others, walk = scan(step)
-    return [_at_each_point(title, step.reads + step.writes, others, walk)]
+    return _at_each_point(title, step.reads + step.writes, others, walk)
 
 
 def _counters(flat: str, lengths: Sequence[int], axes: Sequence[int]) -> list[str]:
@@ -123,7 +129,7 @@ def _check(step: Step, failed: View) -> Kernel:
     return _at_each_point(title, [source, target, failed], value.shape, body)
 
 
-def _indexed(step: Step) -> Kernel:
+def _indexed(step: Step, failed: View) -> Kernel:
     title, arguments, places, row, lookup, move = moves(step)
     if step.values[0].op is indexing.gather:
         return _at_each_point(title, arguments, places + row, [*lookup, move])
@@ -132,7 +138,7 @@ def _indexed(step: Step) -> Kernel:
     return Kernel(title, arguments, math.prod(row), counters + nest(places, [*lookup, move]))
 
 
-def _overlap(step: Step) -> Kernel:
+def _overlap(step: Step, failed: View) -> Kernel:
     """Each thread collects what the windows put on one element of the target."""
     (parts,), (target,) = step.reads, step.writes
     lengths, strides, title = list(parts.shape), target.strides, "add overlapping windows"
@@ -146,3 +152,17 @@ def _overlap(step: Step) -> Kernel:
     turn = [f"if (i{long} >= 0 && i{long} < {parts.shape[long]}) {add}", f"i{long}--;"]
     body = _counters("t", lengths, axes) + loop(f"i{short}", lengths[short], turn)
     return Kernel(title, [parts, target], math.prod(lengths[axis] for axis in axes), body)
+
+
+# The CUDA back end's registry. An operation that is not here or in a loop runs in NumPy.
+LOWERINGS: dict[Primitive, Callable[[Step, View], Kernel]] = {
+    matmul: _product,
+    overlap_add: _overlap,
+    indexing.in_range: _check,
+    indexing.gather: _indexed,
+    indexing.scatter: _indexed,
+    reduction.argmax: _scan,
+    reduction.argmin: _scan,
+    reduction.cumsum: _scan,
+    reduction.cumprod: _scan,
+}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from ...._ops import indexing
 from ...._ops.matmul import matmul
 from ...memory import View, allocate
-from ...passes.fuse import is_native
 from ...passes.plan import Plan
 from ...passes.schedule import Step
+from ..c.build import CompilerError
 from ..c.helpers import as_portable, definitions_for
 from ..c.kernel import block, c_type
+from ..c.own_code import definitions, require_compiling
 from .kernels import Kernel, kernels
 from .products import Gemm, as_gemm
 
@@ -57,14 +59,15 @@ def generate(plan: Plan) -> Source:
     failed.buffer.slot, sizes[parts_slot - 1], sizes[parts_slot] = parts_slot - 1, 4, 0
 
     # NumPy may call out of the program, so then every check must raise before it goes on.
-    host = {step for step in plan.steps if step.kind == "host" and not _is_product(step)}
+    host = {step for step in plan.steps if step.kind == "host"}
     checks = {s for s in plan.steps if s.kind == "kernel" and s.values[0].op is indexing.in_range}
     host |= checks if host else set()
 
     functions: dict[str, str] = {}
     calls: list[Launch | Gemm | Step] = []
     for step in plan.steps:
-        call = step if step in host else as_gemm(step) if _is_product(step) else None
+        is_product = step.kind == "kernel" and step.values[0].op is matmul
+        call = step if step in host else as_gemm(step) if is_product else None
         if call is not None:
             calls.append(call)
             continue
@@ -81,13 +84,12 @@ def generate(plan: Plan) -> Source:
             )
 
     code = as_portable("\n\n".join(text.replace("@name", name) for text, name in functions.items()))
-    helpers = definitions_for(code, portable=True).replace("static inline", "static __device__")
+    own = definitions(plan.steps)
+    with contextlib.suppress(CompilerError):  # without a C compiler, NVRTC reports the error
+        require_compiling(own)
+    helpers = "\n\n".join([definitions_for(code, portable=True), *(found.text for found in own)])
+    helpers = helpers.replace("static inline", "static __device__")
     return Source("\n\n".join(filter(None, [_PRELUDE, helpers, code])) + "\n", calls, sizes, failed)
-
-
-def _is_product(step: Step) -> bool:
-    value = step.values[0] if step.kind != "loop" else None
-    return value is not None and value.op is matmul and is_native(value) and value.dtype.kind != "b"
 
 
 def _function(kernel: Kernel) -> str:

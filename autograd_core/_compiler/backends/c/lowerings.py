@@ -1,0 +1,52 @@
+"""The C back end's registry: which operations it has a kernel for. The others run in NumPy.
+
+Elementwise operations and reductions are not listed, as `fuse` has already put them into loops.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ...._core import Primitive
+from ...._ir.function import Value
+from ...._ops import indexing, reduction
+from ...._ops.matmul import matmul
+from ...._ops.windows import overlap_add
+from ...passes.schedule import Step
+from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
+from .kernel import Kernel
+from .loops import loop_kernel
+from .own_code import own_kernel
+from .products import beats_blas, product_kernel
+
+# Each is given a step and the number of threads.
+Lowerings: TypeAlias = dict[Primitive, Callable[[Step, int], Kernel]]
+
+LOWERINGS: Lowerings = {
+    matmul: product_kernel,
+    overlap_add: overlap_kernel,
+    indexing.in_range: check_kernel,
+    indexing.gather: indexed_kernel,
+    indexing.scatter: indexed_kernel,
+    reduction.argmax: scan_kernel,
+    reduction.argmin: scan_kernel,
+    reduction.cumsum: scan_kernel,
+    reduction.cumprod: scan_kernel,
+}
+
+
+def has_kernel(value: Value) -> bool:
+    if value.op is matmul:
+        return beats_blas(value)
+    return value.op in LOWERINGS or callable(value.op.code)
+
+
+def step_kernel(
+    step: Step,
+    state: set[int],
+    inline_constants: bool,
+    threads: int,
+    lowerings: Lowerings = LOWERINGS,
+) -> Kernel:
+    if step.kind == "loop":
+        return loop_kernel(step, state, inline_constants, threads)
+    return lowerings.get(step.values[0].op, own_kernel)(step, threads)

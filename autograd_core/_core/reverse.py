@@ -1,0 +1,139 @@
+"""The reverse walk: the chain rule, applied from the results back to the leaves."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .node import Array, Node, Results, Spec, ancestors
+from .primitive import placeholder, rescope, unpack
+from .retention import LARGE_BYTES
+from .scope import LEAVES, Scope, keeps_graph, recording, state
+from .tensor import BaseTensor, get_grad, read, set_grad, wrap
+
+# apply_rule(node, its cotangent, which inputs want one) gives a cotangent for each input.
+RuleApplier: TypeAlias = Callable[[Node, Array, list[bool]], Sequence[Array | None]]
+# on_edge(node, position of the input, node's cotangent, what it adds to the input, the new total)
+EdgeListener: TypeAlias = Callable[[Node, int, Array, Array, Array], None]
+
+_accumulating = threading.Lock()  # threads may share a leaf
+
+
+def pull_back(
+    seeds: list[tuple[Node, Any]],
+    scope: Scope,
+    on_edge: EdgeListener | None = None,
+    apply_rule: RuleApplier | None = None,
+) -> dict[Node, Any]:
+    """Send each seed's cotangent back through `scope`, and return what reaches its sources.
+
+    The sources are the nodes where the scope begins: leaves, or the arguments of a transform.
+    `apply_rule` replaces `rule_on_tensors`, in a pass that is recorded.
+    """
+    order = ancestors([root for root, _ in seeds], lambda node: scope in node.scopes)
+    muted = state.muted
+    try:  # Ctrl-C can skip the exit of a `with` block, which would leave gradients off for good
+        state.muted = muted | {scope}
+        # Rules run on bare arrays, unless an outer transform has to see this pass too.
+        is_recorded = any(keeps_graph(recording(y.scopes | read(g).scopes)) for y, g in seeds)
+        if not is_recorded:
+            apply_rule = _rule_on_arrays if on_edge else _rule_in_place
+        totals: dict[Node, Array] = {}
+        for root, seed in seeds:
+            g = wrap(read(seed)) if is_recorded else read(seed).value
+            totals[root] = totals[root] + g if root in totals else g
+        return _walk(order, totals, scope, apply_rule or rule_on_tensors, on_edge)
+    finally:
+        state.muted = muted
+
+
+@np.errstate(all="ignore")
+def _walk(
+    order: list[Node],
+    totals: dict[Node, Array],
+    scope: Scope,
+    apply_rule: RuleApplier,
+    on_edge: EdgeListener | None,
+) -> dict[Node, Any]:
+    sources = {}
+    for node in reversed(order):
+        g = totals.pop(node, None)
+        wanted = [scope in source.scopes for source in node.inputs]
+        if True not in wanted:
+            sources[node] = _own_tensor(placeholder(node.kept) if g is None else g)
+        elif g is not None:
+            for position, part in enumerate(apply_rule(node, g, wanted)):
+                if part is not None and wanted[position]:
+                    source = node.inputs[position]
+                    part = unbroadcast(part, source.kept)
+                    totals[source] = total = totals[source] + part if source in totals else part
+                    if on_edge is not None:
+                        on_edge(node, position, g, part, total)
+    return sources
+
+
+def _rule_on_arrays(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
+    inputs = [source.kept for source in node.inputs]
+    return node.op.pullback(g, node.kept, inputs, wanted, **node.params)
+
+
+def rule_on_tensors(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
+    *inputs, out = [x.kept if type(x.kept) is Spec else wrap(x) for x in (*node.inputs, node)]
+    out = unpack(node) if type(node.kept) is Results else out
+    return node.op.pullback(g, out, inputs, wanted, **node.params)
+
+
+class Accumulator:
+    """A cotangent in memory that only the walk can see, so that `+` may add to it in place.
+
+    This is the walk's one fast path. With it, the gradient of a loop over the slices of a large
+    array costs as much as the slices do. Only an `in_place_pullback` gives or is given one.
+    """
+
+    __array_ufunc__ = None  # so that `array + accumulator` calls `__radd__`
+
+    def array(self) -> Array:
+        raise NotImplementedError
+
+
+def _rule_in_place(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
+    rule = node.op.in_place_pullback
+    if rule is not None and node.inputs[0].kept.nbytes > LARGE_BYTES:
+        return rule(g, node.kept, [x.kept for x in node.inputs], wanted, **node.params)
+    return _rule_on_arrays(node, g.array() if isinstance(g, Accumulator) else g, wanted)
+
+
+def unbroadcast(cotangent: Array, like: Array) -> Array:
+    """An input that was broadcast was used many times, so it gets the sum over those uses."""
+    if cotangent.shape != like.shape:
+        if added := cotangent.ndim - like.ndim:
+            cotangent = cotangent.sum(axis=tuple(range(added)))
+        if cotangent.shape != like.shape:
+            stretched = tuple(axis for axis, length in enumerate(like.shape) if length == 1)
+            cotangent = cotangent.sum(axis=stretched, keepdims=True)
+    return cotangent if cotangent.dtype == like.dtype else cotangent.astype(like.dtype)
+
+
+def _own_tensor(g: Array) -> Any:
+    """A tensor that shares nothing, so that writing to one gradient changes no other."""
+    if isinstance(g, BaseTensor):
+        node = read(g)
+        result = wrap(rescope(node, recording(node.scopes)))
+    else:
+        g = g.array() if isinstance(g, Accumulator) else g
+        # A broadcast is copied out, or a write through a reshaped view of it would be lost.
+        result = wrap(Node(g.copy() if 0 in g.strides else g))
+    result._is_result = False
+    return result
+
+
+def accumulate_grads(root: Node, seed: Any) -> None:
+    """Add the gradient of `root`, weighted by `seed`, into the `.grad` of each of its leaves."""
+    for node, gradient in pull_back([(root, seed)], LEAVES).items():
+        leaf = None if node.owner is None else node.owner()
+        if leaf is not None and leaf._is_leaf:
+            with _accumulating:
+                earlier = get_grad(leaf)
+                total = gradient if earlier is None else _own_tensor(earlier.detach() + gradient)
+                set_grad(leaf, total)

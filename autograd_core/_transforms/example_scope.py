@@ -1,0 +1,15 @@
+"""The scope of a `vmap`, which `backward` and random draws must know about."""
+
+from .._core import Array, Scope
+
+
+class ExampleScope(Scope):
+    """It numbers the examples, so that each can draw its own random values."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__("vmap", differentiates=False, has_data=count > 0)
+        self.count = count
+        self.number: Array = None  # a mapped uint64 scalar, set by vmap
+
+    def check_backward(self) -> None:
+        raise TypeError("backward cannot run under ag.vmap. Use ag.vmap(ag.grad(f)).")
