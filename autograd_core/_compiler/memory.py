@@ -69,6 +69,11 @@ class View(NamedTuple):
         added = len(shape) - len(self.shape)
         return View(self.buffer, self.offset, shape, (0,) * added + self.strides)
 
+    def unbroadcast(self) -> View:
+        """The same elements, each only once."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self._replace(shape=tuple(n if stride else min(n, 1) for n, stride in pairs))
+
     def transposed(self, axes: Sequence[int]) -> View:
         shape, strides = (tuple(dims[a] for a in axes) for dims in (self.shape, self.strides))
         return View(self.buffer, self.offset, shape, strides)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import UNOBSERVED, Node, Primitive, Scope, observing, read, wrap
+from .._core import UNOBSERVED, BaseTensor, Node, Primitive, Scope, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, to_function
 from .._ir.tree import Structure, flatten, unflatten
@@ -173,7 +173,7 @@ class _CallTracer(Tracer):
             use.is_written = use.after is not use.before or not use.is_read
         return trace
 
-    def survivors(self) -> list[Tensor]:
+    def survivors(self) -> list[BaseTensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
 
 

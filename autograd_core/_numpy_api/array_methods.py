@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +15,13 @@ from .._core import BaseTensor
 from .dispatch import RULES
 
 T = TypeVar("T")
-Binary = Callable[[T, Any], T]
+
+
+class Method(Protocol):
+    """Tells type checkers that a method gives a tensor, like the one it is called on."""
+
+    def __get__(self, instance: T, owner: Any = None, /) -> Callable[..., T]: ...
+
 
 # Where `out` stands among a function's positional arguments. The rules themselves leave it out.
 _OUT_POSITIONS = {
@@ -32,7 +38,7 @@ _OUT_POSITIONS = {
 }
 
 
-def _method(function: Callable[..., Any]) -> Callable[Concatenate[T, ...], T]:
+def _method(function: Callable[..., Any]) -> Method:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return self.__array_function__(function, (), (self, *args), kwargs)
 
@@ -41,11 +47,15 @@ def _method(function: Callable[..., Any]) -> Callable[Concatenate[T, ...], T]:
     return method
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[T], T]:
+def _property(function: Callable[..., Any]) -> property:
+    return property(cast(Any, _method(function)))
+
+
+def _unary(ufunc: np.ufunc) -> Method:
     return lambda self: RULES[ufunc](self)
 
 
-def _binary(ufunc: np.ufunc) -> Binary[T]:
+def _binary(ufunc: np.ufunc) -> Method:
     return lambda self, other: RULES[ufunc](self, other)
 
 
@@ -59,7 +69,7 @@ def _equality(ufunc: np.ufunc) -> Any:
     return compare
 
 
-def _arithmetic(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
+def _arithmetic(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """The plain, reflected and in-place forms of one operator."""
 
     def in_place(self: Any, other: Any) -> Any:
@@ -153,9 +163,9 @@ class ArrayMethods(BaseTensor):
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     searchsorted = _method(np.searchsorted)
     conj = conjugate = _method(np.conjugate)
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
-    real, imag = property(_method(np.real)), property(_method(np.imag))
+    T = _property(np.transpose)
+    mT = _property(np.matrix_transpose)
+    real, imag = _property(np.real), _property(np.imag)
     ndim = property(lambda self: self._node.kept.ndim, doc="The number of axes.")
     size = property(lambda self: self._node.kept.size, doc="The number of elements.")
     itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes in one element.")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compiler.memory import View
 from .._core import Array, read, state, wrap
-from .._mutation.views import view
+from .._mutation.views import View, view
 from .._mutation.writes import write
 from .._ops import indexing as ops
 from .._ops.shape import broadcast_to, reshape, transpose

@@ -30,7 +30,7 @@ def by_running(value: Callable[..., Array]) -> Callable[..., Any]:
     """The rule of a user's function that has none: it is run on ones and identity matrices."""
 
     def harmless(x: Spec) -> Array:
-        element = np.eye(*x.shape[-2:]) if x.ndim > 1 else 1
+        element = np.eye(x.shape[-2], x.shape[-1]) if x.ndim > 1 else 1
         return np.full(x.shape, element if is_differentiable(x.dtype) else 0, x.dtype)
 
     return lambda *specs, **params: spec_of(value(*map(harmless, specs), **params))

@@ -111,10 +111,11 @@ class CustomCall:
         if self.specs is None:
             self.expect(specs, structure)
         elif tuple(specs) != each(self.specs):
+            expected = self.expectation.format(described(self.specs))
             raise ValueError(
-                f"{self.name}: {self.rule_names[0]} {self.expectation.format(described(self.specs))}"
-                f", and now gave {described(tuple(specs))}. The shape and dtype of its results may "
-                "depend only on those of its arguments."
+                f"{self.name}: {self.rule_names[0]} {expected}, and now gave "
+                f"{described(tuple(specs))}. The shape and dtype of its results may depend only on "
+                "those of its arguments."
             )
         return packed_like(self.specs, results)
 

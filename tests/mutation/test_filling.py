@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+from autograd_core._mutation import ownership
 
 
 def decay(rate, shape):
@@ -53,6 +54,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.skipif(not ownership.ENABLED, reason="without reference counts, every write copies")
 def test_a_step_of_the_loop_makes_no_array_of_the_whole_size():
     x = ag.tensor(np.ones((100, 10_000)), requires_grad=True)
     y = np.zeros_like(x)
@@ -111,3 +113,18 @@ def test_random_reads_and_writes_against_numpy_and_the_recorded_pass(seed):
     np.testing.assert_allclose(gradient, ag.vmap(ag.grad(f))(x[None])[0], atol=1e-12)
     slope = (f(x + 1e-6 * direction) - f(x - 1e-6 * direction)) / 2e-6
     assert np.vdot(gradient, direction) == pytest.approx(slope, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "key", [np.s_[1], np.s_[:, 1], np.s_[..., 1], np.s_[1, ::-1], np.s_[1, :, :5], np.s_[1, ::2]]
+)
+@pytest.mark.parametrize("flatten", [np.ravel, lambda x: x.reshape(-1)])
+def test_a_slice_of_a_filled_tensor_is_a_view_exactly_when_numpys_is(key, flatten):
+    def f(x):
+        y = x * 1
+        y[0, 0, 0] = 3
+        flatten(y[key])[:] = 0
+        return y
+
+    x = np.ones((10, 10, 10))
+    np.testing.assert_array_equal(f(ag.tensor(x, requires_grad=True)).numpy(), f(x))

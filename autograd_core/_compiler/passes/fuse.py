@@ -9,6 +9,7 @@ import numpy as np
 from ..._ir.function import Value
 from ..._ops import reduction
 from ..._ops.elementwise import Elementwise, cast
+from ..._ops.results import each
 from ..program import Program
 
 REDUCTIONS = (
@@ -31,7 +32,7 @@ class Group:
 
 def is_native(value: Value) -> bool:
     """Whether C has the types of this value and its operands: all but half and long double."""
-    return all(x.dtype.char not in "eg" for x in (value, *value.inputs, *value.results))
+    return all(x.dtype.char not in "eg" for x in (*each(value.spec), *value.inputs))
 
 
 def expression(value: Value) -> str | None:

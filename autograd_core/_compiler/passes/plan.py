@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core import LARGE_BYTES
 from ..memory import Buffer, View, allocate
 from ..program import Program
 from .fuse import REDUCTIONS
 from .schedule import Schedule, Step, copy_step
 
 ALIGNMENT = 64
+_LATE_STEPS = 16  # to free a buffer fewer steps earlier than this is not worth a copy
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Plan:
 
 def plan(program: Program, schedule: Schedule, share: bool = True) -> Plan:
     """Without `share`, each temporary is a block of its own, which a sanitizer can watch."""
-    steps = _with_outputs(program, schedule)
+    steps = _with_late_reads_copied(_with_outputs(program, schedule))
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
     if share:
@@ -74,6 +76,34 @@ def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
             target.buffer.slot = slot
             steps.append(copy_step(view, target))
     return steps
+
+
+def _with_late_reads_copied(steps: list[Step]) -> list[Step]:
+    """Copy out the few elements of a large temporary that are read long after all the others.
+
+    Otherwise a loop that notes one number in each step would keep the whole array of each step.
+    """
+    last_use: dict[Buffer, int] = {}
+    small_reads: dict[Buffer, list[tuple[int, int]]] = {}
+    for position, step in enumerate(steps):
+        last_use.update((view.buffer, position) for view in step.writes)
+        for number, view in enumerate(step.reads):
+            buffer = view.buffer
+            is_large = buffer.slot is None and buffer.data is None and buffer.nbytes > LARGE_BYTES
+            if is_large and 8 * view.unbroadcast().size < buffer.size:
+                small_reads.setdefault(buffer, []).append((position, number))
+            else:
+                last_use[buffer] = position
+    copies: dict[int, list[Step]] = {}
+    for buffer, reads in small_reads.items():
+        late = [(steps[at].reads, n) for at, n in reads if at > last_use[buffer] + _LATE_STEPS]
+        if 8 * sum(views[n].unbroadcast().size for views, n in late) < buffer.size:
+            for views, n in late:
+                source = views[n].unbroadcast()
+                copy = allocate(source.shape, source.dtype)
+                copies.setdefault(last_use[buffer], []).append(copy_step(source, copy))
+                views[n] = copy.broadcast(views[n].shape)
+    return [new for at, step in enumerate(steps) for new in (step, *copies.get(at, ()))]
 
 
 def _updates_pointwise(step: Step, old: Buffer, new: Buffer) -> bool:
