@@ -1,5 +1,1 @@
-"""`explain_nan`: run a function once, closely watched, and find where inf or NaN began."""
-
-from .explain import explain_nan
-
-__all__ = ["explain_nan"]
+"""`explain_nan`, and the snapshot of a graph that it shares with drawing and `check_grads`."""

@@ -10,19 +10,10 @@ import numpy as np
 
 from .._core import Array, Node, unbroadcast
 from .._ops.elementwise import Elementwise
-from .dependence import HARMLESS, attempt, bad, fed, feeding, pulled, replaced, rerun
+from .dependence import HARMLESS, attempt, bad, fed, feeding, replaced, rerun
+from .snapshot import Edge, apply_rule
 
 Masks = dict[Node, Array]
-
-
-@dataclass
-class Edge:
-    """One step of the backward pass: `node` turned its cotangent `g` into `part` for an input."""
-
-    node: Node
-    position: int
-    g: Array
-    part: Array
 
 
 @dataclass
@@ -33,15 +24,18 @@ class Trail:
     masks: Masks
 
 
-def trace_forward(seeds: Masks, before_detaching: Callable[[Node], Node | None]) -> Trail:
+def trace_forward(seeds: Masks, graph: list[Node]) -> Trail:
     """The trail from the earliest node that is to blame for an element in `seeds`."""
+    # `detach` makes a node without inputs, but it shares its array with the node that it came from.
+    first_holders = {id(node.value): node for node in reversed(graph)}
     masks, user = dict(seeds), dict[Node, Node]()
     waiting = [(-node.serial, node) for node in masks]
     heapq.heapify(waiting)
     while waiting:  # latest first, so the last one taken has nothing else to blame
         _, node = heapq.heappop(waiting)
-        earlier = before_detaching(node) if node.op is None else None
-        for source, mask in [(earlier, masks[node])] if earlier else _causes(node, masks[node]):
+        holder = first_holders[id(node.value)]
+        is_detached = node.op is None and holder is not node
+        for source, mask in [(holder, masks[node])] if is_detached else _causes(node, masks[node]):
             if source not in masks:
                 heapq.heappush(waiting, (-source.serial, source))
             masks[source] = masks.get(source, False) | mask
@@ -109,8 +103,7 @@ def spoiled_outputs(edge: Edge, mask: Array) -> Array:
     outputs = fed(node, edge.position, mask)
     if not isinstance(node.op, Elementwise):
         return outputs
-    values = [source.value for source in node.inputs]
-    spoiled = outputs & bad(pulled(node, edge.position, edge.g, node.value, values))
+    spoiled = outputs & bad(apply_rule(node, edge.position, edge.g))
     return spoiled if spoiled.any() else outputs
 
 
@@ -128,7 +121,7 @@ def hidden_causes(edge: Edge, mask: Array) -> Masks:
 
     def fails_anyway(fill: float) -> bool:
         values = [replaced(source.value, bad, fill) for source in node.inputs]
-        part = pulled(node, edge.position, edge.g, rerun(node, values), values)
+        part = apply_rule(node, edge.position, edge.g, values)
         return bool((unbroadcast(bad(part), np.asarray(mask)) & mask).any())
 
     own_fault = attempt(lambda: all(map(fails_anyway, HARMLESS)), False)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import PRIMITIVES, Array, Node, unbroadcast
+from .._core import Array, Node, unbroadcast
 from .._ops.elementwise import Elementwise, where
+from .snapshot import apply_rule
 
 # Ordinary numbers to put in place of suspects. Nearly every function is finite at one of them.
 HARMLESS = (0.7, 1.3)
@@ -39,14 +40,6 @@ def rerun(node: Node, values: list[Array]) -> Array:
     return node.op.value(*values, **node.params)
 
 
-def pulled(node: Node, position: int, g: Array, out: Array, values: list[Array]) -> Array:
-    """What the node's rule makes of `g` for one input, before broadcast axes are summed."""
-    assert node.op is not None and node.op.pullback is not None
-    wanted = [place == position for place in range(len(values))]
-    part = node.op.pullback(g, out, values, wanted, **node.params)[position]
-    return np.zeros_like(values[position]) if part is None else part
-
-
 def _ordinary_inputs(node: Node) -> list[Array]:
     return [replaced(x.value, lambda x: bad(x) | (x == 0), HARMLESS[0]) for x in node.inputs]
 
@@ -60,18 +53,16 @@ def feeding(node: Node, position: int, mask: Array) -> Array:
         if op is where and position:
             mask = mask & (node.inputs[0].value.astype(bool) == (position == 1))
         return unbroadcast(mask, everything)
-    if PRIMITIVES.get(op.name) is not op:  # a user's own rule is no guide to their function
+    if not op.builtin:  # a user's own rule is no guide to their function
         return everything
     if "keepdims" in node.params:
         kept = mask if node.params["keepdims"] else np.expand_dims(mask, node.params["axes"])
         return everything & kept
 
     def by_derivative() -> Array:
-        values = _ordinary_inputs(node)
         marked = np.where(mask, np.nan, 0).astype(node.value.dtype)
-        return unbroadcast(
-            pulled(node, position, marked, rerun(node, values), values) != 0, everything
-        )
+        part = apply_rule(node, position, marked, _ordinary_inputs(node))
+        return unbroadcast(part != 0, everything)
 
     if op.expands and "axis" in node.params:
         return everything & mask.any(node.params["axis"], keepdims=True)

@@ -13,8 +13,9 @@ from .._core import (
     NO_SCOPES,
     Node,
     Scope,
+    is_differentiable,
     muting,
-    pull_back,
+    observing,
     read,
     running,
     state,
@@ -25,9 +26,12 @@ from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.grad import select_arguments
 from .._transforms.jvp import uneven_weights
 from . import report
-from .blame import Edge, hidden_causes, trace_backward, trace_forward
+from .blame import hidden_causes, trace_backward, trace_forward
 from .dependence import bad, first
 from .observer import Witness
+from .snapshot import Snapshot
+
+Names = dict[Node, str]
 
 
 def explain_nan(
@@ -56,31 +60,30 @@ def explain_nan(
     witness = Witness()
     with muting(NO_SCOPES), np.errstate(all="ignore"):
         results, labels = _run(f, dict(zip(numbers, chosen, strict=True)), witness)
-        lines = _about_result(results, labels, witness) or _about_gradient(results, labels, witness)
+        snapshot = Snapshot([*witness.values, *results, *labels], lambda node: True)
+        labels = {snapshot[node]: label for node, label in labels.items()}
+        lines = _about_result(snapshot, results, labels) or _about_gradient(
+            snapshot, results, labels
+        )
     return "\n".join(lines) or None
 
 
-def _run(
-    f: Callable[..., Any], arguments: dict[int, Any], witness: Witness
-) -> tuple[dict[Node, str], dict[Node, str]]:
+def _run(f: Callable[..., Any], arguments: dict[int, Any], witness: Witness) -> tuple[Names, Names]:
     """The nodes of the results and of the arguments, each with its name."""
     leaves, structure = flatten(arguments)
     if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
         leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
     names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x)]
     labels = {}
-    outer, state.observer = state.observer, witness
-    try:
-        with running(Scope("explain_nan", differentiates=True)):  # so that jit steps aside
-            for place, leaf in enumerate(leaves):
-                if _is_floating(leaf):
-                    leaves[place] = leaf = _tracked(leaf)
-                    labels[read(leaf)] = names[place]
-            out = f(*unflatten(structure, leaves).values())
-            pairs = zip(flatten(out)[0], paths(out), strict=True)
-            results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
-    finally:
-        state.observer = outer
+    # A compiled function runs uncompiled while any transform's scope is open.
+    with observing(witness), running(Scope("explain_nan", differentiates=True)):
+        for place, leaf in enumerate(leaves):
+            if _is_floating(leaf):
+                leaves[place] = leaf = _tracked(leaf)
+                labels[read(leaf)] = names[place]
+        out = f(*unflatten(structure, leaves).values())
+        pairs = zip(flatten(out)[0], paths(out), strict=True)
+        results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
     if out is None:
         raise TypeError("ag.explain_nan: the function returned None. Return its result.")
     return results, labels
@@ -90,7 +93,7 @@ def _is_floating(leaf: Any) -> bool:
     if not isinstance(leaf, Tensor) and hasattr(leaf, "__array__"):
         leaf = np.asarray(leaf)
     return isinstance(leaf, float) or (
-        isinstance(leaf, Tensor | np.ndarray) and leaf.dtype.kind == "f"
+        isinstance(leaf, Tensor | np.ndarray) and is_differentiable(leaf.dtype)
     )
 
 
@@ -103,28 +106,23 @@ def _tracked(leaf: Any) -> Tensor:
     return result if node.name is None else result.named(node.name)
 
 
-def _about_result(results: dict[Node, str], labels: dict[Node, str], witness: Witness) -> list[str]:
+def _about_result(snapshot: Snapshot, results: Names, labels: Names) -> list[str]:
+    results = {snapshot[node]: name for node, name in results.items()}
     seeds = {node: bad(node.value) for node in results if bad(node.value).any()}
     if not seeds:
         return []
-    trail = trace_forward(seeds, witness.before_detaching)
+    trail = trace_forward(seeds, snapshot.nodes)
     result = next(node for node in trail.nodes if node in seeds)
     index = first(seeds[result])
     heading = f"The {results[result]} is {result.value[index]}{report.at(index)}."
     return [heading, *report.forward_story(trail, labels)]
 
 
-def _about_gradient(
-    results: dict[Node, str], labels: dict[Node, str], witness: Witness
-) -> list[str]:
-    edges: list[Edge] = []
-    found = pull_back(
-        [(node, as_tensor(uneven_weights(node.kept))) for node in results if LEAVES in node.scopes],
-        LEAVES,
-        lambda node, position, g, part, total: edges.append(Edge(node, position, g, part)),
-    )
-    gradients = {node: read(gradient).value for node, gradient in found.items()}
-    spoiled = sorted((n for n in gradients if bad(gradients[n]).any()), key=lambda n: n.serial)
+def _about_gradient(snapshot: Snapshot, results: Names, labels: Names) -> list[str]:
+    seeds = [(node, uneven_weights(node.kept)) for node in results if LEAVES in node.scopes]
+    edges, gradients = snapshot.backward(seeds, LEAVES)
+    leaves = [x for x in snapshot.nodes if not any(LEAVES in source.scopes for source in x.inputs)]
+    spoiled = [x for x in leaves if x in gradients and bad(gradients[x]).any()]
     if not spoiled:
         return []
     source = spoiled[0]  # the parameters, then the arguments from left to right
@@ -137,5 +135,5 @@ def _about_gradient(
     hidden = hidden_causes(edge, mask)
     if not hidden:
         return [heading, *report.backward_story(edge, mask, labels)]
-    trail = trace_forward(hidden, witness.before_detaching)
+    trail = trace_forward(hidden, snapshot.nodes)
     return [heading, *report.forward_story(trail, labels), *report.resurfacing(edge)]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Node, Observer, Primitive, pull_back, read
-from .._numpy_api.labels import Call
+from .._core import Array, BaseTensor, Node, Observer, Primitive, pull_back, read
+from .._numpy_api.labels import Call, calls_around
 from .._numpy_api.tensor import Tensor, as_tensor
 
 _LIBRARIES = {"autograd_core", "nn", "optim", "numpy", "contextlib", "functools"}
@@ -26,17 +26,8 @@ class Site(Call):
         self.differentiated = differentiated  # set if the node is part of that node's derivative
 
 
-def calls(node: Node) -> list[Call]:
-    """What was running when `node` was made, outermost first."""
-    found, call = [], node.call
-    while call is not None:
-        found.append(call)
-        call = call.parent
-    return found[::-1]
-
-
 def site_of(node: Node) -> Site | None:
-    return next((call for call in calls(node) if isinstance(call, Site)), None)
+    return next((call for call in calls_around(node) if isinstance(call, Site)), None)
 
 
 def _current_site(parent: Call | None) -> Site:
@@ -55,10 +46,10 @@ class Witness(Observer):
     def __init__(self) -> None:
         self._start = Node(None).serial
         self._made_inside: set[int] = set()
-        self._written: dict[Tensor, Node] = {}
-        self._grads: dict[Tensor, Tensor | None] = {}
+        self._written: dict[BaseTensor, Node] = {}
+        self._grads: dict[BaseTensor, Tensor | None] = {}
         self._applying: tuple[Primitive, tuple[Node, ...]] | None = None
-        self._first_holders: dict[int, Node] = {}  # by the id of their value
+        self.values: dict[Node, Array] = {}  # held, so that none has to be computed again
 
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self._applying = None
@@ -67,7 +58,7 @@ class Witness(Observer):
         self._applying = op, nodes
         return args
 
-    def created(self, tensor: Tensor) -> None:
+    def created(self, tensor: BaseTensor) -> None:
         self._made_inside.add(id(tensor))
         node, applying, self._applying = tensor._node, self._applying, None
         if node.serial < self._start:
@@ -76,24 +67,19 @@ class Witness(Observer):
             node.call = _current_site(node.call)
         if node.op is None and applying and node.serial > applying[1][-1].serial:
             node.op, node.inputs = applying  # no gradient passes here, but a NaN still can
-        self._first_holders.setdefault(id(node.value), node)
+        self.values[node] = node.value
 
-    def before_detaching(self, node: Node) -> Node | None:
-        """The node whose value `node` took over when its gradient was cut, if any."""
-        holder = self._first_holders.get(id(node.value))
-        return holder if holder is not None and holder.serial < node.serial else None
-
-    def read(self, tensor: Tensor) -> Node:
+    def read(self, tensor: BaseTensor) -> Node:
         return self._written.get(tensor, tensor._node)
 
-    def write(self, tensor: Tensor, node: Node) -> None:
+    def write(self, tensor: BaseTensor, node: Node) -> None:
         if id(tensor) in self._made_inside:
             super().write(tensor, node)
         else:
             self._written[tensor] = node
 
-    def read_grad(self, tensor: Tensor) -> Tensor | None:
+    def read_grad(self, tensor: BaseTensor) -> Tensor | None:
         return self._grads.get(tensor, tensor._grad)
 
-    def write_grad(self, tensor: Tensor, gradient: Tensor | None) -> None:
+    def write_grad(self, tensor: BaseTensor, gradient: Tensor | None) -> None:
         self._grads[tensor] = gradient

@@ -8,11 +8,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._core import Array, Node, identity
+from .._core import Array, Node
+from .._numpy_api.labels import calls_around
 from .._ops.elementwise import Elementwise
-from .blame import Edge, Trail, spoiled_outputs
+from .blame import Trail, spoiled_outputs
 from .dependence import bad, feeding, first
-from .observer import Site, calls, site_of
+from .observer import Site, site_of
+from .snapshot import Edge
 
 _SHOWN_ELEMENTS = 6
 
@@ -26,7 +28,7 @@ def forward_story(trail: Trail, labels: dict[Node, str]) -> list[str]:
     origin = trail.nodes[0]
     index = first(trail.masks[origin])
     value = origin.value[index]
-    later = [node for node in trail.nodes[1:] if node.op not in (None, identity)]
+    later = [node for node in trail.nodes[1:] if node.op is not None]
     if origin.op is not None:
         lines = _made(origin, index, labels)
     else:
@@ -56,7 +58,7 @@ def _made(node: Node, index: tuple[int, ...], labels: dict[Node, str]) -> list[s
     if (
         is_direct
         and isinstance(operation.op, Elementwise)
-        and operation.value.shape == node.value.shape
+        and operation.kept.shape == node.value.shape
     ):
         lines += _inputs(operation, index, labels)
     return lines
@@ -107,7 +109,7 @@ def _name(node: Node) -> str:
     site = site_of(node)
     if site is not None and site.differentiated is not None:
         return f"the derivative of {_name(site.differentiated)}"
-    running = [call for call in calls(node) if not isinstance(call, Site)]
+    running = [call for call in calls_around(node) if not isinstance(call, Site)]
     functions = [call.label for call in running if not call.is_cluster]
     modules = " > ".join(call.label for call in running if call.is_cluster)
     name = functions[0] if functions else node.op.name

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from .._core import calling, state
+from .._core import Node, calling, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,6 +28,15 @@ class Call:
         self.is_cluster = is_cluster
         self.parent = parent
         self.numbers = numbers
+
+
+def calls_around(node: Node) -> list[Call]:
+    """The calls that were running when `node` was made, outermost first."""
+    found, call = [], node.call
+    while call is not None:
+        found.append(call)
+        call = call.parent
+    return found[::-1]
 
 
 def composite(function: Callable[P, R], label: str | None = None) -> Callable[P, R]:

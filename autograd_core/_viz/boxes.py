@@ -2,111 +2,84 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
-from typing import TypeAlias
 
-from .._core import Array, Node, Scope, ancestors, identity, pull_back, wrap
-from .._numpy_api.labels import Call
-from .._numpy_api.tensor import Tensor
+from .._core import Array, Node, Scope
+from .._debug.snapshot import Snapshot
+from .._numpy_api.labels import Call, calls_around
 from . import figures
 from .model import Box, Kind, Link
 from .operands import connect
 
 PLAIN_NAMES = {"add.reduce": "sum", "maximum.reduce": "max", "minimum.reduce": "min"}
-# The outermost call around a node that is drawn as one box, and the frames around that.
-Place: TypeAlias = tuple[Call | None, tuple[Call, ...]]
 
 
 def boxes_behind(
     root: Node, scope: Scope | None, seed: Array, is_open: Callable[[str], bool]
 ) -> list[Box]:
     """The boxes that `root` depends on, with the gradients of a real backward pass from `seed`."""
-
-    nodes = ancestors([root], lambda node: scope in node.scopes) or [root]
-    constants = [x for node in nodes if _has_history(node, scope) for x in node.inputs]
-    nodes = [*dict.fromkeys(x for x in constants if scope not in x.scopes), *nodes]
-
-    # A write leaves an identity node behind, which is not an operation of the user's.
-    alias: dict[Node, Node] = {}
-    names: dict[Node, str] = {}
-    for node in nodes:
-        is_alias = node.op is identity and _has_history(node, scope)
-        alias[node] = alias[node.inputs[0]] if is_alias else node
-        if node.name:
-            names.setdefault(alias[node], figures.legible(node.name))
-
-    nodes = [node for node in reversed(nodes) if alias[node] is node]
+    snapshot = Snapshot([root], lambda node: scope in node.scopes)
     forced_open: set[Call] = set()
 
-    def opens(call: Call) -> bool:
-        return call in forced_open or is_open(call.label)
+    def is_frame(call: Call) -> bool:
+        return call.is_cluster or call in forced_open or is_open(call.label)
 
-    home, entangled = _group(nodes, alias, scope, _Places(opens))
-    while entangled:
-        forced_open |= entangled
-        home, entangled = _group(nodes, alias, scope, _Places(opens))
-    boxes = [box for node, box in home.items() if box.node is node]
-    for box in boxes:
-        box.name = names.get(box.node)
+    while True:
+        box_of, shared_calls = _group(snapshot.nodes, scope, is_frame)
+        if not shared_calls:
+            break
+        forced_open |= shared_calls
+    boxes = [box for node, box in box_of.items() if box.node is node]
 
     link_at: dict[tuple[Node, int], Link] = {}
     for box in boxes:
-        link_at |= connect(box, lambda node: home[alias[node]])
-    result = home[alias[root]]
-    boxes = [box for box in reversed(boxes) if box.uses or box is result]
+        link_at |= connect(box, box_of.__getitem__)
+    boxes = [box for box in reversed(boxes) if box.uses or box.node is snapshot[root]]
 
-    def on_edge(node: Node, position: int, g: Array, part: Array, total: Array) -> None:
-        link = link_at.get((node, position))
-        if link is not None:
-            part = _array(part)
-            link.part = part if link.part is None else link.part + part
-        source = node.inputs[position]
-        if alias[source] is source and home[source].node is source:
-            home[source].gradient = _array(total)
-
-    if scope is not None:
-        result.gradient = seed
-        pull_back([(root, wrap(Node(seed)))], scope, on_edge)
+    edges, gradients = ([], {}) if scope is None else snapshot.backward([(root, seed)], scope)
+    for edge in edges:
+        if link := link_at.get((edge.node, edge.position)):
+            link.part = edge.part if link.part is None else link.part + edge.part
+    for box in boxes:
+        box.gradient = gradients.get(box.node)
     _repeat_shared_numbers(boxes)
     return _in_reading_order(boxes)
 
 
-def _has_history(node: Node, scope: Scope | None) -> bool:
-    return any(scope in source.scopes for source in node.inputs)
-
-
 def _group(
-    nodes: list[Node], alias: dict[Node, Node], scope: Scope | None, places: _Places
+    nodes: list[Node], scope: Scope | None, is_frame: Callable[[Call], bool]
 ) -> tuple[dict[Node, Box], set[Call]]:
-    """From the result down, hide each primitive in the box of its users if they share its call.
+    """Give each node a box. A primitive joins the box of its users if they are in the same call.
 
     Also returns the calls whose several results share their work, and so cannot be one box each.
     """
-    home: dict[Node, Box] = {}
+    box_of: dict[Node, Box] = {}
     users: dict[Node, set[Box]] = {}
-    entangled = set()
-    for node in nodes:
-        call, frames = places.of(node.call)
-        used_by = users.pop(node, set())
-        if not _has_history(node, scope):
-            home[node] = Box(node, _source_kind(node, scope), "", frames, scope in node.scopes)
+    shared_calls = set()
+    for node in reversed(nodes):
+        # The outermost call that is not drawn as a frame is drawn as the box.
+        calls = calls_around(node)
+        frames = tuple(itertools.takewhile(is_frame, calls))
+        call = calls[len(frames)] if len(frames) < len(calls) else None
+        name = figures.legible(node.name) if node.name else None
+        if node.op is None:
+            kind = _source_kind(node, scope)
+            box_of[node] = Box(node, kind, "", frames, scope in node.scopes, name)
             continue
-        assert node.op is not None
-        inside = [box for box in used_by if call and places.of(box.node.call)[0] is call]
-        if call and inside and len(used_by) > 1:
-            entangled.add(call)
-        label = figures.legible(call.label if call else node.op.name)
-        label = PLAIN_NAMES.get(label, label)
-        home[node] = box = inside[0] if inside else Box(node, Kind.OPERATION, label, frames, True)
+        used_by = users.pop(node, set())
+        box = next((box for box in used_by if call and box.call is call), None)
+        if box is None:
+            label = figures.legible(call.label if call else node.op.name)
+            box = Box(node, Kind.OPERATION, PLAIN_NAMES.get(label, label), frames, True, name, call)
+            box.numbers = call.numbers if call else None
+        elif call and len(used_by) > 1:
+            shared_calls.add(call)
+        box_of[node] = box
         box.inner.append(node)
-        box.numbers = call.numbers if call else None
         for source in node.inputs:
-            users.setdefault(alias[source], set()).add(box)
-    return home, entangled
-
-
-def _array(x: Array) -> Array:
-    return x._node.value if isinstance(x, Tensor) else x
+            users.setdefault(source, set()).add(box)
+    return box_of, shared_calls
 
 
 def _source_kind(node: Node, scope: Scope | None) -> Kind:
@@ -152,26 +125,3 @@ def _is_in_module(box: Box) -> bool:
 def _shared(nestings: list[tuple[Call, ...]]) -> tuple[Call, ...]:
     levels = zip(*nestings, strict=False)
     return tuple(level[0] for level in levels if all(call is level[0] for call in level))
-
-
-class _Places:
-    """Works out once for each call where its nodes are drawn."""
-
-    def __init__(self, is_open: Callable[[Call], bool]) -> None:
-        self._is_open = is_open
-        self._known: dict[Call | None, Place] = {None: (None, ())}
-
-    def of(self, call: Call | None) -> Place:
-        unknown = []
-        while call not in self._known:
-            assert call is not None
-            unknown.append(call)
-            call = call.parent
-        closed, frames = self._known[call]
-        for call in reversed(unknown):
-            if closed is None and (call.is_cluster or self._is_open(call)):
-                frames = (*frames, call)
-            elif closed is None:
-                closed = call
-            self._known[call] = closed, frames
-        return closed, frames

@@ -24,11 +24,12 @@ from .._core import (
     muting,
     observing,
     read,
+    select,
     state,
     wrap,
 )
-from .._numpy_api.labels import Call
-from .._numpy_api.tensor import Tensor, checked_cotangent
+from .._numpy_api.labels import Call, calls_around
+from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from . import figures
 from .boxes import PLAIN_NAMES, boxes_behind
 from .folding import FEWEST_BOXES, MOST_BOXES, fold
@@ -60,7 +61,7 @@ def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Grap
     root = read(tensor)
     scope = _scope_of(root)
     if cotangent is None:
-        seed = np.ones(root.value.shape, root.value.dtype)
+        seed = np.ones(root.kept.shape, root.kept.dtype)
     else:
         seed = read(checked_cotangent(cotangent, root)).value
 
@@ -68,11 +69,10 @@ def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Grap
         is_open = _opener(expand, root, scope)
         if expand and scope is not None:
             root, scope = _with_primitives_opened(root, scope, is_open), LEAVES
-        with muting(root.scopes):  # so that the pass runs on bare arrays, even inside a transform
-            graph = Graph(boxes_behind(root, scope, seed, is_open))
+        graph = Graph(boxes_behind(root, scope, seed, is_open))
         _drop_idle_frames(graph.boxes)
         graph = fold(graph, max_nodes)
-    is_objective = root.value.size == 1 and bool((seed == 1).all())
+    is_objective = seed.size == 1 and bool((seed == 1).all())
     graph.objective = _name(graph.boxes, is_objective)
 
     result = graph.result.symbol
@@ -113,39 +113,40 @@ def _opener(expand: Expand, root: Node, scope: Scope | None) -> Callable[[str], 
 
 def _with_primitives_opened(root: Node, scope: Scope, is_open: Callable[[str], bool]) -> Node:
     """A copy of the graph in which primitives such as softmax are replayed as plain NumPy."""
-    twins: dict[Node, Node] = {}
-
-    def twin_of(node: Node) -> Node:
-        if node not in twins:
-            twins[node] = constant = Node(node.value)
-            constant.call, constant.name = node.call, node.name
-        return twins[node]
-
     nodes = ancestors([root], lambda node: scope in node.scopes)
+    values = {node: node.value for node in nodes}  # fetched in forward order, so each only once
     sizes = Counter(call for node in nodes if node.inputs for call in _composites(node))
+    copies: dict[Node, Any] = {}  # a node, or a tuple of them for an opened call with several
+
+    def copy_of(node: Node) -> Node:
+        if node not in copies:
+            copies[node] = constant = Node(node.value)
+            constant.call, constant.name = node.call, node.name
+        return copies[node]
+
     for node in nodes:
-        op, state.call = node.op, node.call
-        inputs = tuple(map(twin_of, node.inputs))
+        op, inputs = node.op, tuple(map(copy_of, node.inputs))
         # The opened calls that are nothing but this primitive, such as a layer's `linear`.
         wrappers = [call for call in _composites(node) if sizes[call] == 1 and is_open(call.label)]
-        if op and op.expands and (wrappers or is_open(op.name)) and any(x.scopes for x in inputs):
-            state.call = wrappers[-1] if wrappers else Call(op.name, False, node.call)
-            twin = read(spelling(op)(*map(wrap, inputs), **node.params))
+        if op is select and isinstance(inputs[0], tuple):
+            copy = inputs[0][node.params["index"]]
+        elif op and op.expands and (wrappers or is_open(op.name)) and any(x.scopes for x in inputs):
+            with calling(wrappers[0] if wrappers else Call(op.name, False, node.call)):
+                result = spelling(op)(*map(wrap, inputs), **node.params)
+            if isinstance(result, tuple):
+                copies[node] = tuple(read(as_tensor(y)) for y in result)
+                continue
+            copy = read(result)
         else:
-            twin = Node(node.value, LEAVES_ONLY, op, inputs, node.params)
-        twin.name, twin.owner = node.name, node.owner
-        twins[node] = twin
-    state.call = None
-    return twins[root]
+            copy = Node(values[node], LEAVES_ONLY, op, inputs, node.params)
+            copy.call, copy.owner = node.call, node.owner
+        copy.name = node.name or copy.name
+        copies[node] = copy
+    return copies[root]
 
 
-def _composites(node: Node) -> Iterator[Call]:
-    """The composite calls around `node`, innermost first."""
-    call = node.call
-    while call is not None:
-        if not call.is_cluster:
-            yield call
-        call = call.parent
+def _composites(node: Node) -> list[Call]:
+    return [call for call in calls_around(node) if not call.is_cluster]
 
 
 def _drop_idle_frames(boxes: list[Box]) -> None:

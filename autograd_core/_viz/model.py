@@ -29,6 +29,7 @@ class Box:
     frames: tuple[Call, ...] = ()
     tracked: bool = False
     name: str | None = None
+    call: Call | None = None  # for a composite operation
     symbol: str = ""  # the name, or one made up; unique in the drawing
     numbers: Numbers | None = None  # among the arguments of a composite
     gradient: Array | None = None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import Node, Scope, ancestors, read, running, wrap
+from .._debug.snapshot import OneResult
 from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
 from . import figures
@@ -122,7 +123,9 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
         terms = [*terms, Term(f"axis={axes[0] if len(axes) == 1 else axes}")]
     elif box.numbers and box.operation not in _REDUCTIONS:
         terms = _with_numbers(box, terms)
-    return applied(box.operation, terms).text
+    op = box.node.op
+    is_one_result = isinstance(op, OneResult) and (box.call is None or box.call.label == op.name)
+    return applied(box.operation, terms).text + (f"[{op.index}]" if is_one_result else "")
 
 
 def _with_numbers(box: Box, operands: Sequence[Term]) -> list[Term]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core import PRIMITIVES, Array, Node, ancestors, pull_back
+from .._core import Array, Node
+from .._numpy_api.labels import calls_around
 from .._numpy_api.tensor import Tensor, as_tensor
-from .._transforms.grad import Recording
 from ._comparison import BrokenRule, Comparison, Function, Mismatch, derivative
 from ._differences import SAFETY
 
@@ -27,21 +27,21 @@ class Culprit:
 class Audit:
     """The operations of one recorded run. `has_kink` tells whether one could not be measured."""
 
-    def __init__(self, run: Recording, order: int) -> None:
-        self.scope, self.order, self.has_kink = run.scope, order, False
+    def __init__(self, comparison: Comparison, order: int) -> None:
+        self.scope, self.order, self.has_kink = comparison.run.scope, order, False
         kinds = defaultdict(list)
-        for node in ancestors(run.outputs, lambda node: run.scope in node.scopes):
-            if node.op is not None and any(run.scope in x.scopes for x in node.inputs):
-                kinds[node.op.name, _is_custom(node)].append(node)
+        for node in comparison.snapshot.nodes:
+            if node.op is not None:
+                kinds[node.op.name, node.op.builtin, getattr(node.op, "index", 0)].append(node)
         spread = [nodes[:: -(-len(nodes) // MAX_CALLS)] for nodes in kinds.values()]
         self.nodes = sorted(
             (node for nodes in spread for node in nodes),
-            key=lambda node: (not _is_custom(node), node.serial),
+            key=lambda node: (node.op.builtin, node.serial),
         )
 
     def culprit(self, *, custom_only: bool = False) -> Culprit | None:
         for node in self.nodes:
-            if custom_only and not _is_custom(node):
+            if custom_only and node.op.builtin:
                 break
             places = [i for i, x in enumerate(node.inputs) if self.scope in x.scopes]
             point = [np.array(node.inputs[i].value, np.float64) for i in places]
@@ -59,17 +59,9 @@ class Audit:
         return None
 
 
-def _is_custom(node: Node) -> bool:
-    return node.op is not None and PRIMITIVES.get(node.op.name) is not node.op
-
-
 def _name(node: Node) -> str:
     """The primitive, and the calls that it ran in: `matmul (in Linear)`."""
-    assert node.op is not None
-    labels, call = [node.op.name], node.call
-    while call is not None:
-        labels.append(call.label)
-        call = call.parent
+    labels = [node.op.name, *(call.label for call in reversed(calls_around(node)))]
     name, *callers = dict.fromkeys(labels)
     return f"{name} ({', '.join(f'in {label}' for label in callers)})" if callers else name
 
@@ -79,12 +71,11 @@ def _alone(node: Node, places: list[int]) -> Function:
     symmetric = [_is_computed_symmetric(node.inputs[place]) for place in places]
 
     def operation(*moved: Tensor) -> list[Tensor]:
-        assert node.op is not None
         inputs = [as_tensor(x.value) for x in node.inputs]
         for place, x, is_symmetric in zip(places, moved, symmetric, strict=True):
             x = (x + x.mT) / 2 if is_symmetric else x
             # A custom call has fixed the dtype of its results, so it must keep those of its inputs.
-            inputs[place] = as_tensor(x, inputs[place].dtype) if _is_custom(node) else x
+            inputs[place] = x if node.op.builtin else as_tensor(x, inputs[place].dtype)
         return [node.op(*inputs, **node.params)]
 
     return operation
@@ -104,18 +95,14 @@ def is_rounding(comparison: Comparison, mismatch: Mismatch) -> bool:
     Each intermediate value is off by up to its last digit, and its cotangent says how much of that
     reaches the result. The gradient's own terms are rounded too, and may cancel.
     """
-    in_values = in_gradient = 0.0
-
-    def note(node: Node, position: int, g: Array, part: Array, total: Array) -> None:
-        nonlocal in_values, in_gradient
-        eps = float(np.finfo(node.value.dtype).eps)
-        reach, terms = abs(g * node.value), abs(part)
-        in_values += eps * float(np.sum(reach, where=np.isfinite(reach)))
-        in_gradient = max(in_gradient, eps * np.max(terms, where=np.isfinite(terms), initial=0))
-
     run = comparison.run
     unit = comparison.split(mismatch.cotangent / abs(mismatch.cotangent).max())
-    seeds = [(n, as_tensor(g, n.value.dtype)) for n, g in zip(run.outputs, unit, strict=True)]
-    pull_back(seeds, run.scope, note)
+    seeds = [(y, g.astype(y.kept.dtype)) for y, g in zip(run.outputs, unit, strict=True)]
+    in_values = in_gradient = 0.0
+    for edge in comparison.snapshot.backward(seeds, run.scope)[0]:
+        eps = float(np.finfo(edge.node.value.dtype).eps)
+        reach, terms = abs(edge.g * edge.node.value), abs(edge.part)
+        in_values += eps * float(np.sum(reach, where=np.isfinite(reach)))
+        in_gradient = max(in_gradient, eps * np.max(terms, where=np.isfinite(terms), initial=0))
     bound = in_values / mismatch.step + SAFETY * in_gradient
     return abs(mismatch.claimed - mismatch.measured) <= 2 * bound

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._transforms.grad import Recording
 from . import _report
 from ._blame import Audit, is_rounding
 from ._comparison import BrokenRule, Comparison, Place, derivative
@@ -116,8 +115,7 @@ def _judge(
         return []
 
     # A slope that drowns in the whole function, beside far larger terms, shows in its operation.
-    run = comparison.run if order == 1 else Recording(subject, comparison.point, "check_grads")
-    audit = Audit(run, order)
+    audit = Audit(comparison if order == 1 else Comparison(subject, comparison.point), order)
     culprit = audit.culprit(custom_only=mismatch is None)
     if mismatch is not None and culprit is None and audit.has_kink and moved is None:
         # Kinks can cancel, as in relu(x) - relu(-x) at 0, while their chosen slopes do not.

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core import Array, read
+from .._debug.snapshot import Snapshot
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.grad import Recording, vjp
 from ._differences import SAFETY, Floats, Probe, Verdict, measure
@@ -93,10 +95,14 @@ class Comparison:
             self.weights = np.ones(2)
             self.cotangents = _uneven(self.rng, (2, count)) * np.isfinite(self.base)
 
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.run.outputs, lambda node: self.run.scope in node.scopes)
+
     def split(self, flat: Floats) -> list[Floats]:
         """A vector over all the results, as one array for each."""
         parts = zip(np.split(flat, self.starts[1:-1]), self.run.outputs, strict=True)
-        return [part.reshape(node.value.shape) for part, node in parts]
+        return [part.reshape(node.kept.shape) for part, node in parts]
 
     def mismatches(self, elements: Sequence[Place] | None = None) -> Iterator[Mismatch]:
         """The slopes that are wrong beyond doubt, among those by `elements` (or by any)."""

@@ -19,7 +19,7 @@ def wrong_slope(subject: Subject, comparison: Comparison, mismatch: Mismatch, or
     of = "a weighted sum of the results" if order == 1 else "a weighted sum of the gradients"
     if mismatch.result is not None:
         result, position = mismatch.result
-        where = _index(comparison.run.outputs[result].value.shape, position)
+        where = _index(comparison.run.outputs[result].kept.shape, position)
         if order == 1:
             of = subject.result_names[result] + where
         else:

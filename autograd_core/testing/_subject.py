@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import random
-from .._core import read
-from .._ir.tree import Structure, flatten, unflatten
+from .._core import UNOBSERVED, is_differentiable, read
+from .._ir.tree import flatten, paths, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.no_grad import no_grad
 from ._differences import Floats
@@ -23,12 +23,8 @@ class Subject:
     def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self.f = f
         self.leaves, self.structure = flatten(args)
-        _, _, parts = self.structure or (None, None, ())
-        self.leaf_names = [
-            argument + path
-            for argument, part in zip(_argument_names(f, len(args)), parts, strict=True)
-            for path in _paths(part)
-        ]
+        named = zip(_argument_names(f, len(args)), args, strict=True)
+        self.leaf_names = [name + path for name, argument in named for path in paths(argument)]
         self.result_names: list[str] = []
 
         weights: dict[Tensor, str] = {}
@@ -39,7 +35,7 @@ class Subject:
                 for name, weight in owner.named_parameters():
                     weights.setdefault(weight, f"parameter {name}{where and ' of '}{where}")
         self.weights = [weight for weight in weights if weight.is_leaf]
-        self.frozen = [w for w in weights if not w.is_leaf and w.dtype.kind == "f"]
+        self.frozen = [w for w in weights if not w.is_leaf and is_differentiable(w.dtype)]
 
         self.places = [place for place, leaf in enumerate(self.leaves) if _is_float(leaf)]
         if not self.places and not self.weights:  # else an int is an axis, a count or a label
@@ -51,28 +47,29 @@ class Subject:
     def borrowed(self) -> Iterator[None]:
         """Calls replace the weights and replay the random stream. This puts both back."""
         replaced = [*filter(_is_leaf, self.leaves), *self.weights, *self.frozen, random._position]
-        saved = {tensor: tensor._node for tensor in replaced}
-        self.stream = saved[random._position]
+        # The values are saved too, since a node may refer to its own only weakly.
+        saved = {tensor: (tensor._node, tensor._held) for tensor in replaced}
+        self.stream = random._position._node
         try:
             for weight in self.frozen:
-                weight._node = read(as_tensor(_float64(weight)))
+                UNOBSERVED.write(weight, read(as_tensor(_float64(weight))))
             with no_grad(), np.errstate(all="ignore"):
                 yield
         finally:
-            for tensor, node in saved.items():
-                tensor._node = node
+            for tensor, (node, _) in saved.items():
+                UNOBSERVED.write(tensor, node)
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        random._position._node = self.stream
+        UNOBSERVED.write(random._position, self.stream)
         leaves = [leaf if _is_float(leaf) else _unshared(leaf) for leaf in self.leaves]
         for place, x in zip(self.places, inputs, strict=False):
             leaves[place] = Tensor(x)
             if _is_leaf(self.leaves[place]):  # the function may reach it through a closure instead
-                self.leaves[place]._node = read(x)
+                UNOBSERVED.write(self.leaves[place], read(x))
         for weight, x in zip(self.weights, inputs[len(self.places) :], strict=True):
-            weight._node = read(x)
-        results, structure = flatten(self.f(*unflatten(self.structure, leaves)))
-        named = zip(_paths(structure), results, strict=True)
+            UNOBSERVED.write(weight, read(x))
+        out = self.f(*unflatten(self.structure, leaves))
+        named = zip(paths(out), flatten(out)[0], strict=True)
         floats = {f"result{path}": as_tensor(y) for path, y in named if _is_float(y)}
         self.result_names = list(floats)
         return list(floats.values())
@@ -93,7 +90,7 @@ def _is_leaf(x: Any) -> bool:
 
 def _is_float(x: Any) -> bool:
     is_array = isinstance(x, Tensor | np.ndarray | np.generic)
-    return x.dtype.kind == "f" if is_array else isinstance(x, float)
+    return is_differentiable(x.dtype) if is_array else isinstance(x, float)
 
 
 def _float64(x: Any) -> Floats:
@@ -112,12 +109,3 @@ def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
     return [
         f"argument {i} ({names[i]})" if i < len(names) else f"argument {i}" for i in range(count)
     ]
-
-
-def _paths(structure: Structure) -> list[str]:
-    """How each leaf is reached, such as `['layers'][0]`."""
-    if structure is None:
-        return [""]
-    _, keys, children = structure
-    pairs = zip(keys or range(len(children)), children, strict=True)
-    return [f"[{key!r}]{rest}" for key, child in pairs for rest in _paths(child)]

@@ -249,3 +249,55 @@ def test_a_notebook_cell_is_named_as_its_reader_knows_it(tmp_path):
     env = os.environ | {"IPYTHONDIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
     assert "Cell In[2]:2, in f\n    return np.log(x)" in printed
+
+
+def root_and_double(x):
+    return np.sqrt(x), 2 * x
+
+
+@pytest.mark.parametrize("make", [ag.custom_vjp, lambda *rules: ag.Primitive("pair", *rules)])
+def test_an_operation_with_several_results(make):
+    pair = make(root_and_double, lambda g, out, x: g[0] / (2 * out[0]) + 2 * g[1])
+    name = pair.__name__
+
+    def untracked(x):
+        with ag.no_grad():
+            return pair(x)[0]
+
+    for f in (lambda x: sum(pair(x)), untracked):
+        text = ag.explain_nan(f, X)
+        assert f"where {name} gave nan at element [2]" in origin(text) and "select" not in text
+    text = ag.explain_nan(lambda x: sum(pair(x)), X[:2])
+    assert f"derivative of {name} gave inf at element [1]" in origin(text)
+    assert "output: 0.0" in text
+    assert ag.explain_nan(lambda x: pair(x)[1], X[:1]) is None
+
+
+@pytest.mark.parametrize("factorise", [np.linalg.qr, np.linalg.slogdet])
+def test_the_trail_passes_through_a_factorisation(factorise):
+    a = np.array([[2.0, -1.0], [1.0, 3.0]])
+    assert "where log gave nan" in ag.explain_nan(lambda a: factorise(np.log(a))[1], a)
+    text = ag.explain_nan(lambda a: factorise(np.cbrt(a - 1))[1].sum(), a)
+    assert "derivative of cbrt gave" in origin(text)
+
+
+def test_a_singular_determinant_is_named():
+    assert "where slogdet gave -inf" in ag.explain_nan(np.linalg.slogdet, np.ones((2, 2)))
+
+
+def test_a_nan_in_the_middle_of_a_long_stencil():
+    def solve(u):
+        for step in range(200):
+            u = u * 0.5
+            u[1:-1] = u[1:-1] + 0.25 * (u[2:] + u[:-2])
+            if step == 100:
+                u[50, 60] = np.log(-u[50, 60])
+        return u.sum()
+
+    text = ag.explain_nan(solve, np.ones((100, 100)))
+    assert "where log gave nan" in origin(text) and place(solve, "np.log") in text
+
+
+def test_a_large_value_is_followed_through_detach():
+    x = np.linspace(0, 1, 5000)
+    assert "where log gave" in ag.explain_nan(lambda x: (np.log(x) + 1).detach() * x, x)
