@@ -56,17 +56,20 @@ def require(condition: Array, message: str) -> None:
         raise ValueError(message)
 
 
-def inspecting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The rule for a function that reads shapes, types and layouts, but no values."""
+def on_arrays(function: Callable[..., Any], unwrap: Callable[[Tensor], Any]) -> Callable[..., Any]:
+    """A rule that calls NumPy's own `function`, with `unwrap(t)` in place of each tensor `t`."""
 
-    def bare(x: Any) -> Any:
-        if not isinstance(x, Tensor):
-            return x
-        return 0.0 if x._is_weak else x._node.value
+    def plain(x: Any) -> Any:
+        return unwrap(x) if isinstance(x, Tensor) else x
 
     return lambda *args, **options: function(
-        *map(bare, args), **{name: bare(x) for name, x in options.items()}
+        *map(plain, args), **{name: plain(x) for name, x in options.items()}
     )
+
+
+def on_metadata(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The rule for a function that reads shapes, types and layouts, but no values."""
+    return on_arrays(function, lambda x: 0.0 if x._is_weak else x._node.value)
 
 
 def floating(x: Any) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core import Array
 from .._ops.shape import copy as copy_op
-from .arguments import inspecting, on_axis, operand, require
+from .arguments import on_axis, on_metadata, operand, require
 from .dispatch import implements
 from .shapes import at_least
 from .tensor import Tensor, as_tensor
@@ -24,6 +24,9 @@ def _as_new_tensor(function: Callable[..., Any]) -> Callable[..., Tensor]:
 for _maker in (np.zeros, np.ones, np.eye, np.identity, np.tri, np.arange):
     implements(_maker)(_as_new_tensor(_maker))
 implements(np.empty)(_as_new_tensor(np.zeros))
+
+zeros_like = implements(np.zeros_like, np.empty_like)(_as_new_tensor(on_metadata(np.zeros_like)))
+implements(np.ones_like)(_as_new_tensor(on_metadata(np.ones_like)))
 
 
 @implements(np.full)
@@ -39,16 +42,6 @@ def array(object: Array, dtype: Any = None, *, ndmin: int = 0) -> Array:
 @implements(np.asarray, np.asanyarray)
 def asarray(a: Array, dtype: Any = None) -> Array:
     return as_tensor(a, dtype)
-
-
-@implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Array, *args: Any, **options: Any) -> Array:
-    return Tensor(inspecting(np.zeros_like)(a, *args, **options))
-
-
-@implements(np.ones_like)
-def ones_like(a: Array, *args: Any, **options: Any) -> Array:
-    return Tensor(inspecting(np.ones_like)(a, *args, **options))
 
 
 @implements(np.full_like)

@@ -14,7 +14,7 @@ from .._core import Array
 from .._mutation.views import view
 from .._ops.indexing import diagonal
 from .._ops.matmul import matmul
-from .arguments import inspecting, scalar_if_0d
+from .arguments import on_metadata, scalar_if_0d
 from .dispatch import RULES, implements
 from .tensor import as_tensor
 
@@ -122,9 +122,8 @@ def _product(a: _Term, b: _Term, needed: set[Label]) -> _Term:
         product = (left.mT * right).sum(-2, left.dtype)
     else:
         product = matmul(left, right)
-    return _Term(
-        product.reshape(a.lengths(stack + rows) + b.lengths(columns)), stack + rows + columns
-    )
+    shape = a.lengths(stack + rows) + b.lengths(columns)
+    return _Term(product.reshape(shape), stack + rows + columns)
 
 
 def _contract(terms: list[_Term], output: list[Label], lengths: dict[Label, int]) -> _Term:
@@ -155,9 +154,8 @@ def einsum(
     subscripts, given = _as_text(operands)
     arrays = [as_tensor(x) for x in given]
     dtype = np.result_type(*arrays) if dtype is None else dtype
-    terms, output = _parse(
-        subscripts, [x.astype(dtype, casting=casting, copy=False) for x in arrays]
-    )
+    arrays = [x.astype(dtype, casting=casting, copy=False) for x in arrays]
+    terms, output = _parse(subscripts, arrays)
     terms = [term.without_repeats() for term in terms]
     lengths = _common_lengths(terms)
     # An axis that would be broadcast is constant along its label, so it needs no label.
@@ -169,4 +167,4 @@ def einsum(
     return scalar_if_0d(result if order == "K" else result.copy(order))
 
 
-RULES[np.einsum_path] = inspecting(np.einsum_path)
+RULES[np.einsum_path] = on_metadata(np.einsum_path)

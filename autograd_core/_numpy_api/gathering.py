@@ -31,7 +31,7 @@ def flat_or_axis(a: Array, axis: int | None) -> tuple[Array, int]:
     """The tensor and axis that a function works on, where `axis=None` means flattened."""
     a = as_tensor(a)
     if axis is None or a.ndim == 0:
-        return a.ravel(), normalize_axis_index(axis or 0, 1)
+        return a.reshape(a.size), normalize_axis_index(axis or 0, 1)
     return a, normalize_axis_index(axis, a.ndim)
 
 
@@ -145,9 +145,8 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
         if is_traced(steps):
             result = take(result, np.arange(length) - steps, around, "wrap")
         else:  # two slices are much quicker than a gather, in both directions
-            result = np.concatenate(
-                np.split(result, [-int(steps) % (length or 1)], around)[::-1], around
-            )
+            front, back = np.split(result, [-int(steps) % (length or 1)], around)
+            result = np.concatenate([back, front], around)
     return result
 
 
@@ -206,8 +205,7 @@ def trim_zeros(filt: Array, trim: str = "fb", axis: Any = None) -> Array:
     for trimmed in axes_of(axis, filt.ndim):
         kept = slice(0)
         if (used := found[trimmed]).size:
-            kept = slice(
-                used.min() if "f" in sides else 0, used.max() + 1 if "b" in sides else None
-            )
+            start = used.min() if "f" in sides else 0
+            kept = slice(start, used.max() + 1 if "b" in sides else None)
         filt = filt[along(trimmed, kept)]
     return filt

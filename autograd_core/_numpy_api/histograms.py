@@ -46,9 +46,8 @@ def histogram_bin_edges(
     if range is None:
         range = (a.min(), a.max()) if a.size else (0, 1)
     low, high = (as_tensor(end, a.dtype) for end in range)
-    require(
-        np.isfinite(high - low) & (low <= high), "histogram: the range must be finite, in order."
-    )
+    is_valid = np.isfinite(high - low) & (low <= high)
+    require(is_valid, "histogram: the range must be finite, with its lower end first.")
     margin = (low == high).astype(a.dtype) / 2
     return np.linspace(low - margin, high + margin, bins + 1)
 

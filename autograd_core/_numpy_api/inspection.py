@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import read
-from .arguments import inspecting
+from .arguments import on_arrays, on_metadata
 from .dispatch import RULES
 from .tensor import Tensor
 
@@ -26,7 +26,7 @@ for _function in (
     np.tril_indices_from,
     np.triu_indices_from,
 ):
-    RULES[_function] = inspecting(_function)
+    RULES[_function] = on_metadata(_function)
 
 
 def _overlapping(function: Callable[..., bool]) -> Callable[..., bool]:
@@ -42,15 +42,6 @@ def _overlapping(function: Callable[..., bool]) -> Callable[..., bool]:
     return rule
 
 
-def _exporting(function: Callable[..., Any]) -> Callable[..., Any]:
-    def plain(x: Any) -> Any:
-        return x.numpy() if isinstance(x, Tensor) else x
-
-    return lambda *args, **options: function(
-        *map(plain, args), **{name: plain(x) for name, x in options.items()}
-    )
-
-
 for _function in (np.shares_memory, np.may_share_memory):
     RULES[_function] = _overlapping(_function)
 for _function in (
@@ -61,4 +52,4 @@ for _function in (
     np.array2string,
     np.array_str,
 ):
-    RULES[_function] = _exporting(_function)
+    RULES[_function] = on_arrays(_function, lambda x: x.numpy())

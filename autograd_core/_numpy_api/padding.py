@@ -91,10 +91,8 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) ->
         elif mode in ("edge", "wrap", "reflect", "symmetric"):
             a = np.take(a, np.pad(np.arange(a.shape[axis]), widths, mode), axis)
         else:
-            margins = []
-            for width, setting, inward in zip(
-                widths, settings[axis], (a, np.flip(a, axis)), strict=True
-            ):
+            margins, sides = [], (a, np.flip(a, axis))
+            for width, setting, inward in zip(widths, settings[axis], sides, strict=True):
                 margin = as_tensor(_margin(inward, axis, width, mode, setting), a.dtype)
                 shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
                 margins.append(np.broadcast_to(margin, shape))

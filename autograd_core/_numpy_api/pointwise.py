@@ -1,4 +1,4 @@
-"""Elementwise functions that are not one ufunc."""
+"""Elementwise functions that are not one elementwise primitive."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Array, is_numeric
+from .._ops import arithmetic, transcendental
 from .._ops.elementwise import cast
 from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
@@ -139,15 +140,43 @@ def imag(val: Array) -> Array:
 
 @implements(np.angle)
 def angle(z: Array, deg: bool = False) -> Array:
-    return np.signbit(z).astype(floating(z).dtype) * (180 if deg else np.pi) + 0 * np.sign(
-        z
-    )  # keeps NaN
+    half_turns = np.signbit(z).astype(floating(z).dtype)
+    return half_turns * (180 if deg else np.pi) + 0 * np.sign(z)  # the second term keeps a NaN
 
 
 implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
 implements(np.isreal)(lambda x: scalar_if_0d(np.ones_like(x, bool)))
 implements(np.iscomplex)(lambda x: scalar_if_0d(np.zeros_like(x, bool)))
+implements(np.sinc)(lambda x: transcendental.sinc(x))
+implements(np.i0)(lambda x: transcendental.i0(x))
+
+
+@implements(np.float_power)
+def float_power(x: Array, y: Array, /) -> Array:
+    return as_tensor(x, np.float64) ** as_tensor(y, np.float64)
+
+
+@implements(np.ldexp)
+def ldexp(x: Array, n: Array, /) -> Array:
+    return arithmetic.ldexp(x, as_tensor(n))
+
+
+@implements(np.frexp)
+def frexp(x: Array, /) -> tuple[Array, Array]:
+    exponent = arithmetic.exponent(x)
+    return arithmetic.ldexp(x, -exponent), exponent
+
+
+@implements(np.modf)
+def modf(x: Array, /) -> tuple[Array, Array]:
+    fraction = arithmetic.fraction(x)
+    return fraction, np.trunc(as_tensor(x, fraction.dtype))
+
+
+@implements(np.divmod)
+def divmod_(x: Array, y: Array, /) -> tuple[Array, Array]:
+    return np.floor_divide(x, y), np.remainder(x, y)
 
 
 @implements(np.isclose)

@@ -49,10 +49,8 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     a, b = as_tensor(a), as_tensor(b)
     if isinstance(axes, int | np.integer):
         axes = range(a.ndim - axes, a.ndim), range(axes)
-    summed_a, summed_b = (
-        normalize_axis_tuple(axes[0], a.ndim),
-        normalize_axis_tuple(axes[1], b.ndim),
-    )
+    summed_a = normalize_axis_tuple(axes[0], a.ndim)
+    summed_b = normalize_axis_tuple(axes[1], b.ndim)
     inner = [a.shape[axis] for axis in summed_a]
     if inner != [b.shape[axis] for axis in summed_b]:
         raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import Array
 from .._ops.ordering import searchsorted
-from .arguments import as_rows, axes_of, floating, inspecting, operand, require, scalar_if_0d
+from .arguments import as_rows, axes_of, floating, on_metadata, operand, require, scalar_if_0d
 from .dispatch import implements
 from .statistics import aligned_weights
 from .tensor import Tensor, as_tensor
@@ -92,9 +92,8 @@ def _weighted_place(a: Array, weights: Array, ranked: _Ranked, q: Array) -> Arra
     totals = np.cumsum(np.take_along_axis(weights, order, -1), -1)
     with np.errstate(invalid="ignore"):  # a slice may be all NaN
         shares = as_tensor(totals / totals[..., -1:], np.result_type(q, 1.0))
-    require(
-        np.isfinite(shares[..., -1]) | np.isnan(ranked.rows[..., 0]), "the weights sum to 0 or inf."
-    )
+    has_total = np.isfinite(shares[..., -1]) | np.isnan(ranked.rows[..., 0])
+    require(has_total, "the weights of a quantile must have a finite sum above 0.")
     wanted = np.broadcast_to(as_tensor(q, shares.dtype).ravel(), (*shares.shape[:-1], np.size(q)))
     return searchsorted(np.where(shares == 0, -1, shares), wanted, side="left")
 
@@ -124,7 +123,7 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Array]:
         if method in _DISCRETE:
             return ranked.shaped(ranked.at(place), np.shape(q), keepdims)
         values = _interpolated(ranked, place, isinstance(q, Tensor) and q.requires_grad)
-        dtype = inspecting(np.quantile)(np.zeros(1, ranked.rows.dtype), q, method=method).dtype
+        dtype = on_metadata(np.quantile)(np.zeros(1, ranked.rows.dtype), q, method=method).dtype
         return ranked.shaped(as_tensor(values, dtype), np.shape(q), keepdims)
 
     return quantile

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Array, Primitive
 from .._ops import reduction as ops
 from .arguments import as_rows, axes_of
 from .dispatch import implements
+from .gathering import flat_or_axis
 from .tensor import as_tensor
 
 
@@ -26,37 +26,24 @@ def _masked(a: Array, where: Array, fill: Any) -> Array:
     return np.where(np.broadcast_to(as_tensor(where), a.shape), a, np.array(fill, a.dtype))
 
 
-def _accumulate(
-    op: Primitive, neutral: int, a: Array, axis: Any, dtype: Any, keepdims: bool, where: Array
-) -> Array:
-    a = _masked(as_tensor(a, dtype), where, neutral)
-    return as_tensor(op(a, axes=reduced_axes(axis, a.ndim), keepdims=bool(keepdims)), dtype)
+def _total(op: Primitive, ufunc: np.ufunc) -> Any:
+    def total(
+        a: Array,
+        axis: Any = None,
+        dtype: Any = None,
+        keepdims: bool = False,
+        initial: Array = None,
+        where: Array = True,
+    ) -> Array:
+        a = _masked(as_tensor(a, dtype), where, ufunc.identity)
+        result = as_tensor(op(a, axes=reduced_axes(axis, a.ndim), keepdims=bool(keepdims)), dtype)
+        return result if initial is None else ufunc(result, as_tensor(initial, result.dtype))
+
+    return total
 
 
-@implements(np.sum)
-def sum_(
-    a: Array,
-    axis: Any = None,
-    dtype: Any = None,
-    keepdims: bool = False,
-    initial: Array = None,
-    where: Array = True,
-) -> Array:
-    total = _accumulate(ops.reduce_sum, 0, a, axis, dtype, keepdims, where)
-    return total if initial is None else total + as_tensor(initial, total.dtype)
-
-
-@implements(np.prod)
-def prod(
-    a: Array,
-    axis: Any = None,
-    dtype: Any = None,
-    keepdims: bool = False,
-    initial: Array = None,
-    where: Array = True,
-) -> Array:
-    total = _accumulate(ops.reduce_prod, 1, a, axis, dtype, keepdims, where)
-    return total if initial is None else total * as_tensor(initial, total.dtype)
+sum_ = implements(np.sum)(_total(ops.reduce_sum, np.add))
+implements(np.prod)(_total(ops.reduce_prod, np.multiply))
 
 
 def identity_of(op: Primitive, dtype: np.dtype[Any]) -> Array:
@@ -131,17 +118,11 @@ def all_(a: Array, axis: Any = None, keepdims: bool = False, *, where: Array = T
     return sum_(~as_tensor(a, bool), axis, keepdims=keepdims, where=where) == 0
 
 
-def along_or_flat(op: Primitive, a: Array, axis: int | None, **params: Any) -> Array:
-    """Apply `op` along `axis`, or to the flattened array if that is None."""
-    if axis is None or a.ndim == 0:
-        return op(a.reshape(a.size), axis=normalize_axis_index(axis or 0, 1), **params)
-    return op(a, axis=normalize_axis_index(axis, a.ndim), **params)
-
-
 def _position(op: Primitive) -> Any:
     def position(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
         a = as_tensor(a)
-        found = along_or_flat(op, a, axis)
+        rows, along = flat_or_axis(a, axis)
+        found = op(rows, axis=along)
         return np.expand_dims(found, axes_of(axis, a.ndim)) if keepdims else found
 
     return position
@@ -151,14 +132,16 @@ implements(np.argmax)(_position(ops.argmax))
 implements(np.argmin)(_position(ops.argmin))
 
 
-@implements(np.cumsum)
-def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    return as_tensor(along_or_flat(ops.cumsum, as_tensor(a, dtype), axis), dtype)
+def _scan(op: Primitive) -> Any:
+    def scan(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
+        a, axis = flat_or_axis(as_tensor(a, dtype), axis)
+        return as_tensor(op(a, axis=axis), dtype)
+
+    return scan
 
 
-@implements(np.cumprod)
-def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    return as_tensor(along_or_flat(ops.cumprod, as_tensor(a, dtype), axis), dtype)
+cumsum = implements(np.cumsum)(_scan(ops.cumsum))
+cumprod = implements(np.cumprod)(_scan(ops.cumprod))
 
 
 def _cumulative(scan: Any, neutral: int) -> Any:

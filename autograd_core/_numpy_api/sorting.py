@@ -124,10 +124,6 @@ for _function in (np.unique_all, np.unique_counts, np.unique_inverse):
 implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
 
 
-def _members(a: Array, assume_unique: bool) -> Array:
-    return as_tensor(a).ravel() if assume_unique else unique(as_tensor(a))
-
-
 @implements(np.union1d)
 def union1d(ar1: Array, ar2: Array) -> Array:
     return unique(np.concatenate([as_tensor(ar1), ar2], axis=None))
@@ -145,7 +141,7 @@ def intersect1d(
 
 @implements(np.setdiff1d)
 def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
-    members = _members(ar1, assume_unique)
+    members = as_tensor(ar1).ravel() if assume_unique else unique(as_tensor(ar1))
     return members[isin(members, ar2, invert=True)]
 
 

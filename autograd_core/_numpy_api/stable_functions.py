@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import Array, Primitive, is_differentiable
 from .._ops import arithmetic, indexing, transcendental
 from .._ops import softmax as softmax_ops
-from .arguments import axes_of
+from .arguments import as_rows, axes_of
 from .fast_apply import fast_unary
 from .labels import composite
 from .tensor import Tensor, as_tensor, holds_tensor, numeric_copy
@@ -52,17 +51,15 @@ def _over(op: Primitive, x: Array, axis: Any) -> Array:
     if type(axis) is int and x.size:
         return op(x, axis=normalize_axis_index(axis, x.ndim))
     axes = axes_of(axis, x.ndim)
-    order = [other for other in range(x.ndim) if other not in axes] + list(axes)
-    moved = x.transpose(order)
-    kept = moved.shape[: x.ndim - len(axes)]
-    rows = moved.reshape(*kept, math.prod(moved.shape[len(kept) :]))
+    rows = as_rows(x, axes)
+    kept = rows.shape[:-1]
     if op is softmax_ops.logsumexp:
         shape = kept + (1,) * len(axes)
         rows = op(rows, axis=len(kept)) if rows.shape[-1] else rows.sum(axis=-1) - np.inf
     else:
-        shape = moved.shape
+        shape = kept + tuple(x.shape[axis] for axis in axes)
         rows = op(rows, axis=len(kept)) if x.size else rows
-    return rows.reshape(shape).transpose(np.argsort(order).tolist()).copy()
+    return np.moveaxis(rows.reshape(shape), range(len(kept), x.ndim), axes).copy()
 
 
 @composite

@@ -34,9 +34,8 @@ def var(
     if where is not True:
         deviations = np.where(where, deviations, 0)
     total = np.sum(np.square(deviations), axis, dtype, keepdims=keepdims)
-    freedom = counted(a, axis, keepdims, where, float) - (
-        ddof if correction is None else correction
-    )
+    ddof = ddof if correction is None else correction
+    freedom = counted(a, axis, keepdims, where, float) - ddof
     freedom = max(freedom, 0) if isinstance(freedom, int | float) else np.maximum(freedom, 0)
     return as_tensor(total / freedom, total.dtype)
 

@@ -154,11 +154,9 @@ def reduceat(
     if is_traced(starts):
         require(np.diff(starts) >= 0, "under jit and vmap, reduceat needs indices in rising order.")
     else:  # runs may overlap, so lay them end to end
-        laid = np.cumsum(lengths) - lengths
-        rows, starts = (
-            rows[..., np.repeat(starts - laid, lengths) + np.arange(lengths.sum().item())],
-            laid,
-        )
+        offsets = np.cumsum(lengths) - lengths
+        rows = rows[..., np.repeat(starts - offsets, lengths) + np.arange(lengths.sum().item())]
+        starts = offsets
     return np.moveaxis(_scan(ufunc, rows, starts)[..., starts + lengths - 1], -1, axis)
 
 

@@ -84,7 +84,7 @@ def family(key):
     if isinstance(key, np.ufunc):
         return "Products" if key.signature else "Elementwise"
     module = inspect.unwrap(RULES[key]).__module__.rpartition(".")[2]
-    return "Elementwise" if name in ("np.sinc", "np.i0") else TITLES.get(module, module.title())
+    return TITLES.get(module, module.title())
 
 
 def functions():
