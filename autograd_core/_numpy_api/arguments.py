@@ -1,4 +1,4 @@
-"""Turning NumPy's flexible arguments into the plain ones that primitives take."""
+"""Converts NumPy's flexible arguments into the plain ones that primitives take."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def shape_of(shape: Any) -> tuple[int, ...]:
 def concrete(x: Any, purpose: str) -> Array:
     """The values of `x`, for a use that has no derivative but decides a shape.
 
-    `purpose` names that use in the error that `jit` and `vmap` give, as they need fixed shapes.
+    This raises under `jit` and `vmap`, which need fixed shapes. The error names `purpose`.
     """
     if not isinstance(x, Tensor):
         return x
@@ -44,7 +44,7 @@ def concrete(x: Any, purpose: str) -> Array:
 
 
 def is_traced(x: Any) -> bool:
-    """Whether `x` stands for many values under `jit` or `vmap`, so that Python cannot read it."""
+    """Whether `jit` or `vmap` is tracing `x`, so that it has no one value for Python to read."""
     return isinstance(x, Tensor) and bool(tracing_only(read(x).scopes))
 
 
@@ -89,7 +89,7 @@ def operand(x: Any) -> Array:
 
 
 def index_array(entry: Any) -> Array:
-    """One array of a key, as a tensor of integers or booleans."""
+    """An array that is used as an index, as a tensor of integers or booleans."""
     if not isinstance(entry, str | bytes):
         index = as_tensor(entry)
         if index.dtype.kind in "iub":
@@ -118,5 +118,5 @@ def on_axis(vector: Array, axis: int, ndim: int) -> Array:
 
 
 def scalar_if_0d(x: Array) -> Array:
-    """NumPy returns scalars, not 0-d arrays. The difference is that `+=` rebinds a scalar."""
+    """Make a 0-d result act as the scalar that NumPy returns, which `+=` does not mutate."""
     return x if x.ndim else x[()]

@@ -50,7 +50,7 @@ RULES["out"] = store
 
 
 def in_place(edit: Callable[..., None]) -> Callable[..., None]:
-    """Let a rule that writes to a tensor take a plain array too, while nothing is tracked."""
+    """Let a rule that writes to a tensor write to a plain array too, if no value is tracked."""
 
     @functools.wraps(edit)
     def rule(target: Any, /, *args: Any, **options: Any) -> None:
@@ -105,10 +105,10 @@ def putmask(a: Array, /, mask: Array, values: Array) -> None:
 def place(arr: Array, mask: Array, vals: Array) -> None:
     chosen, vals = as_tensor(mask, bool).reshape(arr.shape), as_tensor(vals)
     if vals.size == 0:
-        require(~chosen, "np.place has places to fill, but no values.")
+        require(~chosen, "np.place: the mask selects elements, but there are no values to put.")
     else:
-        turn = np.cumsum(chosen).reshape(arr.shape) - 1
-        arr[...] = np.where(chosen, np.take(vals, turn, mode="wrap"), arr)
+        value_index = np.cumsum(chosen).reshape(arr.shape) - 1
+        arr[...] = np.where(chosen, np.take(vals, value_index, mode="wrap"), arr)
 
 
 @implements(np.fill_diagonal)

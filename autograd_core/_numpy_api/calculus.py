@@ -46,8 +46,8 @@ def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
     return np.concatenate(parts, axis=None, dtype=steps.dtype)
 
 
-def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
-    """The derivative along the last axis, from the parabola through each three neighbours."""
+def _finite_differences(f: Array, spacing: Array, edge_order: int) -> Array:
+    """The derivative along the last axis, from a parabola through three adjacent points."""
     length = f.shape[-1]
     if length <= edge_order:
         raise ValueError(f"gradient needs {edge_order + 1} points along an axis, not {length}.")
@@ -66,7 +66,7 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
             f"gradient: coordinates of shape {spacing.shape} do not fit {length} points."
         )
     first, last = first[..., :1], last[..., -1:]
-    if edge_order == 2:  # a secant of a parabola is the mean of the slopes at its ends
+    if edge_order == 2:  # on a parabola, a secant's slope is the mean of the slopes at its ends
         first, last = 2 * first - inside[..., :1], 2 * last - inside[..., -1:]
     return as_tensor(np.concatenate([first, inside, last], -1), f.dtype)
 
@@ -83,7 +83,7 @@ def gradient(f: Array, *varargs: Array, axis: Any = None, edge_order: int = 1) -
     if len(spacings) != len(axes):
         raise TypeError(f"gradient takes one spacing, or one for each of the {len(axes)} axes.")
     slopes = tuple(
-        np.moveaxis(_slopes(np.moveaxis(f, axis, -1), spacing, edge_order), -1, axis)
+        np.moveaxis(_finite_differences(np.moveaxis(f, axis, -1), spacing, edge_order), -1, axis)
         for axis, spacing in zip(axes, spacings, strict=True)
     )
     return slopes[0] if len(slopes) == 1 else slopes
@@ -104,7 +104,7 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
 def unwrap(p: Array, discont: Array = None, axis: int = -1, *, period: Array = 2 * np.pi) -> Array:
     p = as_tensor(p, np.result_type(as_tensor(p), operand(period)))
     steps = diff(p.detach(), axis=axis)
-    turns = np.sign(steps) * np.ceil(abs(steps) / period - 0.5)  # half a period is no jump
+    turns = np.sign(steps) * np.ceil(abs(steps) / period - 0.5)  # half a period does not wrap
     turns = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, turns)
     if p.size == 0:
         return p.copy()
@@ -129,15 +129,15 @@ def interp(
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = np.concatenate([fp[-1:], fp, fp[:1]])
 
-    passed = np.searchsorted(xp, x, "right") - 1
-    start = np.clip(passed, 0, max(xp.size - 2, 0))
-    end, knot = np.minimum(start + 1, xp.size - 1), np.maximum(passed, 0)
+    interval = np.searchsorted(xp, x, "right") - 1
+    start = np.clip(interval, 0, max(xp.size - 2, 0))
+    end, knot = np.minimum(start + 1, xp.size - 1), np.maximum(interval, 0)
     x_knot, f_knot, f_start, f_end = (
         np.take(*pair) for pair in ((xp, knot), (fp, knot), (fp, start), (fp, end))
     )
     with np.errstate(all="ignore"):
         y = (f_end - f_start) / (np.take(xp, end) - np.take(xp, start)) * (x - x_knot) + f_knot
-        # Beside an infinite value, or between equal knots, there is no slope to follow.
+        # Next to an infinite value, or between equal knots, the slope is NaN. Use fp itself.
         y = np.where(np.isnan(y) & (x == x), np.where(x == x_knot, f_knot, f_start + f_end), y)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)

@@ -56,7 +56,7 @@ def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
     return copy_op(as_tensor(a), order=order)
 
 
-def _spaced(result: Array, axis: int, dtype: Any) -> Array:
+def _move_and_cast(result: Array, axis: int, dtype: Any) -> Array:
     return as_tensor(np.moveaxis(result, 0, axis) if axis else result, dtype)
 
 
@@ -79,10 +79,10 @@ def linspace(
     counts = on_axis(np.arange(num, dtype=working), 0, start.ndim + 1)
     result = counts * step + start
     if endpoint and num > 1:
-        result = np.concatenate([result[:-1], stop[None]])  # exact, whatever the rounding
+        result = np.concatenate([result[:-1], stop[None]])  # so that the end has no rounding error
     if dtype is not None and np.dtype(dtype).kind in "iu":
         result = np.floor(result)
-    result = _spaced(result, axis, dtype)
+    result = _move_and_cast(result, axis, dtype)
     return (result, step if intervals > 0 else np.nan) if retstep else result
 
 
@@ -98,7 +98,7 @@ def logspace(
 ) -> Array:
     base = operand(base)
     start, stop = (at_least(x, np.ndim(base)) if np.ndim(base) else x for x in (start, stop))
-    return _spaced(base ** linspace(start, stop, num, endpoint), axis, dtype)
+    return _move_and_cast(base ** linspace(start, stop, num, endpoint), axis, dtype)
 
 
 @implements(np.geomspace)
@@ -117,7 +117,7 @@ def geomspace(
     result[:1] = start
     if endpoint and num > 1:
         result[-1] = stop
-    return _spaced(result, axis, dtype)
+    return _move_and_cast(result, axis, dtype)
 
 
 @implements(np.meshgrid)

@@ -18,7 +18,7 @@ from .tensor import as_tensor
 
 
 def positions(indices: Array, length: int, mode: str = "raise") -> Array:
-    """Indices into `length` elements, with those out of range wrapped, clipped or left to raise."""
+    """Indices into `length` elements, wrapped or clipped. Mode 'raise' leaves them as they are."""
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}.")
     indices = as_tensor(index_array(indices), np.intp)
@@ -44,7 +44,7 @@ def take(a: Array, indices: Array, axis: int | None = None, mode: str = "raise")
 
 
 def key_along(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
-    """The key that applies `indices` along one axis, and leaves the others aligned."""
+    """The index that picks `indices` along `axis`, and every position along the other axes."""
     indices, axis = index_array(indices), normalize_axis_index(axis, len(shape))
     if indices.dtype == bool:
         raise IndexError("indices along an axis must be integers, such as np.argsort gives.")
@@ -68,7 +68,7 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 @implements(np.choose)
 def choose(a: Array, choices: Sequence[Array], mode: str = "raise") -> Array:
     a = positions(a, len(choices), mode)
-    a = in_range(a, low=0, high=len(choices), message="np.choose has no choice number {value}.")
+    a = in_range(a, low=0, high=len(choices), message="np.choose: there is no choice {value}.")
     dtype = np.result_type(*(x if type(x) in (int, float) else as_tensor(x) for x in choices))
     a, *options = np.broadcast_arrays(a, *(as_tensor(x, dtype) for x in choices))
     return take_along_axis(np.stack(options), a[None], 0)[0]
@@ -86,12 +86,12 @@ def extract(condition: Array, arr: Array) -> Array:
     return take(arr, np.flatnonzero(as_tensor(condition)))
 
 
-def _locating(function: Callable[[Any], Any]) -> Callable[[Array], Any]:
+def _on_concrete(function: Callable[[Any], Any]) -> Callable[[Array], Any]:
     return lambda a: function(concrete(a, f"np.{function.__name__}"))
 
 
 for _function in (np.nonzero, np.flatnonzero, np.argwhere):
-    implements(_function)(_locating(_function))
+    implements(_function)(_on_concrete(_function))
 
 
 @implements(np.ix_)
@@ -103,7 +103,8 @@ def ix_(*args: Array) -> tuple[Array, ...]:
     return tuple(on_axis(line, axis, len(lines)) for axis, line in enumerate(lines))
 
 
-def _slowest_first(order: str) -> slice:
+def _major_to_minor(order: str) -> slice:
+    """The slice that sorts axes from the largest stride to the smallest."""
     if order not in ("C", "F"):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}.")
     return slice(None, None, 1 if order == "C" else -1)
@@ -115,10 +116,10 @@ def unravel_index(indices: Array, shape: Any, order: str = "C") -> tuple[Array, 
     message = f"index {{value}} is out of range for the shape {shape}."
     rest = in_range(rest, low=0, high=int(np.prod(shape)), message=message)
     found: list[Array] = []
-    for length in reversed(shape[_slowest_first(order)]):
+    for length in reversed(shape[_major_to_minor(order)]):
         rest, index = divmod(rest, length)
         found.insert(0, index)
-    return tuple(found[_slowest_first(order)])
+    return tuple(found[_major_to_minor(order)])
 
 
 @implements(np.ravel_multi_index)
@@ -126,7 +127,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     dims = shape_of(dims)
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     flat: Array = 0
-    for index, n, how in list(zip(multi_index, dims, modes, strict=True))[_slowest_first(order)]:
+    for index, n, how in list(zip(multi_index, dims, modes, strict=True))[_major_to_minor(order)]:
         message = f"index {{value}} is out of range for an axis of length {n}."
         flat = flat * n + in_range(positions(index, n, how), low=0, high=n, message=message)
     return flat
@@ -138,13 +139,13 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     shifts, axes = as_tensor(shift, np.intp).ravel(), np.ravel(axis)
     result = a.copy("K") if axes.size == 0 else a
-    for turn in range(np.broadcast_shapes(shifts.shape, axes.shape)[0]):
-        steps, around = shifts[turn % shifts.size], axes[turn % axes.size]
+    for i in range(np.broadcast_shapes(shifts.shape, axes.shape)[0]):
+        steps, around = shifts[i % shifts.size], axes[i % axes.size]
         around = normalize_axis_index(around, a.ndim)
         length = a.shape[around]
         if is_traced(steps):
             result = take(result, np.arange(length) - steps, around, "wrap")
-        else:  # two slices are much quicker than a gather, in both directions
+        else:  # two slices are much quicker than a gather, and so is their gradient
             front, back = np.split(result, [-int(steps) % (length or 1)], around)
             result = np.concatenate([back, front], around)
     return result
@@ -153,12 +154,12 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
 @implements(np.delete)
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_or_axis(arr, axis)
-    everything = np.arange(arr.shape[axis])
+    indices = np.arange(arr.shape[axis])
     if is_traced(obj) and obj.size == 1 and obj.dtype != bool:
-        gone = take(everything, obj.reshape(1))
-        return take(arr, everything[:-1] + (everything[:-1] >= gone), axis)
+        deleted = take(indices, obj.reshape(1))
+        return take(arr, indices[:-1] + (indices[:-1] >= deleted), axis)
     obj = obj if isinstance(obj, slice) else concrete(index_array(obj), "np.delete")
-    return take(arr, np.delete(everything, obj), axis)
+    return take(arr, np.delete(indices, obj), axis)
 
 
 @implements(np.insert)
@@ -172,7 +173,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
     message = f"cannot insert at {{value}} in an axis of length {length}."
     places = in_range(places, low=-length, high=length + 1, message=message)
     values, count = as_tensor(values, arr.dtype), places.size
-    if count == 1:  # any number of values can go to a single place
+    if count == 1:  # at a single position, any number of values can be inserted
         values = values.reshape((1,) * (arr.ndim - values.ndim) + values.shape)
         values = values if places.ndim else np.moveaxis(values, 0, axis)
         count = values.shape[axis]

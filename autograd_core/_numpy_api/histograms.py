@@ -1,4 +1,4 @@
-"""Counting into bins. Gradients reach the weights, and the edges where the data sets them."""
+"""Histograms. The weights get gradients, and so does data from which the bin edges are computed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
         )
     if x.size and not (length and is_traced(x)):
         length = max(length, int(concrete(x, "np.bincount without minlength").max()) + 1)
-    message = "bincount: {value} is negative, or under jit or vmap is not below minlength."
+    message = "bincount: {value} must be 0 or more and, under jit or vmap, below minlength."
     x = in_range(x, low=0, high=length, message=message)
     return scatter(np.zeros(length, amounts.dtype), amounts, x, add=True)
 
@@ -52,17 +52,19 @@ def histogram_bin_edges(
     return np.linspace(low - margin, high + margin, bins + 1)
 
 
-def _binned(coordinates: list[Array], edges: list[Array], weights: Array, density: Any) -> Array:
+def _bin_counts(
+    coordinates: list[Array], edges: list[Array], weights: Array, density: Any
+) -> Array:
     if any(x.shape != weights.shape for x in coordinates):
         shapes = " and ".join(str(x.shape) for x in (*coordinates, weights))
         raise ValueError(f"histogram: the data and weights have the unequal shapes {shapes}.")
-    # The first and last slots take what falls outside. The last bin includes its right edge.
-    slots = [
+    # An extra bin at each end takes the outliers. The last real bin includes its right edge.
+    bin_indices = [
         np.where(x == bounds[-1], len(bounds) - 1, np.searchsorted(bounds, x, "right"))
         for x, bounds in zip(coordinates, edges, strict=True)
     ]
     empty = np.zeros([len(bounds) + 1 for bounds in edges], weights.dtype)
-    counts = scatter(empty, weights, *slots, add=True)[(slice(1, -1),) * len(edges)]
+    counts = scatter(empty, weights, *bin_indices, add=True)[(slice(1, -1),) * len(edges)]
     if density:
         counts = as_tensor(counts, float) / counts.sum()
         for axis, bounds in enumerate(edges):
@@ -77,14 +79,14 @@ def histogram(
     a = as_tensor(a)
     edges = histogram_bin_edges(a, bins, range, weights)
     amounts = as_tensor(np.ones(a.shape, np.intp) if weights is None else weights)
-    return _binned([a], [edges], amounts, density), edges
+    return _bin_counts([a], [edges], amounts, density), edges
 
 
 @implements(np.histogramdd)
 def histogramdd(
     sample: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
 ) -> tuple[Array, list[Array]]:
-    points = as_tensor(sample)  # an array has a point in each row, a list a coordinate in each item
+    points = as_tensor(sample)  # the rows of an array are points; those of a list, coordinates
     coordinates = list(np.atleast_2d(points.T if hasattr(sample, "shape") else points))
     count = len(coordinates)
     bins = [bins] * count if isinstance(bins, int | np.integer) else bins
@@ -96,7 +98,7 @@ def histogramdd(
         for x, number, ends in zip(coordinates, bins, ranges, strict=True)
     ]
     amounts = as_tensor(np.ones(coordinates[0].shape) if weights is None else weights, float)
-    return _binned(coordinates, edges, amounts, density), edges
+    return _bin_counts(coordinates, edges, amounts, density), edges
 
 
 @implements(np.histogram2d)

@@ -29,8 +29,8 @@ for _function in (
     RULES[_function] = on_metadata(_function)
 
 
-def _overlapping(function: Callable[..., bool]) -> Callable[..., bool]:
-    """Tensors overlap only as views of one base, whatever memory their values share."""
+def _overlap_rule(function: Callable[..., bool]) -> Callable[..., bool]:
+    """Only views of one base overlap. Other tensors never see each other's writes."""
 
     def base(x: Tensor) -> Tensor:
         return x if x._view is None else x._view.base
@@ -43,7 +43,7 @@ def _overlapping(function: Callable[..., bool]) -> Callable[..., bool]:
 
 
 for _function in (np.shares_memory, np.may_share_memory):
-    RULES[_function] = _overlapping(_function)
+    RULES[_function] = _overlap_rule(_function)
 for _function in (
     np.save,
     np.savez,

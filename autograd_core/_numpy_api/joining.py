@@ -185,8 +185,8 @@ def apply_along_axis(
     rows = as_rows(arr, (axis,))
     results = stack([func1d(rows[row], *args, **kwargs) for row in np.ndindex(rows.shape[:-1])])
     results = results.reshape(rows.shape[:-1] + results.shape[1:])
-    made = range(arr.ndim - 1, results.ndim)
-    return np.moveaxis(results, made, range(axis, axis + len(made)))
+    new_axes = range(arr.ndim - 1, results.ndim)
+    return np.moveaxis(results, new_axes, range(axis, axis + len(new_axes)))
 
 
 def apply_over_axes(func: Callable[[Array, int], Array], a: Array, axes: Any) -> Array:
@@ -198,6 +198,6 @@ def apply_over_axes(func: Callable[[Array, int], Array], a: Array, axes: Any) ->
     return a
 
 
-# Not drawn as one operation, since the user's own function runs inside.
+# These are not drawn as one operation, since the user's own function runs inside them.
 RULES[np.apply_along_axis] = apply_along_axis
 RULES[np.apply_over_axes] = apply_over_axes

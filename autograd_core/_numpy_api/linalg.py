@@ -136,10 +136,10 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
         raise LinAlgError("lstsq takes one matrix. For a stack, use pinv(a) @ b or ag.vmap.")
     a, columns = _system("lstsq", a, b)
     m, n = a.shape
-    noise = ops.EPS * max(m, n)
-    cutoff = noise if rcond is None else float(rcond)
-    cutoff = cutoff if 0 < cutoff < 1 else ops.EPS / 2  # as LAPACK reads it
-    x = spectral.lstsq(a, columns, rcond=cutoff, truncates=cutoff > noise)
+    rounding = ops.EPS * max(m, n)
+    cutoff = rounding if rcond is None else float(rcond)
+    cutoff = cutoff if 0 < cutoff < 1 else ops.EPS / 2  # LAPACK also falls back on this default
+    x = spectral.lstsq(a, columns, rcond=cutoff, truncates=cutoff > rounding)
     s = spectral.svdvals(a)
     rank: Array = np.sum(s > cutoff * s.max(initial=0), dtype=np.int32)
 
@@ -190,9 +190,9 @@ def multi_dot(arrays: Sequence[Array]) -> Array:
     if {first.ndim, last.ndim} - {1, 2} or any(x.ndim != 2 for x in middle):
         raise LinAlgError("multi_dot takes matrices; only the first and last may be vectors.")
     sizes = [math.prod(first.shape[:-1]), *(x.shape[0] for x in factors[1:])]
-    splits = _cheapest_splits([*sizes, math.prod(last.shape[1:])])
+    splits = _matrix_chain_splits([*sizes, math.prod(last.shape[1:])])
     spans = [(0, len(factors))]
-    for start, stop in spans:  # the list grows as it is read
+    for start, stop in spans:  # each split appends its two halves, which are split in turn
         if stop - start > 1:
             spans += [(start, splits[start, stop]), (splits[start, stop], stop)]
     products = {(i, i + 1): x for i, x in enumerate(factors)}
@@ -203,8 +203,8 @@ def multi_dot(arrays: Sequence[Array]) -> Array:
     return products[spans[0]]
 
 
-def _cheapest_splits(sizes: list[int]) -> dict[tuple[int, int], int]:
-    """Where to cut each run of factors, if factor i is `sizes[i]` by `sizes[i + 1]`."""
+def _matrix_chain_splits(sizes: list[int]) -> dict[tuple[int, int], int]:
+    """The best split of each `factors[i:j]`, where factor i is `sizes[i]` by `sizes[i + 1]`."""
     cost, splits = {(i, i + 1): 0 for i in range(len(sizes) - 1)}, {}
     for length in range(2, len(sizes)):
         for i, j in enumerate(range(length, len(sizes))):

@@ -19,30 +19,30 @@ from .linalg import matrices
 from .tensor import Tensor
 
 
-def _unit(scale: Array) -> Array:
-    """`scale`, or 1 where it is no use to divide by."""
+def _safe_scale(scale: Array) -> Array:
+    """`scale`, or 1 where it is 0, infinite or NaN, so that it is safe to divide by."""
     return where((scale > 0) & (scale < np.inf), scale, 1)
 
 
 @np.errstate(over="ignore", under="ignore")
-def _length(x: Array, axes: Axes) -> Array:
+def _euclidean_norm(x: Array, axes: Axes) -> Array:
     plain = np.sqrt((x * x).sum(axis=axes, keepdims=True))
     limits = np.finfo(x.dtype)
     is_safe = (plain > np.sqrt(limits.tiny) / limits.eps) & (plain < np.inf)
     if not isinstance(x, Tensor) and is_safe.all():
         return plain
-    scale = _unit(abs(x).max(axis=axes, keepdims=True, initial=0))
+    scale = _safe_scale(abs(x).max(axis=axes, keepdims=True, initial=0))
     scaled = scale * np.sqrt(np.square(x / scale).sum(axis=axes, keepdims=True))
     return where(is_safe, plain, scaled)
 
 
-# The Euclidean norm, with its axes kept. Squares that leave the float range do not spoil it.
-length: Primitive = Primitive(
+# The reduced axes are kept. Where the squares would overflow or underflow, x is rescaled first.
+euclidean_norm: Primitive = Primitive(
     "norm",
-    _length,
+    _euclidean_norm,
     reduced_shape,
     lambda g, out, inputs, wanted, axes: (chain(g, inputs[0] / where(out == 0, np.inf, out)),),
-    lambda inputs, batched, axes: length(inputs[0], axes=tuple(axis + 1 for axis in axes)),
+    lambda inputs, batched, axes: euclidean_norm(inputs[0], axes=tuple(i + 1 for i in axes)),
     expands=True,
 )
 
@@ -57,7 +57,7 @@ def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"norm: ord={ord!r} is for matrices. Give a number, or two axes.")
     if ord is None or ord == 2:
-        return length(x, axes=axes)
+        return euclidean_norm(x, axes=axes)
     if ord == 0:
         return (x != 0).sum(axis=axes, dtype=x.dtype, keepdims=True)
     sizes, ord = abs(x), float(ord)
@@ -66,13 +66,13 @@ def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     extreme = _largest(sizes, axes) if ord > 0 else sizes.min(axis=axes, keepdims=True)
     if np.isinf(ord):
         return extreme
-    scale = _unit(extreme.detach())  # any constant cancels, and this one keeps the powers in range
+    scale = _safe_scale(extreme.detach())  # this cancels, but keeps the powers from overflowing
     return scale * ((sizes / scale) ** ord).sum(axis=axes, keepdims=True) ** (1 / ord)
 
 
 def _of_matrices(x: Array, ord: Any, rows: int, columns: int) -> Array:
     if ord in (None, "fro", "f"):
-        return length(x, axes=tuple(sorted((rows, columns))))
+        return euclidean_norm(x, axes=tuple(sorted((rows, columns))))
     if ord in (1, -1):
         sizes, axis = abs(x).sum(axis=rows, keepdims=True), columns
     elif ord in (np.inf, -np.inf):
@@ -87,7 +87,7 @@ def _of_matrices(x: Array, ord: Any, rows: int, columns: int) -> Array:
     return _largest(sizes, axis) if ord > 0 else sizes.min(axis=axis, keepdims=True)
 
 
-def _reduced(kept: Array, axes: Axes, keepdims: bool) -> Array:
+def _drop_axes(kept: Array, axes: Axes, keepdims: bool) -> Array:
     shape = [n for axis, n in enumerate(kept.shape) if axis not in axes]
     return kept if keepdims else np.reshape(kept, shape, copy=True)
 
@@ -97,16 +97,16 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     x = floating(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
-        return _reduced(_of_vectors(x, ord, axes), axes, keepdims)
+        return _drop_axes(_of_vectors(x, ord, axes), axes, keepdims)
     if len(axes) != 2:
         raise ValueError(f"norm works over one axis or two, not {len(axes)}. Use vector_norm.")
-    return _reduced(_of_matrices(x, ord, *axes), axes, keepdims)
+    return _drop_axes(_of_matrices(x, ord, *axes), axes, keepdims)
 
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     axes = axes_of(axis, x.ndim)
-    return _reduced(_of_vectors(floating(x), ord, axes), axes, keepdims)
+    return _drop_axes(_of_vectors(floating(x), ord, axes), axes, keepdims)
 
 
 @implements(np.linalg.matrix_norm)

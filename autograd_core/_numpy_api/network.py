@@ -1,4 +1,4 @@
-"""The commonest layer and loss, each recorded as one node instead of several."""
+"""The most common layer and loss, each recorded as one node instead of several."""
 
 from __future__ import annotations
 

@@ -44,10 +44,10 @@ def _lengths(given: Any, ndim: int) -> list[list[int]]:
     return np.broadcast_to(lengths, (ndim, 2)).tolist()
 
 
-def _oddly_reflected(a: Array, axis: int, widths: list[int], repeats_edge: bool) -> Array:
+def _reflect_odd(a: Array, axis: int, widths: list[int], repeats_edge: bool) -> Array:
     skipped = 0 if repeats_edge else 1
     period = a.shape[axis] - skipped
-    for width in widths:  # the front, and then the front of the flipped array
+    for width in widths:  # each round pads the front and then flips, so two pad both ends
         for done in range(0, width, period):
             inside = a[along(axis, slice(skipped, skipped + min(period, width - done)))]
             a = np.concatenate([2 * a[along(axis, slice(1))] - np.flip(inside, axis), a], axis)
@@ -55,13 +55,13 @@ def _oddly_reflected(a: Array, axis: int, widths: list[int], repeats_edge: bool)
     return a
 
 
-def _margin(inward: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
-    """What goes in front of `inward`, to be broadcast to `width`."""
+def _front_padding(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
+    """The padding for the front of `a`. The caller broadcasts it to `width`."""
     if mode == "linear_ramp":
-        return np.linspace(setting, inward[along(axis, 0)], width, False, False, inward.dtype, axis)
+        return np.linspace(setting, a[along(axis, 0)], width, False, False, a.dtype, axis)
     if mode in _STATISTICS:
-        value = _STATISTICS[mode](inward[along(axis, slice(setting))], axis, keepdims=True)
-        return value if inward.dtype.kind == "f" else np.round(value)
+        value = _STATISTICS[mode](a[along(axis, slice(setting))], axis, keepdims=True)
+        return value if a.dtype.kind == "f" else np.round(value)
     return setting
 
 
@@ -85,15 +85,15 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) ->
         if not any(widths):
             continue
         if a.shape[axis] == 0 and mode not in ("constant", "empty"):
-            raise ValueError(f"an empty axis has nothing to extend in mode {mode!r}.")
+            raise ValueError(f"np.pad cannot extend an empty axis in mode {mode!r}.")
         if mode in ("reflect", "symmetric") and option == "odd" and a.shape[axis] > 1:
-            a = _oddly_reflected(a, axis, widths, mode == "symmetric")
+            a = _reflect_odd(a, axis, widths, mode == "symmetric")
         elif mode in ("edge", "wrap", "reflect", "symmetric"):
             a = np.take(a, np.pad(np.arange(a.shape[axis]), widths, mode), axis)
         else:
             margins, sides = [], (a, np.flip(a, axis))
-            for width, setting, inward in zip(widths, settings[axis], sides, strict=True):
-                margin = as_tensor(_margin(inward, axis, width, mode, setting), a.dtype)
+            for width, setting, side in zip(widths, settings[axis], sides, strict=True):
+                margin = as_tensor(_front_padding(side, axis, width, mode, setting), a.dtype)
                 shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
                 margins.append(np.broadcast_to(margin, shape))
             after = np.flip(margins[1], axis) if mode == "linear_ramp" else margins[1]

@@ -23,7 +23,7 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
     if device not in (None, x.device):
         raise ValueError(f"astype cannot move a tensor. Use t.to({device!r}).")
     if not is_numeric(dtype) or not dtype.isnative:
-        dtype = numeric_copy(0, dtype).dtype  # refuses what a tensor cannot hold
+        dtype = numeric_copy(0, dtype).dtype  # raises if a tensor cannot hold this type
     if x.dtype == dtype:
         return copy_op(x, order="K") if copy else x
     return cast(x, dtype=dtype)
@@ -45,11 +45,11 @@ def clip(
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     low, high = (bound if bound is None else operand(bound) for bound in (low, high))
     a = as_tensor(a)
-    if a.dtype.kind in "iu":  # NumPy ignores a Python bound that the type cannot reach
+    if a.dtype.kind in "iu":  # NumPy ignores a Python int outside the range of the type
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
-    # Strict tests leave the whole slope with `a` on the closed interval. A NaN bound spreads.
+    # The tests are strict, so `a` gets the gradient where it equals a bound. A NaN bound gives NaN.
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:
             outside = beyond(a, bound)
@@ -115,7 +115,7 @@ def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **kw
     for condition, piece in zip(conditions, funclist, strict=True):
         if not callable(piece):
             result[condition] = piece
-        elif is_traced(condition):  # its share has no fixed size, so the piece sees all of x
+        elif is_traced(condition):  # x[condition] has no fixed shape, so the piece gets all of x
             with np.errstate(all="ignore"):
                 result = select(condition, as_tensor(piece(x, *args, **kw), x.dtype), result)
         elif condition.any():
@@ -189,8 +189,8 @@ def isclose(
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
 
 
-def _verdict(agree: Array) -> Any:
-    """A Python bool, as NumPy gives, unless it is being traced."""
+def _all_as_bool(agree: Array) -> Any:
+    """`np.all(agree)` as a Python bool, which NumPy returns, or as a tensor if it is traced."""
     everywhere = np.all(agree)
     return everywhere if is_traced(everywhere) else bool(everywhere)
 
@@ -199,7 +199,7 @@ def _verdict(agree: Array) -> Any:
 def allclose(
     a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_nan: bool = False
 ) -> Any:
-    return _verdict(isclose(a, b, rtol, atol, equal_nan))
+    return _all_as_bool(isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.array_equal)
@@ -209,11 +209,11 @@ def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Any:
     a1, a2 = as_tensor(a1), as_tensor(a2)
     if a1.shape != a2.shape:
         return False
-    return _verdict((a1 == a2) | np.isnan(a1) & np.isnan(a2) if equal_nan else a1 == a2)
+    return _all_as_bool((a1 == a2) | np.isnan(a1) & np.isnan(a2) if equal_nan else a1 == a2)
 
 
 @implements(np.array_equiv)
 def array_equiv(a1: Array, a2: Array) -> Any:
     a1, a2 = as_tensor(a1), as_tensor(a2)
     lengths = zip(a1.shape[::-1], a2.shape[::-1], strict=False)
-    return all(m == n or 1 in (m, n) for m, n in lengths) and _verdict(a1 == a2)
+    return all(m == n or 1 in (m, n) for m, n in lengths) and _all_as_bool(a1 == a2)

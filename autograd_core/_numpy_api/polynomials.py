@@ -1,6 +1,6 @@
 """Polynomials, as vectors of coefficients with the highest power first.
 
-A leading zero in a tensor is never trimmed: it has a gradient, and shapes must not depend on it.
+A leading zero in a tensor is never trimmed: it has a gradient, and shapes cannot depend on data.
 """
 
 from __future__ import annotations
@@ -125,7 +125,7 @@ def polyfit(
     if w is not None:
         w = as_tensor(w).reshape(x.shape)
         design, y = design * w[:, None], y * on_axis(w, 0, y.ndim)
-    scale = np.sqrt(np.square(design).sum(axis=0))  # columns of one size are better conditioned
+    scale = np.sqrt(np.square(design).sum(axis=0))  # unit columns improve the conditioning
     design = design / scale
     cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
     solution, *diagnostics = np.linalg.lstsq(design, y, cutoff)

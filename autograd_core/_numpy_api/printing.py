@@ -1,4 +1,4 @@
-"""How a tensor reads as text, and as a table in a notebook."""
+"""Prints a tensor: as text, and as a table in a notebook."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def tensor_text(tensor: Any) -> str:
 
 
 def tensor_html(tensor: Any) -> str | None:
-    """A small vector or matrix as a shaded table; None for what reads better as text."""
+    """A small vector or matrix as a shaded table. None makes a notebook show the text instead."""
     value = np.asarray(read(tensor).value)
     rows = np.atleast_2d(value)
     if value.ndim not in (1, 2) or not value.size or max(rows.shape) > _LARGEST_TABLE:
@@ -47,7 +47,7 @@ def tensor_html(tensor: Any) -> str | None:
 
 
 def _cell(x: np.generic, peak: float) -> str:
-    """Orange above 0 and blue below, translucent so that the text reads in any theme."""
+    """A cell, orange above 0 and blue below. It is translucent to suit light and dark themes."""
     number = x.item()
     text = f"{number:.4g}" if x.dtype.kind == "f" else str(number)
     if not math.isfinite(number):

@@ -19,7 +19,7 @@ from .tensor import as_tensor
 
 def _as_matrix(vector: Array, shape: tuple[int, int]) -> Array:
     matrix = reshape(vector, shape=shape)
-    # A constant keeps no history, so its name has to be carried over for drawings.
+    # A reshaped constant has no link to the original, so copy its name for drawings.
     return matrix if vector.name is None or vector.requires_grad else matrix.named(vector.name)
 
 
@@ -148,7 +148,7 @@ def cross(
 
 
 @implements(np.linalg.cross)
-def cross_in_space(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
+def linalg_cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if x1.shape[axis] != 3 or x2.shape[axis] != 3:
         raise ValueError(f"linalg.cross takes vectors of length 3, not {x1.shape} and {x2.shape}.")
@@ -156,7 +156,7 @@ def cross_in_space(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 
 
 @implements(np.linalg.outer)
-def outer_of_vectors(x1: Array, x2: Array, /) -> Array:
+def linalg_outer(x1: Array, x2: Array, /) -> Array:
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if x1.ndim != 1 or x2.ndim != 1:
         raise ValueError(f"linalg.outer takes vectors, not the shapes {x1.shape} and {x2.shape}.")

@@ -14,8 +14,8 @@ from .dispatch import implements
 from .statistics import aligned_weights
 from .tensor import Tensor, as_tensor
 
-# Where each method of Hyndman and Fan puts the quantile q among n sorted elements, counted from 0.
-_PLACES: dict[str, Callable[[Array, Array], Array]] = {
+# For each method of Hyndman and Fan, the index of the quantile q among n sorted elements.
+_VIRTUAL_INDEX: dict[str, Callable[[Array, Array], Array]] = {
     "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
     "averaged_inverted_cdf": lambda n, q: (np.ceil(n * q - 1) + np.floor(n * q)) / 2,
     "closest_observation": lambda n, q: np.rint(n * q) - 1,
@@ -33,8 +33,8 @@ _PLACES: dict[str, Callable[[Array, Array], Array]] = {
 _DISCRETE = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
 
 
-class _Ranked:
-    """The elements of each slice in order, along the last axis."""
+class _SortedSlices:
+    """The slices of `a` over `axis`, each sorted and laid along the last axis."""
 
     def __init__(self, a: Array, axis: Any, skips_nan: bool) -> None:
         self.axes = axes_of(axis, a.ndim)
@@ -47,11 +47,11 @@ class _Ranked:
         if skips_nan:
             self.count = np.maximum(np.sum(rows == rows, -1, keepdims=True), 1)
 
-    def at(self, place: Array) -> Array:
-        place = np.clip(as_tensor(place, np.intp), 0, self.count - 1)
+    def at(self, index: Array) -> Array:
+        index = np.clip(as_tensor(index, np.intp), 0, self.count - 1)
         if not self.skips_nan:  # one NaN makes every quantile of its slice NaN
-            place = np.where(np.isnan(self.rows[..., -1:]), -1, place)
-        return np.take_along_axis(self.rows, place, -1)
+            index = np.where(np.isnan(self.rows[..., -1:]), -1, index)
+        return np.take_along_axis(self.rows, index, -1)
 
     def shaped(self, values: Array, q_shape: tuple[int, ...], keepdims: bool) -> Array:
         result = np.moveaxis(values, -1, 0).reshape(q_shape + values.shape[:-1])
@@ -64,41 +64,41 @@ def _median(skips_nan: bool) -> Callable[..., Array]:
     def median(
         a: Array, axis: Any = None, overwrite_input: bool = False, keepdims: bool = False
     ) -> Array:
-        ranked = _Ranked(floating(a), axis, skips_nan)
-        low, high = ranked.at((ranked.count - 1) // 2), ranked.at(ranked.count // 2)
-        return ranked.shaped(np.where(ranked.count % 2, low, low / 2 + high / 2), (), keepdims)
+        slices = _SortedSlices(floating(a), axis, skips_nan)
+        low, high = slices.at((slices.count - 1) // 2), slices.at(slices.count // 2)
+        return slices.shaped(np.where(slices.count % 2, low, low / 2 + high / 2), (), keepdims)
 
     return median
 
 
-def _interpolated(ranked: _Ranked, place: Array, moves: bool) -> Array:
-    place = np.clip(place, 0, ranked.count - 1)
-    below = np.floor(place)
-    if moves:  # at the very top, the slope by q is that of the last interval
-        below = np.maximum(np.minimum(below, ranked.count - 2), 0)
-    low, high, share = floating(ranked.at(below)), floating(ranked.at(below + 1)), place - below
+def _interpolated(slices: _SortedSlices, index: Array, q_has_gradient: bool) -> Array:
+    index = np.clip(index, 0, slices.count - 1)
+    below = np.floor(index)
+    if q_has_gradient:  # at q = 1, take the derivative from the last interval
+        below = np.maximum(np.minimum(below, slices.count - 2), 0)
+    low, high, fraction = floating(slices.at(below)), floating(slices.at(below + 1)), index - below
     with np.errstate(invalid="ignore"):
-        nearer = np.where(share < 0.5, low, high)
-        between = nearer + (high - low) * np.where(share < 0.5, share, share - 1)
-    # An infinite neighbour does not matter to a quantile that falls right on an element.
-    return np.where(np.isnan(between) & (share % 1 == 0), nearer, between)
+        nearer = np.where(fraction < 0.5, low, high)
+        between = nearer + (high - low) * np.where(fraction < 0.5, fraction, fraction - 1)
+    # A quantile that falls exactly on an element is that element, even next to an infinite one.
+    return np.where(np.isnan(between) & (fraction % 1 == 0), nearer, between)
 
 
-def _weighted_place(a: Array, weights: Array, ranked: _Ranked, q: Array) -> Array:
-    """The first rank at which the weights add up to the share `q`."""
+def _weighted_index(a: Array, weights: Array, slices: _SortedSlices, q: Array) -> Array:
+    """The first index at which the cumulative weight reaches the fraction `q` of the total."""
     require(weights >= 0, "the weights of a quantile cannot be negative.")
-    weights = as_rows(np.where(np.isnan(a), 0, as_tensor(weights, float)), ranked.axes)
-    order = np.argsort(as_rows(a, ranked.axes), stable=True)
+    weights = as_rows(np.where(np.isnan(a), 0, as_tensor(weights, float)), slices.axes)
+    order = np.argsort(as_rows(a, slices.axes), stable=True)
     totals = np.cumsum(np.take_along_axis(weights, order, -1), -1)
     with np.errstate(invalid="ignore"):  # a slice may be all NaN
-        shares = as_tensor(totals / totals[..., -1:], np.result_type(q, 1.0))
-    has_total = np.isfinite(shares[..., -1]) | np.isnan(ranked.rows[..., 0])
+        cdf = as_tensor(totals / totals[..., -1:], np.result_type(q, 1.0))
+    has_total = np.isfinite(cdf[..., -1]) | np.isnan(slices.rows[..., 0])
     require(has_total, "the weights of a quantile must have a finite sum above 0.")
-    wanted = np.broadcast_to(as_tensor(q, shares.dtype).ravel(), (*shares.shape[:-1], np.size(q)))
-    return searchsorted(np.where(shares == 0, -1, shares), wanted, side="left")
+    wanted = np.broadcast_to(as_tensor(q, cdf.dtype).ravel(), (*cdf.shape[:-1], np.size(q)))
+    return searchsorted(np.where(cdf == 0, -1, cdf), wanted, side="left")
 
 
-def _quantile(whole: int, skips_nan: bool) -> Callable[..., Array]:
+def _quantile(q_max: int, skips_nan: bool) -> Callable[..., Array]:
     def quantile(
         a: Array,
         q: Array,
@@ -111,20 +111,20 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Array]:
     ) -> Array:
         if weights is not None and method != "inverted_cdf":
             raise ValueError("only method='inverted_cdf' takes weights.")
-        if method not in _PLACES:
-            raise ValueError(f"method must be one of {', '.join(_PLACES)}, not {method!r}.")
+        if method not in _VIRTUAL_INDEX:
+            raise ValueError(f"method must be one of {', '.join(_VIRTUAL_INDEX)}, not {method!r}.")
         a, q = as_tensor(a), operand(q)
-        q = q if whole == 1 else q / whole
-        require((q >= 0) & (q <= 1), f"q must lie between 0 and {whole}.")
-        ranked = _Ranked(a, axis, skips_nan)
-        place = _PLACES[method](ranked.count, as_tensor(q, float).ravel())
+        q = q if q_max == 1 else q / q_max
+        require((q >= 0) & (q <= 1), f"q must lie between 0 and {q_max}.")
+        slices = _SortedSlices(a, axis, skips_nan)
+        index = _VIRTUAL_INDEX[method](slices.count, as_tensor(q, float).ravel())
         if weights is not None:
-            place = _weighted_place(a, aligned_weights(as_tensor(weights), a, axis), ranked, q)
+            index = _weighted_index(a, aligned_weights(as_tensor(weights), a, axis), slices, q)
         if method in _DISCRETE:
-            return ranked.shaped(ranked.at(place), np.shape(q), keepdims)
-        values = _interpolated(ranked, place, isinstance(q, Tensor) and q.requires_grad)
-        dtype = on_metadata(np.quantile)(np.zeros(1, ranked.rows.dtype), q, method=method).dtype
-        return ranked.shaped(as_tensor(values, dtype), np.shape(q), keepdims)
+            return slices.shaped(slices.at(index), np.shape(q), keepdims)
+        values = _interpolated(slices, index, isinstance(q, Tensor) and q.requires_grad)
+        dtype = on_metadata(np.quantile)(np.zeros(1, slices.rows.dtype), q, method=method).dtype
+        return slices.shaped(as_tensor(values, dtype), np.shape(q), keepdims)
 
     return quantile
 

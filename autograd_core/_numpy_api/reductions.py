@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Primitive
+from .._core import Array, Primitive, is_differentiable
 from .._ops import reduction as ops
 from .arguments import as_rows, axes_of
 from .dispatch import implements
@@ -46,8 +46,8 @@ sum_ = implements(np.sum)(_total(ops.reduce_sum, np.add))
 implements(np.prod)(_total(ops.reduce_prod, np.multiply))
 
 
-def identity_of(op: Primitive, dtype: np.dtype[Any]) -> Array:
-    """The value of `dtype` that `reduce_max` or `reduce_min` never prefers to another."""
+def _identity(op: Primitive, dtype: np.dtype[Any]) -> Array:
+    """The identity element of `reduce_max` or `reduce_min`: the lowest or the highest value."""
     limits: tuple[Any, Any] = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -68,7 +68,7 @@ def _extreme(op: Primitive) -> Any:
             if where is not True:
                 raise ValueError(f"{op.name}: where= needs initial=, in case nothing is selected.")
             return op(a, axes=axes, keepdims=bool(keepdims))
-        rows = as_rows(_masked(a, where, identity_of(op, a.dtype)), axes)
+        rows = as_rows(_masked(a, where, _identity(op, a.dtype)), axes)
         first = np.broadcast_to(as_tensor(initial, a.dtype), (*rows.shape[:-1], 1))
         result = op(np.concatenate([first, rows], -1), axes=(rows.ndim - 1,), keepdims=False)
         return np.expand_dims(result, axes) if keepdims else result
@@ -85,8 +85,8 @@ def ptp(a: Array, axis: Any = None, keepdims: bool = False) -> Array:
     return max_(a, axis, keepdims) - min_(a, axis, keepdims)
 
 
-def counted(a: Array, axis: Any, keepdims: bool, where: Array, dtype: Any) -> Array:
-    """How many elements of `a` a reduction takes in."""
+def count_reduced(a: Array, axis: Any, keepdims: bool, where: Array, dtype: Any) -> Array:
+    """The number of elements of `a` that go into each result of a reduction."""
     if where is True:
         return math.prod([a.shape[axis] for axis in axes_of(axis, a.ndim)])
     return sum_(np.broadcast_to(as_tensor(where, bool), a.shape), axis, dtype, keepdims)
@@ -97,10 +97,10 @@ def mean(
     a: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, *, where: Array = True
 ) -> Array:
     a = as_tensor(a)
-    result = np.dtype(dtype or (a.dtype if a.dtype.kind == "f" else float))
+    result = np.dtype(dtype or (a.dtype if is_differentiable(a.dtype) else float))
     working = np.float32 if result == np.float16 else result
     total = sum_(a, axis, working, keepdims=keepdims, where=where)
-    return as_tensor(total / counted(a, axis, keepdims, where, working), result)
+    return as_tensor(total / count_reduced(a, axis, keepdims, where, working), result)
 
 
 @implements(np.count_nonzero)
@@ -149,7 +149,7 @@ def _cumulative(scan: Any, neutral: int) -> Any:
         x: Array, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
     ) -> Array:
         if axis is None and np.ndim(x) > 1:
-            raise ValueError("an array with several axes needs axis=, to say which to run along.")
+            raise ValueError("the array has several axes. Pass axis= to choose one of them.")
         result = scan(x, axis, dtype)
         if not include_initial:
             return result

@@ -1,4 +1,4 @@
-"""Reshaping and reordering. Each gives a view wherever NumPy does."""
+"""Reshaping and reordering. Each function gives a view wherever NumPy does."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def reshape(a: Array, /, shape: Any, order: str = "C", *, copy: bool | None = No
 
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Array:
-    layout = a._node.value.flags  # unlike reshape, ravel copies whatever is not contiguous
+    layout = a._node.value.flags  # unlike reshape, ravel copies any non-contiguous array
     is_view = layout.f_contiguous if order == "F" else layout.c_contiguous
     return reshape(a, (a.size,), order, copy=None if is_view else True)
 

@@ -1,4 +1,4 @@
-"""The `nan*` reductions. An element that is NaN counts for nothing, and gets no gradient."""
+"""The `nan*` reductions. An element that is NaN is left out, and gets no gradient."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ import numpy as np
 from .._core import Array
 from .arguments import require
 from .dispatch import implements
-from .statistics import root, var
+from .statistics import safe_sqrt, var
 from .tensor import as_tensor
 
 
-def _filled(a: Array, value: float) -> Array:
+def _replace_nan(a: Array, value: float) -> Array:
     a = as_tensor(a)
     return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
 
 
-def _present(a: Array, where: Array) -> Array:
+def _not_nan(a: Array, where: Array) -> Array:
     return ~np.isnan(as_tensor(a)) & where
 
 
 def _filling(function: Callable[..., Array], value: float) -> Callable[..., Array]:
     def rule(a: Array, axis: Any = None, dtype: Any = None, *args: Any, **options: Any) -> Array:
-        return function(_filled(a, value), axis, dtype, None, *args, **options)
+        return function(_replace_nan(a, value), axis, dtype, None, *args, **options)
 
     return rule
 
@@ -36,7 +36,7 @@ implements(np.nancumsum)(_filling(np.cumsum, 0))
 implements(np.nancumprod)(_filling(np.cumprod, 1))
 
 
-def _extreme(function: Callable[..., Array], worst: float) -> Callable[..., Array]:
+def _extreme(function: Callable[..., Array], identity: float) -> Callable[..., Array]:
     def rule(
         a: Array,
         axis: Any = None,
@@ -44,10 +44,10 @@ def _extreme(function: Callable[..., Array], worst: float) -> Callable[..., Arra
         initial: Array = None,
         where: Array = True,
     ) -> Array:
-        result = function(_filled(a, worst), axis, None, keepdims, initial, where)
+        result = function(_replace_nan(a, identity), axis, None, keepdims, initial, where)
         if initial is not None or result.dtype.kind != "f":
             return result
-        return np.where(np.any(_present(a, True), axis, keepdims=keepdims), result, np.nan)
+        return np.where(np.any(_not_nan(a, True), axis, keepdims=keepdims), result, np.nan)
 
     return rule
 
@@ -56,10 +56,11 @@ implements(np.nanmax)(_extreme(np.max, -np.inf))
 implements(np.nanmin)(_extreme(np.min, np.inf))
 
 
-def _position(function: Callable[..., Array], worst: float) -> Callable[..., Array]:
+def _position(function: Callable[..., Array], identity: float) -> Callable[..., Array]:
     def rule(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        require(np.any(_present(a, True), axis), "a slice that is all NaN has no extreme to find.")
-        return function(_filled(a, worst), axis, keepdims=keepdims)
+        has_number = np.any(_not_nan(a, True), axis)
+        require(has_number, "a slice is all NaN, so it has no maximum or minimum.")
+        return function(_replace_nan(a, identity), axis, keepdims=keepdims)
 
     return rule
 
@@ -72,21 +73,21 @@ implements(np.nanargmin)(_position(np.argmin, np.inf))
 def nanmean(
     a: Array, axis: Any = None, dtype: Any = None, keepdims: bool = False, *, where: Array = True
 ) -> Array:
-    return np.mean(as_tensor(a), axis, dtype, keepdims=keepdims, where=_present(a, where))
+    return np.mean(as_tensor(a), axis, dtype, keepdims=keepdims, where=_not_nan(a, where))
 
 
 @implements(np.nanvar)
 def nanvar(a: Array, *args: Any, where: Array = True, **options: Any) -> Array:
     a = as_tensor(a)
-    result = var(a, *args, where=_present(a, where), **options)
+    result = var(a, *args, where=_not_nan(a, where), **options)
     if a.dtype.kind != "f":
         return result
     # Where too few elements are left, np.var gives inf but np.nanvar gives NaN.
     options["mean"] = 0
-    zeros = var(np.zeros_like(a), *args, where=_present(a, where), **options)
+    zeros = var(np.zeros_like(a), *args, where=_not_nan(a, where), **options)
     return np.where(np.isnan(zeros), np.nan, result)
 
 
 @implements(np.nanstd)
 def nanstd(a: Array, *args: Any, **options: Any) -> Array:
-    return root(nanvar(a, *args, **options))
+    return safe_sqrt(nanvar(a, *args, **options))

@@ -1,4 +1,4 @@
-"""Sorting, searching and sets. The positions have no derivative; what they gather has."""
+"""Sorting, searching and sets. Indices have no derivative, but the values at them do."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def argsort(
 def sort(
     a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
-    # Stable by default, so that every processor sends the gradient of a tie the same way.
+    # The sort is stable by default, so that tied elements get the same gradients on any processor.
     ranking = argsort(a, axis, kind, order, stable=stable if kind else True)
     return take_along_axis(a, ranking, axis)
 
@@ -44,7 +44,7 @@ def argpartition(
 def partition(
     a: Array, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
 ) -> Array:
-    # np.argpartition may arrange each side differently, so follow the ranks of NumPy's result.
+    # np.argpartition may order each side differently from np.partition, so copy the latter's order.
     a, axis = flat_or_axis(a, axis)
     arranged = ops.arrangement(a, axis=axis, kth=shape_of(kth), kind=kind, order=order)
     return take_along_axis(sort(a, axis), argsort(argsort(arranged, axis, stable=True), axis), axis)
@@ -65,17 +65,17 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 @implements(np.searchsorted)
 def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
     if np.ndim(a := as_tensor(a)) != 1:
-        raise ValueError(f"searchsorted looks in a sorted vector, not in the shape {a.shape}.")
+        raise ValueError(f"searchsorted takes a sorted vector, not the shape {a.shape}.")
     return ops.searchsorted(a if sorter is None else take(a, sorter), as_tensor(v), side=side)
 
 
 @implements(np.digitize)
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
     bins, side = as_tensor(bins), "left" if right else "right"
-    rising, falling = np.all(bins[:-1] <= bins[1:]), np.all(bins[:-1] >= bins[1:])
-    require(rising | falling, "digitize: the bins must be in rising or in falling order.")
-    found = searchsorted(np.where(rising, bins, bins[::-1]), x, side)
-    return np.where(rising, found, len(bins) - found)
+    increasing, decreasing = np.all(bins[:-1] <= bins[1:]), np.all(bins[:-1] >= bins[1:])
+    require(increasing | decreasing, "digitize: the bins must be increasing or decreasing.")
+    found = searchsorted(np.where(increasing, bins, bins[::-1]), x, side)
+    return np.where(increasing, found, len(bins) - found)
 
 
 @implements(np.isin)

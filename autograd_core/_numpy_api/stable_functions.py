@@ -1,4 +1,4 @@
-"""The stable functions that NumPy lacks. Each takes tensors or arrays, and gives the same kind."""
+"""Numerically stable functions that NumPy lacks. Each gives a tensor only if it is given one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Spread, weighted averages and covariance."""
+"""Variance, weighted averages and covariance."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._core import Array
 from .arguments import floating, require, scalar_if_0d
 from .dispatch import implements
-from .reductions import counted
+from .reductions import count_reduced
 from .shapes import at_least
 from .tensor import as_tensor
 
@@ -35,20 +35,20 @@ def var(
         deviations = np.where(where, deviations, 0)
     total = np.sum(np.square(deviations), axis, dtype, keepdims=keepdims)
     ddof = ddof if correction is None else correction
-    freedom = counted(a, axis, keepdims, where, float) - ddof
+    freedom = count_reduced(a, axis, keepdims, where, float) - ddof
     freedom = max(freedom, 0) if isinstance(freedom, int | float) else np.maximum(freedom, 0)
     return as_tensor(total / freedom, total.dtype)
 
 
-def root(variance: Array) -> Array:
-    """The square root, with every derivative 0 at 0."""
-    is_flat = variance == 0
-    return np.where(is_flat, 0, np.sqrt(np.where(is_flat, 1, variance)))
+def safe_sqrt(variance: Array) -> Array:
+    """The square root, but with derivatives of 0 at 0, so that constant data gives no NaN."""
+    is_zero = variance == 0
+    return np.where(is_zero, 0, np.sqrt(np.where(is_zero, 1, variance)))
 
 
 @implements(np.std)
 def std(a: Array, *args: Any, **options: Any) -> Array:
-    return root(var(a, *args, **options))
+    return safe_sqrt(var(a, *args, **options))
 
 
 @implements(np.average)
@@ -63,7 +63,7 @@ def average(
     a = as_tensor(a)
     if weights is None:
         result = np.mean(a, axis, keepdims=keepdims)
-        total = counted(a, axis, keepdims, True, None)
+        total = count_reduced(a, axis, keepdims, True, None)
     else:
         weights = aligned_weights(as_tensor(weights), a, axis)
         dtype = np.result_type(floating(a), weights)
@@ -88,7 +88,7 @@ def aligned_weights(weights: Array, a: Array, axis: Any) -> Array:
 
 
 def _variables(data: Array, rowvar: bool, dtype: Any) -> Array:
-    """One variable in each row."""
+    """`data` as a matrix with one variable in each row."""
     if data.ndim > 2:
         raise ValueError(f"cov takes vectors and matrices, not the shape {data.shape}.")
     return at_least(as_tensor(data if rowvar else data.T, dtype), 2)
@@ -119,10 +119,10 @@ def cov(
     if y is not None and given[1].shape[:1] == (1,) and given[1].ndim == 2:
         given[1] = given[1][0]  # NumPy takes a single row of y as one variable
     x = np.concatenate([_variables(data, rowvar, dtype) for data in given])
-    count, lost = x.shape[1], (0 if bias else 1) if ddof is None else ddof
+    count, ddof = x.shape[1], (0 if bias else 1) if ddof is None else ddof
     if fweights is None and aweights is None:
         x = x - x.mean(axis=1, keepdims=True)
-        return np.squeeze(x @ x.T / max(count - lost, 0))
+        return np.squeeze(x @ x.T / max(count - ddof, 0))
 
     frequency, reliability = (
         _observation_weights(np.ones(count) if w is None else w, count)
@@ -131,7 +131,7 @@ def cov(
     require(frequency == np.rint(frequency), "cov: fweights count repeats, so must be integers.")
     weights = frequency * reliability
     x = x - average(x, 1, weights, keepdims=True)
-    freedom = weights.sum() - lost * (weights * reliability).sum() / weights.sum()
+    freedom = weights.sum() - ddof * (weights * reliability).sum() / weights.sum()
     return np.squeeze(x @ (x * weights).T / np.maximum(freedom, 0))
 
 
@@ -140,6 +140,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     c = cov(x, y, rowvar, dtype=dtype)
     if c.ndim == 0:
         return c / c
-    spread = np.sqrt(np.diagonal(c))
-    c = c / spread[:, None] / spread
-    return c + (np.clip(c, -1, 1) - c).detach()  # this clip undoes rounding, so it is no kink
+    deviation = np.sqrt(np.diagonal(c))
+    c = c / deviation[:, None] / deviation
+    # The clip only corrects rounding errors, so it must not affect the gradient.
+    return c + (np.clip(c, -1, 1) - c).detach()

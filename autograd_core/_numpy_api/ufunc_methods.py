@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array
+from .._core import Array, is_differentiable
 from .._ops.indexing import in_range
 from .._ops.slicing import set_slice
 from .arguments import as_rows, is_traced, operand, require, scalar_if_0d
@@ -24,63 +24,64 @@ from .tensor import Tensor, as_tensor
 _REDUCTIONS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.sum, np.multiply: np.prod}
 _SCANS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _EXTREMES: dict[np.ufunc, Callable[..., Array]] = {np.maximum: np.max, np.minimum: np.min}
-_CHOOSING = {np.maximum, np.minimum, np.fmax, np.fmin}
+_MAX_OR_MIN = {np.maximum, np.minimum, np.fmax, np.fmin}
 
 
 def _is_associative(ufunc: np.ufunc) -> bool:
-    return ufunc.identity is not None or ufunc in _CHOOSING
+    return ufunc.identity is not None or ufunc in _MAX_OR_MIN
 
 
-class _Runs(NamedTuple):
-    """Reductions of neighbouring runs of elements, along the last axis."""
+class _Partials(NamedTuple):
+    """The partial results of a scan, each for one range of elements along the last axis."""
 
     value: Array
-    ties: Array  # for a maximum or minimum, how many elements of the run equal it; else None
-    restarts: Array  # whether the run ignores all that came before it; None if none does
+    ties: Array  # for a maximum or minimum, how many elements of the range equal it; else None
+    restarts: Array  # whether a new segment starts in the range; None if there are no segments
 
-    def pick(self, key: slice) -> _Runs:
-        return _Runs(*(x if x is None else x[..., key] for x in self))
+    def pick(self, key: slice) -> _Partials:
+        return _Partials(*(x if x is None else x[..., key] for x in self))
 
-    def followed_by(self, later: _Runs, ufunc: np.ufunc) -> _Runs:
+    def combine(self, later: _Partials, ufunc: np.ufunc) -> _Partials:
         value, ties = ufunc(self.value, later.value), None
         if self.ties is not None:
             ties = self.ties * (self.value == value) + later.ties * (later.value == value)
-            gap = later.value - self.value  # 0 in a tie, where it only shares out the gradient
+            # In a tie, adding `gap` leaves the value as it is, but splits the gradient equally.
+            gap = later.value - self.value
             value = np.where(gap == 0, self.value + gap * (later.ties / ties), value)
         if self.restarts is None:
-            return _Runs(value, ties, None)
+            return _Partials(value, ties, None)
         ties = None if ties is None else np.where(later.restarts, later.ties, ties)
         value = np.where(later.restarts, later.value, value)
-        return _Runs(value, ties, self.restarts | later.restarts)
+        return _Partials(value, ties, self.restarts | later.restarts)
 
-    def replaced(self, key: slice, parts: _Runs) -> _Runs:
+    def replaced(self, key: slice, parts: _Partials) -> _Partials:
         pairs = zip(self, parts, strict=True)
-        return _Runs(*(x if x is None else set_slice(x, y, key=(..., key)) for x, y in pairs))
+        return _Partials(*(x if x is None else set_slice(x, y, key=(..., key)) for x, y in pairs))
 
 
 def _scan(ufunc: np.ufunc, x: Array, starts: Array = None) -> Array:
-    """Accumulate along the last axis, afresh from each of `starts`, in O(log n) steps.
+    """A prefix scan along the last axis in O(log n) steps. It restarts at each of `starts`.
 
-    Neighbours are paired up until one is left, and the totals are then handed back down.
+    The up-sweep combines pairs until one is left. The down-sweep then fills in the other prefixes.
     """
-    has_ties, restarts = ufunc in _CHOOSING and x.dtype.kind == "f", None
+    has_ties, restarts = ufunc in _MAX_OR_MIN and is_differentiable(x.dtype), None
     if starts is not None:
         restarts = np.zeros_like(x, bool, shape=x.shape[-1])
         restarts[starts] = True
-    levels = [_Runs(x.copy(), np.ones_like(x) if has_ties else None, restarts)]
+    levels = [_Partials(x.copy(), np.ones_like(x) if has_ties else None, restarts)]
     even, odd, later_even = slice(0, -1, 2), slice(1, None, 2), slice(2, None, 2)
-    with np.errstate(all="ignore"):  # some of what is computed across a restart goes unused
+    with np.errstate(all="ignore"):  # values that are combined across a restart are discarded
         while levels[-1].value.shape[-1] > 1:
-            levels.append(levels[-1].pick(even).followed_by(levels[-1].pick(odd), ufunc))
+            levels.append(levels[-1].pick(even).combine(levels[-1].pick(odd), ufunc))
         totals = levels.pop()
         for level in reversed(levels):
             before = totals.pick(slice((level.value.shape[-1] - 1) // 2))
-            rest = before.followed_by(level.pick(later_even), ufunc)
+            rest = before.combine(level.pick(later_even), ufunc)
             totals = level.replaced(odd, totals).replaced(later_even, rest)
     return totals.value
 
 
-def _typed(ufunc: np.ufunc, array: Array, dtype: Any) -> Array:
+def _in_reduction_dtype(ufunc: np.ufunc, array: Array, dtype: Any) -> Array:
     """`array` in the type that NumPy reduces it in."""
     array = as_tensor(array)
     return as_tensor(array, ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype)
@@ -95,7 +96,7 @@ def reduce(
     initial: Array = None,
     where: Array = True,
 ) -> Array:
-    a = _typed(ufunc, array, dtype)
+    a = _in_reduction_dtype(ufunc, array, dtype)
     axes = reduced_axes(axis, a.ndim)
     if ufunc in _REDUCTIONS:
         return _REDUCTIONS[ufunc](a, axes, a.dtype, None, keepdims, initial, where)
@@ -108,7 +109,7 @@ def reduce(
     if initial is None and (where is not True or ufunc is np.hypot or rows.shape[-1] == 0):
         initial = ufunc.identity
         if initial is None:
-            raise ValueError(f"{describe(ufunc)}.reduce needs initial= if nothing may be selected.")
+            raise ValueError(f"{describe(ufunc)}.reduce needs initial=, as a slice may be empty.")
     if where is not True:
         if not _is_associative(ufunc):
             raise TypeError(f"{describe(ufunc)}.reduce does not take where= on tensors.")
@@ -125,7 +126,7 @@ def reduce(
 
 
 def accumulate(ufunc: np.ufunc, array: Array, axis: int = 0, dtype: Any = None) -> Array:
-    a = _typed(ufunc, array, dtype)
+    a = _in_reduction_dtype(ufunc, array, dtype)
     axis = normalize_axis_index(axis, a.ndim)
     if ufunc in _SCANS:
         return _SCANS[ufunc](a, axis, a.dtype)
@@ -146,14 +147,14 @@ def reduceat(
     ufunc: np.ufunc, array: Array, indices: Array, axis: int = 0, dtype: Any = None
 ) -> Array:
     _require_associative(ufunc, "reduceat")
-    rows = np.moveaxis(_typed(ufunc, array, dtype), axis, -1)
+    rows = np.moveaxis(_in_reduction_dtype(ufunc, array, dtype), axis, -1)
     length = rows.shape[-1]
     message = f"reduceat: index {{value}} is outside an axis of length {length}."
     starts = in_range(positions(indices, length), low=0, high=length, message=message)
     lengths = np.maximum(np.diff(starts, append=length), 1)
     if is_traced(starts):
-        require(np.diff(starts) >= 0, "under jit and vmap, reduceat needs indices in rising order.")
-    else:  # runs may overlap, so lay them end to end
+        require(np.diff(starts) >= 0, "under jit and vmap, reduceat needs sorted indices.")
+    else:  # the segments may overlap, so copy them end to end
         offsets = np.cumsum(lengths) - lengths
         rows = rows[..., np.repeat(starts - offsets, lengths) + np.arange(lengths.sum().item())]
         starts = offsets
@@ -176,14 +177,14 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, b: Array = None, /) -> None:
     elif ufunc is np.divide:
         at(np.multiply, divisor := np.ones_like(old), indices, b)
         new = old / divisor
-    else:  # sort each element and its updates into one run
+    else:  # sort each element and its updates into one segment, and reduce each segment
         places = np.arange(old.size)
         updated = chosen.get(Tensor(places.reshape(old.shape)))
-        owners = np.concatenate([places, updated], axis=None)
+        targets = np.concatenate([places, updated], axis=None)
         values = np.concatenate([old, np.broadcast_to(b, updated.shape)], axis=None)
-        lengths = np.bincount(owners, minlength=old.size)
-        runs, ends = values[np.argsort(owners, stable=True)], np.cumsum(lengths)
-        new = _scan(ufunc, runs, ends - lengths)[ends - 1].reshape(old.shape)
+        lengths = np.bincount(targets, minlength=old.size)
+        segments, ends = values[np.argsort(targets, stable=True)], np.cumsum(lengths)
+        new = _scan(ufunc, segments, ends - lengths)[ends - 1].reshape(old.shape)
     store(a, new, "unsafe")
 
 

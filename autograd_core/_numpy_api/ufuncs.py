@@ -1,4 +1,4 @@
-"""Calls of a ufunc beyond the plain one: its keyword arguments, and `out=`."""
+"""The general call of a ufunc: with keyword arguments such as `out=`, or through a method."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _cast_operands(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any, casting: 
     return [as_tensor(x, kind) for x, kind in zip(operands, loop, strict=False)]
 
 
-def _delivered(result: Any, out: Any, where: Any, casting: Any) -> Any:
+def _mask_and_store(result: Any, out: Any, where: Any, casting: Any) -> Any:
     result = as_tensor(result)
     if out is not None:
         return store(out, result, casting, where)
@@ -53,10 +53,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         operands = list(map(operand, args))
     else:
         operands = _cast_operands(ufunc, args, dtype, casting)
-    with np.errstate(all=None if where is True else "ignore"):  # `where` is there to skip those
+    with np.errstate(all=None if where is True else "ignore"):  # masked elements must not warn
         computed = rule(*operands, **options)
     results = [
-        _delivered(x if order == "K" else np.copy(x, order), out, where, casting)
+        _mask_and_store(x if order == "K" else np.copy(x, order), out, where, casting)
         for x, out in zip(computed if ufunc.nout > 1 else [computed], outs, strict=True)
     ]
     return tuple(results) if ufunc.nout > 1 else results[0]
