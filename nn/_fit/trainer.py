@@ -41,15 +41,11 @@ def trainer_for(
 ) -> Trainer:
     """The trainer of an earlier fit with the same arguments, or a new one."""
     kept: list[Trainer] = getattr(optimizer, "compiled_steps", [])
-    wanted = _identity(model), _identity(loss), id(optimizer), (max_grad_norm, compiled)
+    wanted, settings = (_identity(model), _identity(loss), id(optimizer)), (max_grad_norm, compiled)
     for trainer in kept:
         old = trainer.strategy
-        if wanted == (
-            _identity(old.model),
-            _identity(old.loss),
-            id(old.optimizer),
-            trainer.settings,
-        ):
+        found = _identity(old.model), _identity(old.loss), id(old.optimizer)
+        if found == wanted and trainer.settings == settings:
             return trainer
     kind = Strategy if group_of(optimizer).size == 1 else DataParallelStrategy
     trainer = Trainer(kind(model, loss, optimizer), max_grad_norm, compiled)

@@ -121,10 +121,9 @@ class LocallyConnected2d(Module):
         self.padding = pair(padding, "padding", least=0)
         self.output_size = places = self._window().places(self.input_size)
         field = (in_channels, *self.kernel_size)
-        self.weight = default_parameter((*places, out_channels, *field), math.prod(field), dtype)
-        self.bias = (
-            default_parameter((out_channels, *places), math.prod(field), dtype) if bias else None
-        )
+        fan_in = math.prod(field)
+        self.weight = default_parameter((*places, out_channels, *field), fan_in, dtype)
+        self.bias = default_parameter((out_channels, *places), fan_in, dtype) if bias else None
 
     def _window(self) -> Window:
         return Window.of(self.kernel_size, self.stride, self.padding)

@@ -56,16 +56,13 @@ def _fill_in_tied(model: Module, weights: Arrays) -> None:
 
 def _differences(model: Module, weights: Arrays) -> list[str]:
     shapes = {key: value.shape for key, value in model.state_dict().items()}
+    missing = {key: shape for key, shape in shapes.items() if key not in weights}
     return [
         *(
             f"{key!r} has shape {weights[key].shape} in the file and {shape} in the model"
             for key, shape in shapes.items()
             if key in weights and weights[key].shape != shape
         ),
-        *(
-            f"{k!r} {shape} is missing from the file"
-            for k, shape in shapes.items()
-            if k not in weights
-        ),
+        *(f"{k!r} {shape} is missing from the file" for k, shape in missing.items()),
         *(f"{k!r} {x.shape} is not in the model" for k, x in weights.items() if k not in shapes),
     ]
