@@ -118,6 +118,11 @@ def memory(workers: Workers) -> Iterator[Figure]:
     for label, kind in (("compiled", "step"), ("eager", "eager_step")):
         grown = alone("growth", ("ours", kind, "encoder"))
         yield Figure(f"memory gained over 100,000 {label} steps", grown, "B", 1e6)
+    for label, compiled in (("eager", False), ("compiled", True)):
+        for steps in (500, 5000):
+            gained = alone("peak_gained", ("ours", "stencil", compiled, steps))
+            work = f"peak memory gained, {label} gradient of {steps:,} stencil steps"
+            yield Figure(work, gained, "B", 80e3 * steps)
 
 
 def scaling(workers: Workers) -> Iterator[report.Scaling]:

@@ -89,6 +89,12 @@ def simulation() -> Task:
     return Task(lambda: f(friction, angle), lambda g: float(g.sum()))
 
 
+def stencil(compiled: bool, steps: int) -> Task:
+    f, start = ag.grad(workloads.diffuse), np.random.default_rng(0).normal(size=(100, 100))
+    f = ag.jit(f, "c") if compiled else f
+    return Task(lambda: f(start, steps), lambda g: float(abs(g).sum()))
+
+
 def per_example() -> Task:
     layers, x, y = workloads.network("digits")
 

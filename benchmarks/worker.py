@@ -51,6 +51,13 @@ def peak_memory(task: Task) -> float:
     return _status("VmHWM")
 
 
+def peak_gained(task: Task) -> float:
+    """The most bytes that the first calls add to the process, compiling included."""
+    before = _status("VmRSS")
+    _seconds(task, 2)
+    return _status("VmHWM") - before
+
+
 def growth(task: Task) -> float:
     """The bytes that 100,000 calls add to the process."""
     _seconds(task, 2000)

@@ -82,6 +82,14 @@ def simulate(friction: Any, angle: Any, sin: Callable[[Any], Any]) -> Any:
     return (state[0] ** 2).sum()
 
 
+def diffuse(u: Any, steps: int) -> Any:
+    """The heat equation by a five-point stencil, whose derivative rules read no value."""
+    for _ in range(steps):
+        around = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+        u = u + 0.1 * np.pad(around, 1)
+    return (u**2).sum()
+
+
 def digits_problem(defaults: bool) -> tuple[Any, Any, dict[str, Any]]:
     from sklearn.datasets import load_digits
 

@@ -80,12 +80,15 @@ class Primitive:
         scopes = NO_SCOPES
         has_python_number = False
         for arg in args:
-            if type(arg) in _PYTHON_NUMBERS:  # passed as it is, so that NumPy types it weakly
+            if isinstance(arg, BaseTensor):
+                node = arg._node if observer is None and arg._view is None else read(arg)
+            elif type(arg) in _PYTHON_NUMBERS:  # passed as it is, so that NumPy types it weakly
                 has_python_number = True
                 inputs.append(arg)
                 values.append(arg)
                 continue
-            node = read(arg if isinstance(arg, BaseTensor) else BaseTensor._convert(arg))
+            else:
+                node = read(BaseTensor._convert(arg))
             inputs.append(node)
             values.append(node.value)
             if node.scopes is not scopes and node.scopes:
@@ -95,7 +98,7 @@ class Primitive:
             if observer is not None and self._must_not_run(scopes):
                 value = placeholder(self.shape_rule(*map(spec_of, values), **params))
             else:
-                value = self.value(*values, **params)
+                value = self.value(*values, **params) if params else self.value(*values)
         except ValueError as error:
             self.explain(error, values)
             raise

@@ -12,8 +12,9 @@ from .retention import LARGE_BYTES
 from .scope import LEAVES, Scope, keeps_graph, recording, state
 from .tensor import BaseTensor, get_grad, read, set_grad, wrap
 
-# apply_rule(node, its cotangent, which inputs want one) gives a cotangent for each input.
-RuleApplier: TypeAlias = Callable[[Node, Array, list[bool]], Sequence[Array | None]]
+Parts: TypeAlias = Sequence[Array | None]  # a cotangent, or None, for each input of a node
+# apply_rule(node, its cotangent, what is kept of its inputs, which of them want a cotangent)
+RuleApplier: TypeAlias = Callable[[Node, Array, list[Array], list[bool]], Parts]
 # on_edge(node, position of the input, node's cotangent, what it adds to the input, the new total)
 EdgeListener: TypeAlias = Callable[[Node, int, Array, Array, Array], None]
 
@@ -36,7 +37,9 @@ def pull_back(
     try:  # Ctrl-C can skip the exit of a `with` block, which would leave gradients off for good
         state.muted = muted | {scope}
         # Rules run on bare arrays, unless an outer transform has to see this pass too.
-        is_recorded = any(keeps_graph(recording(y.scopes | read(g).scopes)) for y, g in seeds)
+        is_recorded = False
+        for root, seed in seeds:
+            is_recorded |= keeps_graph(recording(root.scopes | read(seed).scopes))
         if not is_recorded:
             apply_rule = _rule_on_arrays if on_edge else _rule_in_place
         totals: dict[Node, Array] = {}
@@ -59,26 +62,29 @@ def _walk(
     sources = {}
     for node in reversed(order):
         g = totals.pop(node, None)
-        wanted = [scope in source.scopes for source in node.inputs]
+        inputs, wanted = [], []
+        for source in node.inputs:
+            inputs.append(source.kept)
+            wanted.append(scope in source.scopes)
         if True not in wanted:
             sources[node] = _own_tensor(placeholder(node.kept) if g is None else g)
         elif g is not None:
-            for position, part in enumerate(apply_rule(node, g, wanted)):
+            for position, part in enumerate(apply_rule(node, g, inputs, wanted)):
                 if part is not None and wanted[position]:
-                    source = node.inputs[position]
-                    part = unbroadcast(part, source.kept)
+                    source, like = node.inputs[position], inputs[position]
+                    if part.shape != like.shape or part.dtype is not like.dtype:
+                        part = unbroadcast(part, like)
                     totals[source] = total = totals[source] + part if source in totals else part
                     if on_edge is not None:
                         on_edge(node, position, g, part, total)
     return sources
 
 
-def _rule_on_arrays(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
-    inputs = [source.kept for source in node.inputs]
+def _rule_on_arrays(node: Node, g: Array, inputs: list[Array], wanted: list[bool]) -> Parts:
     return node.op.pullback(g, node.kept, inputs, wanted, **node.params)
 
 
-def rule_on_tensors(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
+def rule_on_tensors(node: Node, g: Array, inputs: list[Array], wanted: list[bool]) -> Parts:
     *inputs, out = [x.kept if type(x.kept) is Spec else wrap(x) for x in (*node.inputs, node)]
     out = unpack(node) if type(node.kept) is Results else out
     return node.op.pullback(g, out, inputs, wanted, **node.params)
@@ -97,21 +103,23 @@ class Accumulator:
         raise NotImplementedError
 
 
-def _rule_in_place(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array | None]:
-    rule = node.op.in_place_pullback
-    if rule is not None and node.inputs[0].kept.nbytes > LARGE_BYTES:
-        return rule(g, node.kept, [x.kept for x in node.inputs], wanted, **node.params)
-    return _rule_on_arrays(node, g.array() if isinstance(g, Accumulator) else g, wanted)
+def _rule_in_place(node: Node, g: Array, inputs: list[Array], wanted: list[bool]) -> Parts:
+    op = node.op
+    if op.in_place_pullback is not None and inputs[0].nbytes > LARGE_BYTES:
+        return op.in_place_pullback(g, node.kept, inputs, wanted, **node.params)
+    g = g.array() if isinstance(g, Accumulator) else g
+    if not node.params:  # the same call, which Python makes much more quickly without `**`
+        return op.pullback(g, node.kept, inputs, wanted)
+    return op.pullback(g, node.kept, inputs, wanted, **node.params)
 
 
 def unbroadcast(cotangent: Array, like: Array) -> Array:
     """An input that was broadcast was used many times, so it gets the sum over those uses."""
+    if cotangent.shape != like.shape and cotangent.ndim > like.ndim:
+        cotangent = cotangent.sum(axis=tuple(range(cotangent.ndim - like.ndim)))
     if cotangent.shape != like.shape:
-        if added := cotangent.ndim - like.ndim:
-            cotangent = cotangent.sum(axis=tuple(range(added)))
-        if cotangent.shape != like.shape:
-            stretched = tuple(axis for axis, length in enumerate(like.shape) if length == 1)
-            cotangent = cotangent.sum(axis=stretched, keepdims=True)
+        stretched = tuple(axis for axis, length in enumerate(like.shape) if length == 1)
+        cotangent = cotangent.sum(axis=stretched, keepdims=True)
     return cotangent if cotangent.dtype == like.dtype else cotangent.astype(like.dtype)
 
 

@@ -18,7 +18,10 @@ def fast_unary(op: Primitive) -> Callable[[Any], Array]:
         if isinstance(a, BaseTensor) and a._view is None:
             x = a._node
             if x.scopes is LEAVES_ONLY and state.observer is None and not state.muted:
-                return wrap(record(op, [x], NO_PARAMS, op.value(x.value), LEAVES_ONLY))
+                value = op.value(x.value)
+                if type(value) is not np.ndarray:  # from a scalar, so there is nothing to drop
+                    return wrap(Node(value, LEAVES_ONLY, op, (x,)))
+                return wrap(record(op, [x], NO_PARAMS, value, LEAVES_ONLY))
         return op(a)
 
     return apply
@@ -47,7 +50,7 @@ def fast_binary(op: Primitive) -> Callable[[Any, Any], Array]:
             value = op.value(x.value, y.value)
         except ValueError:
             return op(a, b)  # which explains the error
-        if type(value) is not np.ndarray:  # a scalar, from scalars, so there is nothing to drop
+        if type(value) is not np.ndarray:
             return wrap(Node(value, LEAVES_ONLY, op, (x, y)))
         return wrap(record(op, [x, y], NO_PARAMS, value, LEAVES_ONLY))
 

@@ -60,15 +60,15 @@ class Elementwise(Primitive):
         for slope in self.slopes:
             if not wanted[len(parts)]:
                 parts.append(None)
-            elif isinstance(slope, int):
+            elif type(slope) is int:
                 parts.append(g if slope == 1 else -g if slope else None)
             else:
-                for x in inputs:
-                    if x.dtype is not out.dtype and x.dtype != out.dtype:
-                        inputs = _converted(inputs, out.dtype)
-                        break
-                product = chain if isinstance(g, BaseTensor) else _chain_product
-                parts.append(product(g, slope(*inputs, out)))
+                dtype = out.dtype
+                if inputs[0].dtype is not dtype or inputs[-1].dtype is not dtype or inputs[2:]:
+                    inputs = _converted(inputs, dtype)
+                local = slope(*inputs, out)  # type: ignore[operator]
+                is_recorded = isinstance(g, BaseTensor)
+                parts.append(chain(g, local) if is_recorded else _chain_product(g, local))
         return parts
 
     def _batch(self, inputs: list[Array], batched: list[bool], **params: Any) -> Array:

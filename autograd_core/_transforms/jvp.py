@@ -34,15 +34,15 @@ def uneven_weights(like: Array) -> Array:
     return weights.astype(tangent_dtype(like.dtype)).reshape(like.shape)
 
 
-def _rule_to_transpose(node: Node, g: Array, wanted: list[bool]) -> Sequence[Array]:
+def _rule_to_transpose(node: Node, g: Array, kept: list[Array], wanted: list[bool]) -> Any:
     """The reverse rule, or else a linear stand-in for it whose transpose is the forward rule.
 
     Only that transpose is ever used, so the stand-in's values do not matter.
     """
     if node.op.forward is None:
-        return rule_on_tensors(node, g, wanted)
+        return rule_on_tensors(node, g, kept, wanted)
     used = [part is not None for part in each(g)]
-    specs = tuple(spec_of(source.kept) for source in chosen(node.inputs, wanted))
+    specs = tuple(map(spec_of, chosen(kept, wanted)))
     outs = unpack(node) if isinstance(g, tuple) else (wrap(node),)
 
     def transpose(moved: Array, _: Array, operands: list[Array], *__: Any) -> list[Array]:
