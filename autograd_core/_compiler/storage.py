@@ -17,7 +17,7 @@ SANITIZE = bool(os.environ.get("AUTOGRAD_CORE_SANITIZE"))
 
 
 class _Block(bytearray):
-    """Marks an array as ours alone: a view of that array has the array as its base, not this."""
+    """Memory from `allocate`. Only the array made there has it as `base`; its views do not."""
 
 
 def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:

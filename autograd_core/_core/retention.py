@@ -108,8 +108,8 @@ def _shared_constant(node: Node) -> Node:
         _constants[key] = known = value
     if known is value:
         return node
-    twin = Node(known)
-    twin.name, twin.call, twin.serial = node.name, node.call, node.serial
+    twin = Node(known, node.scopes, node.op, node.inputs, node.params)
+    twin.name, twin.call = node.name, node.call
     return twin
 
 

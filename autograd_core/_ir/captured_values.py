@@ -68,7 +68,7 @@ class _Table:
         return repr(labels).encode() + content
 
 
-class Survey:
+class CapturedValues:
     """Everything reachable from `roots`, as it is now."""
 
     def __init__(self, roots: list[Any]) -> None:
@@ -84,7 +84,7 @@ class Survey:
         self._tests_for_attributes = False
         self._pending = [("an argument", root) for root in roots]
         seen: dict[int, Any] = {}
-        while self._pending and not self.is_cut_short:
+        while self._pending and not self.is_truncated:
             label, found = self._pending.pop()
             if not isinstance(found, (*ATOMS, Tensor)) and id(found) not in seen:
                 seen[id(found)] = found
@@ -95,7 +95,7 @@ class Survey:
             self.generators.append(np.random)
 
     @property
-    def is_cut_short(self) -> bool:
+    def is_truncated(self) -> bool:
         return len(self.places) > MAX_PLACES
 
     def _visit(self, label: str, found: Any) -> None:

@@ -22,7 +22,7 @@ from .._core import (
 from .._ir.tree import Structure, flatten
 from .._numpy_api.tensor import Tensor, numeric_copy
 
-# How a tensor stands towards `backward`.
+# A tensor's role in `backward`: it has no gradient, collects one, or passes one on.
 PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
 
 

@@ -1,4 +1,4 @@
-"""Lends the memory of outside tensors (weights, optimizer state, gradients) to compiled code.
+"""Buffer donation: compiled code updates weights, optimizer state and gradients in place.
 
 A tensor is updated in place only while nothing else can see its memory. Otherwise it gets new
 memory, and graphs, views and snapshots keep the old.
@@ -46,14 +46,14 @@ class Binding:
     def __init__(self, values: list[State], grads: list[State], runner: Runner) -> None:
         self.values, self.grads, self.runner = values, grads, runner
         self.serials: list[int | None] = []  # of the bound nodes; empty while nothing is bound
-        self.tidied: list[Any] = []  # contiguous copies of what is only read
-        self.renewed: list[tuple[State, Any]] = []
-        self.renewed_grads: list[tuple[State, Any]] = []
+        self.read_copies: list[Any] = []  # contiguous copies of what is only read
+        self.written: list[tuple[State, Any]] = []
+        self.written_grads: list[tuple[State, Any]] = []
         conditions = Conditions()
         self.still_bound = conditions.function(self.add_tests(conditions))
 
     def add_tests(self, conditions: Conditions) -> str:
-        """Tests that all is as the last call left it. Gives the state's arrays, as source."""
+        """Add tests that no tensor changed since the last call. Gives source for their arrays."""
         serials, arrays = conditions.name(self.serials), []
         conditions.tests.append(serials)
         for number, state in enumerate(self.values + self.grads):
@@ -75,16 +75,16 @@ class Binding:
     def bind(self) -> list[Any]:
         """Bind the state afresh, changing no tensor. Gives its arrays, for the caller to hold."""
         self.serials.clear()
-        self.tidied, self.renewed, self.renewed_grads, held = [], [], [], []
+        self.read_copies, self.written, self.written_grads, held = [], [], [], []
         for state in self.values:
             assert state.before is not None
             if not state.is_written:
                 array = np.require(state.tensor._node.value, requirements=("C", "A"))
-                self.tidied += [array] if array is not state.tensor._node.value else []
+                self.read_copies += [array] if array is not state.tensor._node.value else []
             else:
                 is_ours = _may_overwrite(state.tensor)
                 array = state.tensor._node.value if is_ours else _own_copy(state.tensor._node.value)
-                self.renewed.append((state, array))
+                self.written.append((state, array))
             self.runner.bind(state.before.slot, array)
             held.append(array)
         for state in self.grads:
@@ -94,25 +94,25 @@ class Binding:
                 self.runner.bind(port.slot, array)
                 held.append(array)
             if state.is_written:
-                self.renewed_grads.append((state, None if state.after is None else array))
+                self.written_grads.append((state, None if state.after is None else array))
             else:
-                self.tidied.append(array)
+                self.read_copies.append(array)
         return held
 
-    def commit(self, is_lasting: bool) -> None:
+    def commit(self, stays_bound: bool) -> None:
         """After a call has succeeded, point the tensors at what it wrote."""
-        for (tensor, _, _, _, after), array in self.renewed:
+        for (tensor, _, _, _, after), array in self.written:
             assert after is not None
             if array is not tensor._node.value or after.role != role_of(tensor._node):
                 repoint(tensor, array, after.role)
-        for (tensor, *_), array in self.renewed_grads:
+        for (tensor, *_), array in self.written_grads:
             if array is None:
                 tensor._grad = None
             elif tensor._grad is None or tensor._grad._node.value is not array:
                 tensor._grad = wrap(Node(array))
                 tensor._grad._is_result = False
-        self.renewed, self.renewed_grads = [], []
-        if is_lasting:
+        self.written, self.written_grads = [], []
+        if stays_bound:
             tensors = [s.tensor for s in self.values] + [s.tensor._grad for s in self.grads]
             self.serials += [None if t is None else t._node.serial for t in tensors] + [None]
 

@@ -1,4 +1,4 @@
-"""`ag.jit`: finds the compiled form that fits a call, or makes one."""
+"""`ag.jit`: finds the compilation that fits a call in its cache, or makes one."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
 from .fast_call import FastCall, fast_call
 from .guard import Guard, warn
-from .launch import MISFIT, Launcher
+from .launch import NO_MATCH, Launcher
 from .trace import trace_call
 
-MAX_KEPT = 64  # compiled forms of one function; the oldest is dropped
+MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
 _WARN_AFTER = 16
-_TURN_SECONDS = 0.1  # how long `repeat` stays in compiled code before Python gets a turn
+_CHUNK_SECONDS = 0.1  # how long `repeat` stays in compiled code before it checks for Ctrl-C
 _ONLY_ARRAYS = frozenset({np.ndarray})
-_MOST_FAST_CALLS = 4  # that are tried before the general path
+_MOST_FAST_CALLS = 4  # a call tries this many before it takes the general path
 
 
 class Compiled:
@@ -68,7 +68,7 @@ class Compiled:
             return self._function(*args, **kwargs)
         if not kwargs:
             for launcher, fast in self._recent:
-                if (result := fast(args)) is not MISFIT:
+                if (result := fast(args)) is not NO_MATCH:
                     self._last = launcher
                     return result
 
@@ -81,11 +81,11 @@ class Compiled:
         return result
 
     def _offer_fast_call(self, launcher: Launcher, args: tuple[Any, ...]) -> None:
-        """Generating it takes time, so that waits for the second call of a form that is kept."""
+        """Generating a fast call takes time, so it waits until a compilation is used again."""
         if launcher not in self._fast_calls:
             return
         if launcher.has_run:
-            fast = self._fast_calls[launcher] or fast_call(launcher, flatten(args)[1])
+            fast = self._fast_calls.get(launcher) or fast_call(launcher, flatten(args)[1])
             self._fast_calls[launcher] = fast
             if fast is not None:
                 others = [entry for entry in self._recent if entry[0] is not launcher]
@@ -106,10 +106,10 @@ class Compiled:
         while times:
             launcher, arguments = self._launcher_for(args, kwargs)
             started = time.perf_counter()
-            steps = min(times, launcher.steps_in_a_turn) if launcher.can_repeat else 1
+            steps = min(times, launcher.steps_per_chunk) if launcher.can_repeat else 1
             result = launcher.call(arguments.data, arguments.leaves, steps)
             each = max(time.perf_counter() - started, 1e-7) / steps
-            launcher.steps_in_a_turn = max(int(_TURN_SECONDS / each), 1)
+            launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
             times -= steps
         return result
 
@@ -128,7 +128,7 @@ class Compiled:
     def _find(self, key: Any) -> tuple[Launcher | None, str]:
         reasons: list[str] = []
         for launcher in self._forms.get(key, ()):
-            reason = launcher.guard.change() or launcher.misfit()
+            reason = launcher.guard.change() or launcher.mismatch()
             if reason is None:
                 if reasons:  # try it first next time
                     others = [other for other in self._forms[key] if other is not launcher]
@@ -151,11 +151,11 @@ class Compiled:
             return None
 
         launcher = Launcher(traced, guard, any(isinstance(x, Tensor) for x in arguments.leaves))
-        made_lasting_tensors = traced.made_lasting_tensors
+        stored_new_tensors = traced.stored_new_tensors
         del traced
         launcher.simplify()
-        guard.settle(sum(v.data.nbytes for v in launcher.program.values if v.data is not None))
-        is_kept = guard.is_repeatable and not made_lasting_tensors
+        guard.finish(sum(v.data.nbytes for v in launcher.program.values if v.data is not None))
+        is_kept = guard.is_repeatable and not stored_new_tensors
         launcher.can_repeat &= is_kept
         launcher.executable = prepare(launcher.program, self._wanted_backend)
         if is_kept:

@@ -30,7 +30,7 @@ def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
     guard = Guard([f])
     with no_grad():
         traced = trace_call(f, describe((array,), {}, ()))
-    guard.settle(0)
+    guard.finish(0)
     if traced.structure is not None or not isinstance(traced.results[0], Node):
         raise TypeError("to export a function, it must return one array computed from its input.")
     if traced.assigned or any(use.is_written for use in traced.values):

@@ -16,50 +16,53 @@ from .._ir.tree import Structure
 from .arguments import PLAIN, SCOPES, TRACKED
 from .binding import Port
 from .conditions import Conditions
-from .launch import MISFIT, Launcher
+from .launch import NO_MATCH, Launcher
 
 FastCall = Callable[[tuple[Any, ...]], Any]
 
 
 def fast_call(launcher: Launcher, structure: Structure) -> FastCall | None:
-    """A function of the arguments, which gives the result, or gives MISFIT and does nothing.
+    """A function of the arguments, which gives the result, or gives NO_MATCH and does nothing.
 
     `structure` is how the arguments nest. All their leaves are arrays.
     """
-    frame = next(reversed(launcher.frames), None)
-    if frame is None or launcher.writes_arguments:
+    workspace = next(reversed(launcher.workspaces), None)
+    if workspace is None or launcher.writes_arguments:
         return None
     conditions = Conditions()
     name = conditions.name
-    conditions.tests += [f"frame is {name(frame)}", f"{name(state)}.muted == {name(state.muted)}"]
+    conditions.tests += [
+        f"workspace is {name(workspace)}",
+        f"{name(state)}.muted == {name(state.muted)}",
+    ]
     leaves = _leaves(structure, "args", conditions)
     for i, (leaf, (_, shape, dtype, _)) in enumerate(zip(leaves, launcher.data, strict=True)):
         conditions.tests.append(f"{name(type)}(a{i} := {leaf}) is {name(np.ndarray)}")
         conditions.tests += [f"a{i}.shape == {shape}", f"a{i}.dtype is {name(dtype)}"]
     launcher.guard.add_tests(conditions)
-    held = frame.binding.add_tests(conditions)
+    held = workspace.binding.add_tests(conditions)
 
-    lines = conditions.check(held, name(MISFIT))
-    lines += [f"{name(buffer)}[...] = a{i}" for i, buffer in frame.small_inputs]
-    outputs = name(frame.small_outputs)
-    if frame.has_large:
+    lines = conditions.check(held, name(NO_MATCH))
+    lines += [f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs]
+    outputs = name(workspace.small_outputs)
+    if workspace.has_large:
         arrays = "".join(f"a{i}, " for i in range(len(launcher.data)))
-        lines.append(f"outputs = {name(frame.bind_large)}(({arrays}))")
+        lines.append(f"outputs = {name(workspace.bind_large)}(({arrays}))")
         outputs = "outputs"
-    lines.append(f"{name(frame.run)}(1)")
+    lines.append(f"{name(workspace.run)}(1)")
     loss = launcher.results[0] if launcher.structure is None else None
     if isinstance(loss, Port) and not loss.shape and loss.role is not PLAIN:
-        value = f"{name(frame.small_outputs[loss.slot])}[()]"
+        value = f"{name(workspace.small_outputs[loss.slot])}[()]"
         lines.append(f"return {name(wrap)}({name(Node)}({value}, {name(SCOPES[TRACKED])}))")
     else:
         lines.append(f"return {name(launcher.results_in)}({outputs})")
-    frames = name(launcher.frames)
+    workspaces = name(launcher.workspaces)
     borrowing = [
-        f"try: frame = {frames}.pop()",
-        f"except IndexError: return {name(MISFIT)}",
+        f"try: workspace = {workspaces}.pop()",
+        f"except IndexError: return {name(NO_MATCH)}",
         "try:",
     ]
-    returning = f"finally: {frames}.append(frame)"
+    returning = f"finally: {workspaces}.append(workspace)"
     return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._ir.captured_values import ATOMS, MAX_PLACES, Place, Survey, random_state
+from .._ir.captured_values import ATOMS, MAX_PLACES, CapturedValues, Place, random_state
 from .._numpy_api.tensor import Tensor
 from .conditions import Conditions
 
@@ -18,48 +18,50 @@ _ALWAYS_COMPARED_BYTES = 1 << 20
 
 
 class Guard:
-    """Made before tracing, and settled after it."""
+    """It notes the captured values before tracing, and `finish` is called afterwards."""
 
     def __init__(self, roots: list[Any]) -> None:
-        self._survey = survey = Survey(roots)
-        self._draws = [random_state(generator) for generator in survey.generators]
-        self._arrays = _snapshots(survey.arrays, 0, _ALWAYS_COMPARED_BYTES)
+        self._captured = captured = CapturedValues(roots)
+        self._draws = [random_state(generator) for generator in captured.generators]
+        self._arrays = _snapshots(captured.arrays, 0, _ALWAYS_COMPARED_BYTES)
         self.is_repeatable = True
-        if survey.iterators and "next" in survey.names:
+        if captured.iterators and "next" in captured.names:
             raise TypeError(
                 f"ag.jit: the function calls next() and can reach the iterator "
-                f"{survey.iterators[0]}, whose item would be frozen. Pass the item as an argument."
+                f"{captured.iterators[0]}, whose item would be frozen. Pass the item in instead."
             )
-        if survey.makes_generator:
+        if captured.makes_generator:
             warn("numbers from a new default_rng() are drawn once and then frozen. Use ag.random")
-        if survey.is_cut_short:
+        if captured.is_truncated:
             warn(
                 f"the function reaches over {MAX_PLACES:,} outside values; the rest are not watched"
             )
 
     def undo(self) -> None:
-        """After a trace that failed: put back what it rebound, and drop the tensors it listed."""
-        survey = self._survey
-        for place in survey.places.values():
+        """Undo a failed trace: restore what it assigned, and remove tensors that it appended."""
+        captured = self._captured
+        for place in captured.places.values():
             if not _is_same(place):
                 put: Any = setattr if place.get is getattr else operator.setitem
                 put(place.holder, place.key, place.value)
-        for _, found, length in survey.containers:
+        for _, found, length in captured.containers:
             if isinstance(found, list):
                 found[length:] = [item for item in found[length:] if not isinstance(item, Tensor)]
 
-    def settle(self, constant_bytes: int) -> None:
-        """Refuse or set aside what the function changed itself, and watch everything else."""
-        survey = self._survey
-        if self._draws != [random_state(generator) for generator in survey.generators]:
+    def finish(self, constant_bytes: int) -> None:
+        """Refuse or ignore what the function itself changed, and guard everything else."""
+        captured = self._captured
+        if self._draws != [random_state(generator) for generator in captured.generators]:
             raise TypeError(
                 "ag.jit: the function draws from np.random or random, and every later call would "
                 "repeat those numbers. Use ag.random, or draw outside and pass the numbers in."
             )
         # A container that the function grows is a log or a cache, not an input.
-        grown = {id(found) for _, found, length in survey.containers if len(found) != length}
-        self._containers = [entry for entry in survey.containers if id(entry[1]) not in grown]
-        self._places = [place for place in survey.places.values() if id(place.holder) not in grown]
+        grown = {id(found) for _, found, length in captured.containers if len(found) != length}
+        self._containers = [entry for entry in captured.containers if id(entry[1]) not in grown]
+        self._places = [
+            place for place in captured.places.values() if id(place.holder) not in grown
+        ]
 
         counters = [p for p in self._places if not _is_same(p) and _is_number(p.value)]
         self._places = [p for p in self._places if _is_same(p) or not _is_number(p.value)]
@@ -71,16 +73,17 @@ class Guard:
                 "state in a tensor and update it in place"
             )
         self._arrays = [entry for entry in self._arrays if entry[0] not in written]
-        # A large array is compared only if the program spends about as long on its constants.
-        self._arrays += _snapshots(survey.arrays, _ALWAYS_COMPARED_BYTES, 8 * constant_bytes)
+        # Comparing a large array on each call is slow. It is done only if the program holds
+        # constants of a similar size, which takes about as long to read.
+        self._arrays += _snapshots(captured.arrays, _ALWAYS_COMPARED_BYTES, 8 * constant_bytes)
 
         conditions = Conditions()
         self.add_tests(conditions)
         self.holds = conditions.function()
-        del self._survey
+        del self._captured
 
     def add_tests(self, conditions: Conditions) -> None:
-        """The quick tests. Where one fails, `change` looks closer."""
+        """Add tests of identity. If one fails, `change` checks whether the values differ."""
         name = conditions.name
         for _, get, holder, key, value in self._places:
             if get is not getattr:

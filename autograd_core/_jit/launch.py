@@ -20,8 +20,8 @@ from .binding import Binding, Port, State, repoint
 from .guard import Guard
 from .trace import Trace, Use
 
-MISFIT = object()  # what a call gives when it does not fit, and so has done nothing
-_COPIED_BYTES = 1 << 14  # up to here, copying an array is quicker than finding its address
+NO_MATCH = object()  # what a call gives when it does not fit, and so has done nothing
+_COPIED_BYTES = 1 << 14  # for a smaller array, copying is quicker than finding its address
 
 
 class Launcher:
@@ -29,7 +29,7 @@ class Launcher:
 
     def __init__(self, trace: Trace, guard: Guard, has_tensors: bool) -> None:
         self.guard = guard
-        self.frames: list[Frame] = []  # one for each call that is running at the same time
+        self.workspaces: list[Workspace] = []  # one for each call that is running at the same time
         inputs: dict[int, Node] = {}
         outputs: dict[int, Node] = {}
         self._slots = 0
@@ -42,7 +42,7 @@ class Launcher:
             return State(use.tensor, use.is_read, before, use.is_written, after)
 
         self.values, self.grads = list(map(state, trace.values)), list(map(state, trace.grads))
-        lasting = set(range(self._slots))
+        state_slots = set(range(self._slots))
         self.data = [self._port(node, inputs) for node in trace.data]
         self.assigned = {i: self._port(node, outputs) for i, node in trace.assigned.items()}
         self.assigned_grads = {
@@ -51,15 +51,15 @@ class Launcher:
         self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
         self.structure, self.has_tensors = trace.structure, has_tensors
         self._function = trace.function(inputs.values(), outputs.values())
-        self._slots_of = list(inputs), list(outputs), lasting
+        self._slots_of = list(inputs), list(outputs), state_slots
 
-        # Whether it leaves the state as it expects to find it.
-        self.is_steady = all(_kind(s.before) == _kind(s.after) for s in self.values) and all(
-            (s.before is None) == (s.after is None) for s in self.grads if s.is_read
-        )
+        # Whether a call leaves the outside tensors with the roles and types that the next needs.
+        self.leaves_state_alike = all(
+            _kind(s.before) == _kind(s.after) for s in self.values
+        ) and all((s.before is None) == (s.after is None) for s in self.grads if s.is_read)
         self.writes_arguments = bool(self.assigned or self.assigned_grads)
-        self.steps_in_a_turn, self.has_run = 1, False
-        self.can_repeat = self.is_steady and not self.writes_arguments
+        self.steps_per_chunk, self.has_run = 1, False
+        self.can_repeat = self.leaves_state_alike and not self.writes_arguments
 
     def simplify(self) -> None:
         """A separate step, so that the caller can first free the trace's graph."""
@@ -72,7 +72,7 @@ class Launcher:
         table[slot] = node
         return Port(slot, node.kept.shape, node.kept.dtype, role_of(node))
 
-    def misfit(self) -> str | None:
+    def mismatch(self) -> str | None:
         """Why the outside tensors are not as this trace found them, or None."""
         for tensor, _, before, _, _ in self.values:
             if _kind(before) != (role_of(tensor._node), tensor.shape, tensor.dtype):
@@ -83,34 +83,34 @@ class Launcher:
         return None
 
     def call(self, data: Any, leaves: Any, times: int) -> Any:
-        """Run `times` times and give the last result, or give MISFIT and do nothing."""
+        """Run `times` times and give the last result, or give NO_MATCH and do nothing."""
         if self.writes_arguments:
             self._refuse_unwritable(leaves)
         try:
-            frame = self.frames.pop()
+            workspace = self.workspaces.pop()
         except IndexError:
-            frame = Frame(self)
+            workspace = Workspace(self)
         try:
-            held = frame.binding.still_bound()  # keeps the state's memory alive during the call
+            held = workspace.binding.still_bound()  # keeps the state's memory alive during the call
             is_fresh = not held
             if is_fresh:
-                if self.misfit() is not None:
-                    return MISFIT
-                held = frame.binding.bind()
-            for index, buffer in frame.small_inputs:
+                if self.mismatch() is not None:
+                    return NO_MATCH
+                held = workspace.binding.bind()
+            for index, buffer in workspace.small_inputs:
                 buffer[...] = data[index]
-            outputs = frame.bind_large(data) if frame.has_large else frame.small_outputs
+            outputs = workspace.bind_large(data) if workspace.has_large else workspace.small_outputs
             if is_fresh:
-                frame.run(1)
-                frame.binding.commit(self.is_steady)
+                workspace.run(1)
+                workspace.binding.commit(self.leaves_state_alike)
                 times -= 1
             if times:
-                frame.run(times)
+                workspace.run(times)
             if self.writes_arguments:
                 self._write_arguments(leaves, outputs)
             return self.results_in(outputs)
         finally:
-            self.frames.append(frame)
+            self.workspaces.append(workspace)
 
     def results_in(self, outputs: dict[int, Any]) -> Any:
         if self.structure is None:
@@ -162,7 +162,7 @@ def _taken(output: Any) -> Any:
     return output if output.base is None else output.copy()
 
 
-class Frame:
+class Workspace:
     """The working memory of one call, kept for the next."""
 
     def __init__(self, launcher: Launcher) -> None:
@@ -184,7 +184,7 @@ class Frame:
         return buffer
 
     def bind_large(self, data: Any) -> dict[int, Any]:
-        """Gives every output by its slot, and the large inputs too, which keeps them alive."""
+        """Gives the outputs by slot. The large inputs are included, to keep them alive."""
         arrays = {port.slot: np.empty(port.shape, port.dtype) for port in self.large_outputs}
         for index, port in self.large_inputs:
             flags = data[index].flags

@@ -47,7 +47,7 @@ class Trace:
     assigned_grads: dict[int, Node | None] = field(default_factory=dict)
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
-    made_lasting_tensors: bool = False
+    stored_new_tensors: bool = False
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
         return to_function(self.tracer, list(inputs), list(outputs))[0]
@@ -173,7 +173,7 @@ class _CallTracer(Tracer):
             use.is_written = use.after is not use.before or not use.is_read
         return trace
 
-    def survivors(self) -> list[BaseTensor]:
+    def live_tensors(self) -> list[BaseTensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
 
 
@@ -195,10 +195,10 @@ def trace_call(f: Callable[..., Any], arguments: Arguments) -> Trace:
     with tracer.active():
         result = tracer.run(f, arguments, roles)
 
-    if tracer.survivors():
-        gc.collect()  # some may only be waiting in a reference cycle
-    for tensor in tracer.survivors():
-        result.made_lasting_tensors = True
+    if tracer.live_tensors():
+        gc.collect()  # some may be garbage that is kept alive only by a reference cycle
+    for tensor in tracer.live_tensors():
+        result.stored_new_tensors = True
         if tracer.scope in tensor._node.scopes:
             raise TypeError(
                 "ag.jit: the function stored a tensor that it computed (in an attribute, a list or "

@@ -22,7 +22,7 @@ class _Rules(dict[Any, Callable[..., Any]]):
         self.load(_is_from_scipy(key))
         if key in self:
             return self[key]
-        if isinstance(key, np.ufunc) and key.__name__ == "clip":  # behind `array.clip(t, high)`
+        if isinstance(key, np.ufunc) and key.__name__ == "clip":  # `array.clip(t, high)` calls this
             return self[np.clip]
         raise TypeError(
             f"{describe(key)} has no derivative rule, so it cannot take a Tensor. Give it one with "

@@ -149,7 +149,7 @@ def selection(x: Array, key: Any) -> Selection:
 _gather = composite(lambda x, entries: Selection(entries, x.shape).get(x), "index")
 
 
-class _Picking:
+class _TracedIndex:
     """`x[i]` for a traced integer. It gives a view, so that `x[i][j] = v` reaches `x`."""
 
     def __init__(self, entries: tuple[Any, ...]) -> None:
@@ -174,8 +174,8 @@ def getitem(x: Tensor, key: Any) -> Array:
     given = key if isinstance(key, tuple) else (key,)
     arrays = [raw for raw, entry in zip(given, entries, strict=True) if isinstance(entry, Tensor)]
     if result.ndim and all(isinstance(a, Tensor) and _is_integer_scalar(a) for a in arrays):
-        picking: Any = _Picking(entries)
-        result._view, result._is_result = View(x, picking, {}), False
+        traced_index: Any = _TracedIndex(entries)
+        result._view, result._is_result = View(x, traced_index, {}), False
     return result
 
 

@@ -180,7 +180,7 @@ class Tensor(ArrayMethods):
 
     @property
     def data(self) -> NoReturn:
-        """Refused, as a write through it would be lost."""
+        """Tensors have no `.data`, since a write through it would be lost."""
         raise AttributeError(_NO_DATA)
 
     @data.setter
@@ -191,17 +191,17 @@ class Tensor(ArrayMethods):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values as a NumPy array."""
-        return np.array(self._leave(".numpy()", permanent_scopes))
+        return np.array(self._raw_value(".numpy()", permanent_scopes))
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        return self._leave(".item()", permanent_scopes).item()
+        return self._raw_value(".item()", permanent_scopes).item()
 
     def tolist(self) -> Any:
         """The values as nested Python lists."""
-        return self._leave(".tolist()", permanent_scopes).tolist()
+        return self._raw_value(".tolist()", permanent_scopes).tolist()
 
-    def _leave(self, how: str, may_drop: Scopes | set[Any]) -> Array:
+    def _raw_value(self, how: str, may_drop: Scopes | set[Any]) -> Array:
         """The raw value, unless reading it would cut a scope that is not in `may_drop`."""
         node = read(self)
         if node.scopes <= may_drop and node.scopes <= permanent_scopes:
@@ -226,21 +226,21 @@ class Tensor(ArrayMethods):
             raise ValueError(
                 "a Tensor never shares its memory with an array. Leave out copy=False."
             )
-        return np.array(self._leave("conversion to a NumPy array", set()), dtype)
+        return np.array(self._raw_value("conversion to a NumPy array", set()), dtype)
 
     def __float__(self) -> float:
-        return float(self._leave("float()", set()).item())
+        return float(self._raw_value("float()", set()).item())
 
-    # Truth values and integers are flat almost everywhere, so these lose no gradient.
+    # Truth values and integers have a derivative of 0, so these conversions lose no gradient.
 
     def __bool__(self) -> bool:
-        return bool(self._leave("`if`, `while` or bool()", open_scopes))
+        return bool(self._raw_value("`if`, `while` or bool()", open_scopes))
 
     def __int__(self) -> int:
-        return int(self._leave("int()", open_scopes).item())
+        return int(self._raw_value("int()", open_scopes).item())
 
     def __index__(self) -> int:
-        return operator.index(self._leave("using it as a Python integer", open_scopes))
+        return operator.index(self._raw_value("using it as a Python integer", open_scopes))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -317,7 +317,7 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
         cast = wrap(Node(numeric_copy(data._node.value, dtype)))
     else:
         cast = data.astype(dtype)
-    # A constant keeps no history, so carry its name over for drawings
+    # A constant keeps no history, so its name is copied for drawings.
     name = data._node.name
     return cast if name is None or data.requires_grad else cast.named(name)
 

@@ -1,1 +1,1 @@
-"""The primitives, by family. Each is one record: its value, derivative, batch rule and C code."""
+"""The primitives, by family. Each is one record of its value and all of its rules."""

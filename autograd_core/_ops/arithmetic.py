@@ -45,7 +45,7 @@ power = ufunc(
 
 @np.errstate(all="ignore")
 def _direction(x: Array, y: Array) -> Array:
-    """Divides by the larger first, since hypot itself may overflow or round to a subnormal."""
+    """Divide by the larger input first, since hypot itself may overflow or round to a subnormal."""
     steep, flat = np.sign(x) / np.hypot(1, y / x), x / abs(y) / np.hypot(1, x / y)
     return np.where((x == 0) & (y == 0), 0, np.where(abs(x) > abs(y), steep, flat))
 

@@ -87,15 +87,17 @@ def _converted(inputs: list[Array], dtype: np.dtype[Any]) -> list[Array]:
     return [x if x.dtype == dtype or type(x) is Spec else x.astype(dtype) for x in inputs]
 
 
-@functools.lru_cache(maxsize=1024)
 def used_arguments(slope: Callable[..., Array], count: int) -> Sequence[int]:
     """Which of its `count` arguments a slope mentions. The backward pass keeps only those."""
-    code = slope.__code__ if type(slope) is types.FunctionType else None
-    if code is None or code.co_argcount != count:
-        return range(count)
+    is_plain = type(slope) is types.FunctionType and slope.__code__.co_argcount == count
+    return _mentioned_arguments(slope.__code__) if is_plain else range(count)
+
+
+@functools.lru_cache(maxsize=1024)
+def _mentioned_arguments(code: types.CodeType) -> list[int]:
     operands = [instruction.argval for instruction in dis.get_instructions(code)]
     names = [name for x in operands for name in (x if type(x) is tuple else (x,))]
-    return [position for position in range(count) if code.co_varnames[position] in names]
+    return [n for n, name in enumerate(code.co_varnames[: code.co_argcount]) if name in names]
 
 
 def align_batches(inputs: Sequence[Array], batched: Sequence[bool]) -> list[Array]:
@@ -155,7 +157,7 @@ def _chain_product(a: Array, b: Array) -> Array:
 
 
 # The product of the chain rule. Zero wins over inf and NaN, so a branch that was not taken, or a
-# slope that is flat, cannot poison a gradient.
+# slope that is flat, cannot turn a gradient into NaN.
 chain: Elementwise = Elementwise(
     "chain",
     _chain_product,

@@ -48,7 +48,7 @@ def stacked(
     return primitive
 
 
-def _unless(g: Array, undefined: Array, message: str) -> Array:
+def _refuse_at(g: Array, undefined: Array, message: str) -> Array:
     if np.any(undefined & (abs(g) > 0)):
         raise LinAlgError(message)
     return g + np.zeros(undefined.shape, g.dtype)
@@ -56,15 +56,15 @@ def _unless(g: Array, undefined: Array, message: str) -> Array:
 
 # Passes on a cotangent, but raises if it is nonzero at a place that has no derivative. Its own
 # derivative cannot know yet whether such a place will be used, so it marks it with NaN.
-unless = stacked(
+refuse_at = stacked(
     "check_derivative",
-    _unless,
-    lambda g, out, inputs, wanted, message: (chain(g, poison(inputs[1], 1, g.dtype)), None),
+    _refuse_at,
+    lambda g, out, inputs, wanted, message: (chain(g, nan_where(inputs[1], 1, g.dtype)), None),
     checks=True,
 )
 
 
-def poison(mask: Array, otherwise: int, dtype: np.dtype[Any]) -> Array:
+def nan_where(mask: Array, otherwise: int, dtype: np.dtype[Any]) -> Array:
     return where(mask, dtype.type(np.nan), dtype.type(otherwise))
 
 
@@ -79,7 +79,7 @@ def mirrored(a: Array) -> Array:
     return where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
 
 
-def folded(g: Array) -> Array:
+def unmirrored(g: Array) -> Array:
     """The transpose of `mirrored`: an element below the diagonal was used twice."""
     return chain(g + g.mT, _triangle(g, 0.5))
 
@@ -180,7 +180,7 @@ def _slogdet_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bo
     (a,), (sign, _), (_, to_logarithm) = inputs, out, filled(g, out)
     singular = sign[..., None, None] == 0
     message = "slogdet has no derivative at a singular matrix. Add a small multiple of np.eye."
-    g = unless(to_logarithm[..., None, None], singular, message=message)
+    g = refuse_at(to_logarithm[..., None, None], singular, message=message)
     return [chain(g, inv(where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)).mT)]
 
 
@@ -191,8 +191,8 @@ def _cholesky_pullback(
     g: Array, lower: Array, inputs: list[Array], wanted: list[bool]
 ) -> list[Array]:
     inner = chain(lower.mT @ g, _triangle(lower, 0.5))
-    inverse = inv(lower.mT)  # of an upper triangle, which LAPACK never pivots
-    return [folded(inverse @ inner @ inverse.mT)]
+    inverse = inv(lower.mT)  # LAPACK inverts an upper triangle without pivoting
+    return [unmirrored(inverse @ inner @ inverse.mT)]
 
 
 cholesky = stacked("cholesky", np.linalg.cholesky, _cholesky_pullback, checks=True)
@@ -210,7 +210,7 @@ def onto_leading(g: Array, basis: Array, count: int, name: str, remedy: str) -> 
         f"{name}: the {spare} vectors that complete the basis are arbitrary, so they have no "
         f"derivative. Use {remedy}, and I - Q @ Q.T to project onto the rest."
     )
-    to_spare = unless(g[..., count:], np.array([[spare > 1]]), message=message)
+    to_spare = refuse_at(g[..., count:], np.array([[spare > 1]]), message=message)
     return g[..., :count] - basis[..., count:] @ (to_spare.mT @ basis[..., :count])
 
 
@@ -234,7 +234,7 @@ def _qr_pullback(
     noise = resolution(a) * abs(r).max(axis=-2, keepdims=True, initial=0)
     lost = (eye & (abs(r) <= noise)).any(axis=(-2, -1), keepdims=True)
     message = "qr has no derivative where the leading columns are dependent. Use pinv or lstsq."
-    pulled = unless(pulled, lost, message=message)
+    pulled = refuse_at(pulled, lost, message=message)
     return [np.concatenate([solve(where(lost, eye, r), pulled.mT).mT, q @ to_rest], -1)]
 
 

@@ -41,7 +41,7 @@ transpose: Primitive = linear(
 
 
 def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
-    if np.size(x) == 1 and np.ndim(x) <= len(shape):  # common in gradients, and 5 times quicker
+    if np.size(x) == 1 and np.ndim(x) <= len(shape):  # common in gradients; this way is quicker
         return np.ndarray(shape, np.asarray(x).dtype, x.tobytes(), strides=(0,) * len(shape))
     return np.broadcast_to(x, shape)
 

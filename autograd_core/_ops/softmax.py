@@ -21,7 +21,7 @@ def _below_peak(x: Array, axis: int) -> tuple[Array, Array]:
 
 
 def _log_total(below: Array, axis: int) -> Array:
-    """log(sum(exp(below))), with the peak's 1 kept out of the sum so that it swamps nothing."""
+    """log(sum(exp(below))). The peak's 1 is left out of the sum, so that tiny terms count."""
     at_peak = (below == 0).astype(below.dtype)
     return np.log1p(_total(np.exp(below) - at_peak, axis) + (_total(at_peak, axis) - 1))
 
@@ -44,8 +44,8 @@ def _logsumexp(x: Array, axis: int) -> Array:
     return where(np.isinf(peak), peak, peak + _log_total(below, axis))
 
 
-def _balanced(gradient: Array, p: Array, axis: int) -> tuple[Array]:
-    """These gradients sum to 0, which gives the dominant element's without cancellation."""
+def _summing_to_zero(gradient: Array, p: Array, axis: int) -> tuple[Array]:
+    """The gradient sums to 0, so find its largest element from the others, which is exact."""
     dominant = p > 0.75
     others = where(dominant, 0, gradient)
     return (where(dominant, -_total(others, axis), others),)
@@ -55,7 +55,9 @@ softmax: Primitive = along_axis(
     "softmax",
     _softmax,
     like_first,
-    lambda g, p, inputs, wanted, axis: _balanced(chain(p, g - _total(chain(p, g), axis)), p, axis),
+    lambda g, p, inputs, wanted, axis: _summing_to_zero(
+        chain(p, g - _total(chain(p, g), axis)), p, axis
+    ),
     reads=lambda position: (1,),
     expands=True,
 )
@@ -65,7 +67,7 @@ def _log_softmax_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], axis: int
 ) -> tuple[Array]:
     p = np.exp(out)
-    return _balanced(g - chain(p, _total(g, axis)), p, axis)
+    return _summing_to_zero(g - chain(p, _total(g, axis)), p, axis)
 
 
 log_softmax = along_axis(

@@ -182,7 +182,7 @@ def _polygamma(x: Array, order: int) -> Array:
 
 
 def _polygamma_rise(a: Array, b: Array, order: int) -> Array:
-    """polygamma at a + b less that at a. For a short step, an integral avoids the cancellation."""
+    """polygamma(a + b) - polygamma(a). For a small b, an integral avoids the cancellation."""
     nodes, weights = np.polynomial.legendre.leggauss(6)
     mean = sum(
         weight / 2 * _polygamma(a + b * (1 + node) / 2, order + 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core import Array, Primitive, Spec
 from .elementwise import chain, where
-from .linalg import EPS, folded, onto_leading, poison, resolution, stacked, unless
+from .linalg import EPS, nan_where, onto_leading, refuse_at, resolution, stacked, unmirrored
 from .results import filled
 
 _REPEATED = (
@@ -52,13 +52,13 @@ def _diagonal_pullback(
     diagonal = where(np.eye(g.shape[-1], dtype=bool), g, 0).sum(axis=-2, keepdims=True)
     parts = chain(diagonal, shares)
     if wanted[3]:  # a second derivative, which at a tie would need the limit of 0 / 0
-        parts = parts + chain(g, poison(ties, 0, g.dtype))
+        parts = parts + chain(g, nan_where(ties, 0, g.dtype))
     return [parts.sum(axis=-1)[..., None, :], None, None, None]
 
 
 def _diagonal_value(g: Array, shares: Array, ties: Array, row: Array) -> Array:
     shared = chain(g.mT, shares).sum(axis=-2, keepdims=True)
-    shared = where(np.isnan(g), g, shared)  # the mark of a missing derivative outlives a share of 0
+    shared = where(np.isnan(g), g, shared)  # NaN marks a missing derivative, even with a share of 0
     return where(np.eye(g.shape[-1], dtype=bool), shared, 0)
 
 
@@ -78,16 +78,16 @@ def _eigh_pullback(
     w, uses_vectors = w[..., None, :], g[1] is not None
     ties, shares = _ties(w, a), _shares(w, a)
     tied = ties.any(axis=-2, keepdims=True)
-    to_w = unless(to_w[..., None, :], tied & uses_vectors, message=_REPEATED)
-    to_v = unless(to_v, tied, message=_REPEATED)
+    to_w = refuse_at(to_w[..., None, :], tied & uses_vectors, message=_REPEATED)
+    to_v = refuse_at(to_v, tied, message=_REPEATED)
     turn = _over(v.mT @ to_v, w - w.mT, ties | np.eye(a.shape[-1], dtype=bool))
-    return [folded(v @ (_diagonal(to_w, shares, ties, w) + turn) @ v.mT)]
+    return [unmirrored(v @ (_diagonal(to_w, shares, ties, w) + turn) @ v.mT)]
 
 
 def _eigvalsh_pullback(g: Array, w: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     (a,), w = inputs, w[..., None, :]
     _, v = eigh(a, upper=False)
-    return [folded(v @ _diagonal(g[..., None, :], _shares(w, a), _ties(w, a), w) @ v.mT)]
+    return [unmirrored(v @ _diagonal(g[..., None, :], _shares(w, a), _ties(w, a), w) @ v.mT)]
 
 
 # Both read the lower triangle alone. `upper` hands it to LAPACK as an upper one, which only
@@ -135,9 +135,9 @@ def _tall_svd_pullback(
     tied = ties.any(axis=-2, keepdims=True)
     kinks = lost | (_zeros(s, a) & ~used)
     shares = where(kinks, 0, _shares(s, a))
-    to_s = unless(to_s, (tied | lost) & used, message=_DEGENERATE)
-    to_u = unless(to_u, tied | lost, message=_DEGENERATE)
-    to_v = unless(to_v, tied, message=_DEGENERATE)
+    to_s = refuse_at(to_s, (tied | lost) & used, message=_DEGENERATE)
+    to_u = refuse_at(to_u, tied | lost, message=_DEGENERATE)
+    to_v = refuse_at(to_v, tied, message=_DEGENERATE)
 
     within_u, within_v = u.mT @ to_u, v.mT @ to_v
     left, right = within_u - within_u.mT, within_v - within_v.mT
@@ -177,7 +177,7 @@ def _truncation(g: Array, a: Array, rcond: Array) -> Array:
 def _pinv_pullback(
     g: Array, p: Array, inputs: list[Array], wanted: list[bool], truncates: bool
 ) -> list[Array | None]:
-    a, rcond = inputs  # `a` is tall, and the brackets keep every product as small as it
+    a, rcond = inputs  # `a` is tall, and the brackets keep every product within its size
     outside, unseen = g.mT @ (p @ p.mT), p.mT @ (p @ g.mT)
     result = -p.mT @ (g @ p.mT)
     result = result + (outside - a @ (p @ outside)) + (unseen - unseen @ (p @ a))

@@ -1,4 +1,4 @@
-"""Sliding windows along one axis, and their transpose. Convolution and pooling rest on them."""
+"""Sliding windows along one axis, and their transpose. Convolution and pooling use them."""
 
 from __future__ import annotations
 

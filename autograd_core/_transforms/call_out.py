@@ -15,7 +15,7 @@ from .._numpy_api.arguments import shape_of
 from .._numpy_api.tensor import Tensor, as_tensor
 from .example_scope import ExampleScope
 
-# An outside tensor among the inputs keeps `jit` from taking the result for a constant.
+# With an outside tensor among the inputs, `jit` never treats the result as a constant.
 with observing(None):  # this module loads on first use, which may be during a trace
     _ANCHOR = Tensor(0)
 # In jit's checking mode: the inputs and result of each eager call, and the inputs to compare.

@@ -1,20 +1,20 @@
-"""Notices draws from NumPy's or Python's generators, which `vmap` would give to every example."""
+"""Detects draws from NumPy's or Python's generators, which `vmap` would repeat for each example."""
 
 from __future__ import annotations
 
 import warnings
 from typing import Any
 
-from .._ir.captured_values import Survey, random_state
+from .._ir.captured_values import CapturedValues, random_state
 
 
 class Draws:
     """The states of the random generators that can be reached from `roots`."""
 
     def __init__(self, roots: list[Any]) -> None:
-        survey = Survey(roots) if roots else None
-        self._generators = survey.generators if survey else []
-        if survey and survey.makes_generator:
+        captured = CapturedValues(roots) if roots else None
+        self._generators = captured.generators if captured else []
+        if captured and captured.makes_generator:
             message = "ag.vmap: all examples get one draw from a new default_rng(). Use ag.random."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         self.accept()

@@ -21,7 +21,7 @@ def pushforward(run: Recording) -> Callable[[Sequence[Any]], list[Tensor]]:
     """The function from a tangent for each of `run.inputs` to one for each of `run.outputs`.
 
     The pullback u -> J'u is linear, so its own pullback, taken at any u, is v -> Jv. It is not
-    taken at 0, where a rule that has no answer would see no reason to refuse.
+    taken at 0, because a rule raises for a missing derivative only if its cotangent is nonzero.
     """
     point = [uneven_weights(node.kept) for node in run.outputs]
     pulled = Recording(lambda *u: run.pull_flat(u, _rule_to_transpose), point, TRANSPOSING)

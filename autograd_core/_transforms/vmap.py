@@ -64,7 +64,7 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
 
 
 def _skip_copies(results: list[Any], places: list[int]) -> None:
-    """No graph holds these batches, and they can be huge, so hand over the arrays themselves."""
+    """No graph holds these batches, and they can be huge, so they are returned without a copy."""
     taken = set()
     for place in places:
         array = read(results[place]).value

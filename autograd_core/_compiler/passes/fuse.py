@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._ir.function import Value
 from ..._ops import reduction
-from ..._ops.elementwise import Elementwise, cast
+from ..._ops.elementwise import Elementwise, cast, where
 from ..._ops.results import each
 from ..program import Program
 
@@ -47,8 +47,10 @@ def expression(value: Value) -> str | None:
                 None if is_wide else f"({{T}})ag_to_int{max(8 * value.dtype.itemsize, 32)}({{x}})"
             )
         return cast.code[value.dtype.kind]
-    is_mixed = not value.op.builtin and len({x.dtype for x in (value, *value.inputs)}) > 1
-    return None if is_mixed else value.op.code.get(value.inputs[-1].dtype.kind)
+    # An expression is written for operands of one type. A user's must also give that type.
+    operands = value.inputs[1:] if value.op is where else value.inputs
+    dtypes = {x.dtype for x in (operands if value.op.builtin else (value, *operands))}
+    return value.op.code.get(dtypes.pop().kind) if len(dtypes) == 1 else None
 
 
 def fuse(program: Program, longest: int) -> list[Group]:

@@ -135,7 +135,7 @@ def _pool(buffers: list[Buffer], slot: int) -> NDArray[Any]:
 
 
 def _pack(steps: list[Step], slot: int) -> int:
-    """Lay temporaries out in one block. One that is done with leaves its place to the next."""
+    """Lay temporaries out in one block, reusing the place of each after its last use."""
     last_use = {v.buffer: step for step in steps for v in (*step.reads, *step.writes)}
     free: dict[int, list[int]] = {}
     end = 0

@@ -145,7 +145,7 @@ class Schedule:
         return result
 
     def overlapped(self, value: Value, reads: list[View]) -> View:
-        """Zeros, to whose windows the input is added."""
+        """Fill the result with zeros, then add the input into its windows."""
         (parts,) = reads
         order = _by_layout(parts)
         result = allocate(value.shape, value.dtype, [a for a in order if a < len(value.shape)])

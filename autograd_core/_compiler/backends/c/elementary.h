@@ -1,4 +1,4 @@
-// Helpers for elementwise code. None branches or calls out, so loops over them vectorise.
+// Helpers for elementwise code. None has a branch or calls a library, so loops over them vectorise.
 // Each paragraph defines one name, and is copied only into programs that use it.
 
 #define ag_inline static inline __attribute__((always_inline))

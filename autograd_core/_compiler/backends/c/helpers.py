@@ -1,4 +1,4 @@
-"""Picks the paragraphs of the header files that a program uses, in float and in double."""
+"""Copies from the header files the definitions that a program uses, in float and in double."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ from .thread_tuner import ThreadTuner
 
 _LONGEST_GROUP = 64
 _MOST_WEIGHT = 12_000  # a few seconds of compiling
-# Converted once: `argtypes` would do it on every call, in as long as a tiny step takes.
+# Converting these on every call, as `argtypes` does, would take as long as a tiny step.
 _long = ctypes.c_long.from_param
 _ZERO, _ONE = _long(0), _long(1)
 
@@ -44,7 +44,7 @@ class Native:
         try:
             self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT)
         except TooLongError:
-            # Unfused, and with constants as data, a graph of any length needs few kernels.
+            # Without fusion or inlined constants, even a very long graph needs only a few kernels.
             self.plan, source = _generate(program, 1, math.inf)
         require_compiling(source.own)
         self.source = source.text
@@ -112,7 +112,7 @@ class _NativeRunner:
     def resume(self, stop: int) -> None:
         while stop:
             step = self.steps[stop - 1]
-            self.on_host(step)  # a failed check raises here, in the words of the eager call
+            self.on_host(step)  # a failed check raises the eager call's error here
             if step.kind != "host":
                 raise ValueError("an index array changed while a compiled call was reading it.")
             stop = self.function(self.address, _long(stop), _ONE)

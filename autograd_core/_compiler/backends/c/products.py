@@ -75,7 +75,7 @@ def one_element(step: Step) -> tuple[list[View], list[str]]:
 
 
 def _dots(a: View, b: View, lanes: int, threads: int) -> tuple[int, list[str]]:
-    """Few rows or columns, and both factors run along k: dot products, with nothing to pack."""
+    """Dot products, for few rows or columns. Both factors must be contiguous along k."""
     (m, k), n = a.shape[-2:], b.shape[-1]
     most_rows, most_columns = (4, 5) if machine().registers > 16 else (3, 3)
     rows, columns = _even_share(m, most_rows), _even_share(n, most_columns)
@@ -102,7 +102,7 @@ def _best_tiling(m: int, n: int, k: int, lanes: int, threads: int, transposes: b
         for bands in {1, threads}:
             band = _pieces(m, bands)
             rows = _even_share(band, min((registers - width - 2) // width, 12 if k > 16 else 4))
-            # Two multiply-adds in a cycle, if enough are under way and the loads keep up.
+            # A core does two multiply-adds in a cycle, unless loads or latency hold it back.
             tile = max(rows * width / 2, 2 * width, 4) + 0.5
             block = k * (width * (5 if transposes else 1.5) + _pieces(band, rows) * tile)
             cycles = _pieces(_pieces(vectors, width) * bands, threads) * block

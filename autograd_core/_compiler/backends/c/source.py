@@ -42,7 +42,7 @@ class Source:
 
 def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
     table_slot = plan.program.slots + 1 + len(plan.scratch)
-    # BLAS keeps its own threads spinning, and the two sets would fight.
+    # BLAS keeps its own threads spinning, and they would compete with ours for the cores.
     uses_blas = any(s.kind == "host" and s.values[0].op is matmul for s in plan.steps)
     threads = 1 if uses_blas else thread_count()
     functions: dict[str, int] = {}

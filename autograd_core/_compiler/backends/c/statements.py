@@ -66,7 +66,7 @@ def statements(step: Step, inline_constants: bool) -> Statements:
         else:
             reads.append((operand, view))
 
-    # An update in place reads and writes through one pointer, or `restrict` would be a lie.
+    # An update in place must read and write through one pointer, since each is `restrict`.
     arguments = list({_place(v): v for v in [*(v for _, v in reads), *step.writes]}.values())
     numbers = {_place(view): number for number, view in enumerate(arguments)}
     loops = merge_axes(step.writes[0].shape, [view.strides for view in arguments])

@@ -12,7 +12,7 @@ from time import perf_counter
 _TRIAL = 5  # steps that are timed each way
 _FIRST_TRIAL_AFTER = 20  # steps
 _TRIALS_COST = 0.01  # of the time, at most
-_SURELY_PAYS_FROM = 0.02  # seconds in a step
+_ALWAYS_THREADED_FROM = 0.02  # seconds in a step
 
 
 class ThreadTuner:
@@ -35,7 +35,7 @@ class ThreadTuner:
     def _record(self, seconds: float) -> None:
         self._seconds.append(seconds)
         if len(self._seconds) == _TRIAL:
-            if self.is_threaded and min(self._seconds) > _SURELY_PAYS_FROM:
+            if self.is_threaded and min(self._seconds) > _ALWAYS_THREADED_FROM:
                 self._untimed = sys.maxsize
             else:
                 self.is_threaded = not self.is_threaded

@@ -8,7 +8,7 @@
 #include <time.h>
 
 enum { MOST_THREADS = 64 };
-static const long PATIENCE_NS = 200000;  // how long a thread spins for the next job before it sleeps
+static const long SPIN_NS = 200000;  // how long a thread spins for the next job before it sleeps
 
 static struct { _Alignas(64) atomic_long next; long stop; } shares[MOST_THREADS];
 static struct { void (*run)(long, void **); void **arguments; } job;
@@ -47,7 +47,7 @@ static void work(long thread) {
 static void *serve(void *thread) {
     for (long seen = 0;;) {
         long idle_since = now();
-        while (generation == seen && now() - idle_since < PATIENCE_NS) relax();
+        while (generation == seen && now() - idle_since < SPIN_NS) relax();
         if (generation == seen) {
             pthread_mutex_lock(&lock);
             sleeping++;
@@ -115,7 +115,7 @@ void in_parallel(void (*run)(long, void **), long parts, void **arguments) {
     generation++;
     long finished = now();
     for (long spins = 0; helping; spins++) spins < 2000 ? relax() : (void)sched_yield();
-    // A helper that lost its core in mid-part shows that the machine is busy: do without for a while.
+    // A thread that was descheduled in mid-job shows that the machine is busy, so work alone for a while.
     long waited = now() - finished;
     if (waited > 1000000 && waited > 2 * (finished - began)) alone_until = finished + 20 * waited;
     atomic_flag_clear(&taken);

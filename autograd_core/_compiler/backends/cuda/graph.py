@@ -73,7 +73,7 @@ class _CudaRunner:
             for stretch in self.stretches:
                 stretch()
         self.stream.download(self.address(self.failed), flag)
-        if flag:  # NumPy repeats the work, and raises in the words of the eager call
+        if flag:  # NumPy repeats the work, and raises the error that the eager call would
             replay = Interpreter(self.program).runner()
             for slot, array in self.arrays.items():
                 replay.bind(slot, array())
