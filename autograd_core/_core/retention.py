@@ -109,7 +109,7 @@ def _shared_constant(node: Node) -> Node:
     if known is value:
         return node
     twin = Node(known, node.scopes, node.op, node.inputs, node.params)
-    twin.name, twin.call = node.name, node.call
+    twin.serial, twin.name, twin.call = node.serial, node.name, node.call
     return twin
 
 

@@ -1,33 +1,64 @@
-"""Remembers which function or module made each node, so drawings can speak the user's terms."""
+"""Records which function or module made each node, so that tools can show the user's own calls."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from .._core import Node, calling, state
+import numpy as np
+
+from .._core import BaseTensor, Node, calling, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
-# A call's arguments by position or keyword, with `...` for all but plain numbers and None, so that
-# no array is kept alive.
-Numbers: TypeAlias = dict[int | str, object]
-_NUMBERS = {int, float}
+_PLAIN = {int, float, type(None)}
+_MOST_AXES = 64  # NumPy's limit, which also ends the loop over a list that contains itself
+_NO_KEYWORDS: dict[str, Any] = {}
 
 
 class Call:
-    """One run of a composite function (drawn as one box) or of a module (drawn as a cluster)."""
+    """One run of a composite function (drawn as one box) or of a module (drawn as a cluster).
 
-    __slots__ = ("is_cluster", "label", "numbers", "parent")
+    `args` and `kwargs` hold a `_summary` of each argument.
+    """
+
+    __slots__ = ("args", "is_cluster", "kwargs", "label", "parent")
 
     def __init__(
-        self, label: str, is_cluster: bool, parent: Call | None, numbers: Numbers | None = None
+        self,
+        label: str,
+        is_cluster: bool,
+        parent: Call | None,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] = _NO_KEYWORDS,
     ) -> None:
         self.label = label
         self.is_cluster = is_cluster
         self.parent = parent
-        self.numbers = numbers
+        self.args = args
+        self.kwargs = kwargs
+
+
+def _summary(x: Any) -> Any:
+    """What a call records of an argument. It must not keep an array or a graph alive.
+
+    A tensor gives `(shape, serial of its node, None)`, and an array or a list of numbers gives
+    `(shape, None, first element)`. A plain number stands for itself. Anything else gives its type.
+    """
+    if isinstance(x, BaseTensor):
+        return x._node.kept.shape, x._node.serial, None
+    kind = type(x)
+    if kind in _PLAIN:
+        return x
+    if kind is np.ndarray:
+        return x.shape, None, x.item(0) if x.size else None
+    if kind is list:
+        shape: tuple[int, ...] = ()
+        while type(x) is list and x and len(shape) < _MOST_AXES:
+            shape, x = (*shape, len(x)), x[0]
+        return (shape, None, x) if isinstance(x, int | float) else list
+    return x.item() if isinstance(x, np.number) else kind
 
 
 def calls_around(node: Node) -> list[Call]:
@@ -53,12 +84,10 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
 
     @functools.wraps(function)
     def labelled(*args: P.args, **kwargs: P.kwargs) -> R:
-        outer, numbers = state.call, None
-        if kwargs or not _NUMBERS.isdisjoint(map(type, args)):
-            given: tuple[tuple[int | str, object], ...] = (*enumerate(args), *kwargs.items())
-            numbers = {key: x if x is None or type(x) in _NUMBERS else ... for key, x in given}
-        state.call = Call(shown, False, outer, numbers)
-        try:  # as `with calling(...)`, which would slow down every NumPy function
+        outer = state.call
+        keywords = {key: _summary(x) for key, x in kwargs.items()} if kwargs else _NO_KEYWORDS
+        state.call = Call(shown, False, outer, tuple(map(_summary, args)), keywords)
+        try:  # `with calling(...)` does the same, but would slow down every NumPy function
             return function(*args, **kwargs)
         finally:
             state.call = outer

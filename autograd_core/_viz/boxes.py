@@ -16,10 +16,9 @@ PLAIN_NAMES = {"add.reduce": "sum", "maximum.reduce": "max", "minimum.reduce": "
 
 
 def boxes_behind(
-    root: Node, scope: Scope | None, seed: Array, is_open: Callable[[str], bool]
+    snapshot: Snapshot, root: Node, scope: Scope | None, seed: Array, is_open: Callable[[str], bool]
 ) -> list[Box]:
     """The boxes that `root` depends on, with the gradients of a real backward pass from `seed`."""
-    snapshot = Snapshot([root], lambda node: scope in node.scopes)
     forced_open: set[Call] = set()
 
     def is_frame(call: Call) -> bool:
@@ -34,8 +33,9 @@ def boxes_behind(
 
     link_at: dict[tuple[Node, int], Link] = {}
     for box in boxes:
-        link_at |= connect(box, box_of.__getitem__)
-    boxes = [box for box in reversed(boxes) if box.uses or box.node is snapshot[root]]
+        if box.inner:
+            link_at |= connect(box, box_of, snapshot)
+    boxes = [box for box in reversed(boxes) if box.uses or box is box_of[snapshot[root]]]
 
     edges, gradients = ([], {}) if scope is None else snapshot.backward([(root, seed)], scope)
     for edge in edges:
@@ -72,7 +72,6 @@ def _group(
         if box is None:
             label = figures.legible(call.label if call else node.op.name)
             box = Box(node, Kind.OPERATION, PLAIN_NAMES.get(label, label), frames, True, name, call)
-            box.numbers = call.numbers if call else None
         elif call and len(used_by) > 1:
             shared_calls.add(call)
         box_of[node] = box

@@ -28,13 +28,14 @@ from .._core import (
     state,
     wrap,
 )
+from .._debug.snapshot import Snapshot
 from .._numpy_api.labels import Call, calls_around
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from . import figures
 from .boxes import PLAIN_NAMES, boxes_behind
 from .folding import FEWEST_BOXES, MOST_BOXES, fold
+from .formulas import LOSSES
 from .model import Box, Graph, Kind
-from .operands import LOSSES
 from .textbook import spelling
 
 Expand: TypeAlias = bool | str | Iterable[str]
@@ -67,9 +68,15 @@ def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Grap
 
     with unobserved():
         is_open = _opener(expand, root, scope)
+        copies: dict[Node, Node] = {}
         if expand and scope is not None:
-            root, scope = _with_primitives_opened(root, scope, is_open), LEAVES
-        graph = Graph(boxes_behind(root, scope, seed, is_open))
+            copies = _with_primitives_opened(root, scope, is_open)
+            root, scope = copies[root], LEAVES
+        snapshot = Snapshot([root], lambda node: scope in node.scopes)
+        for node, copy in copies.items():  # calls know their arguments by the original serials
+            if isinstance(copy, Node) and copy.serial in snapshot.by_serial:
+                snapshot.by_serial[node.serial] = snapshot[copy]
+        graph = Graph(boxes_behind(snapshot, root, scope, seed, is_open))
         _drop_idle_frames(graph.boxes)
         graph = fold(graph, max_nodes)
     is_objective = seed.size == 1 and bool((seed == 1).all())
@@ -111,7 +118,9 @@ def _opener(expand: Expand, root: Node, scope: Scope | None) -> Callable[[str], 
     return lambda label: label in wanted or PLAIN_NAMES.get(label) in wanted
 
 
-def _with_primitives_opened(root: Node, scope: Scope, is_open: Callable[[str], bool]) -> Node:
+def _with_primitives_opened(
+    root: Node, scope: Scope, is_open: Callable[[str], bool]
+) -> dict[Node, Any]:
     """A copy of the graph in which primitives such as softmax are replayed as plain NumPy."""
     nodes = ancestors([root], lambda node: scope in node.scopes)
     values = {node: node.value for node in nodes}  # fetched in forward order, so each only once
@@ -142,7 +151,7 @@ def _with_primitives_opened(root: Node, scope: Scope, is_open: Callable[[str], b
             copy.call, copy.owner = node.call, node.owner
         copy.name = node.name or copy.name
         copies[node] = copy
-    return copies[root]
+    return copies
 
 
 def _composites(node: Node) -> list[Call]:
@@ -163,7 +172,7 @@ def _name(boxes: list[Box], is_objective: bool) -> str:
     mentioned = [x for box in boxes for x in (*box.operands[:4], box) if x.kind is not Kind.FOLD]
     mentioned = list(dict.fromkeys(mentioned))
     for box in boxes:
-        if box.operation in (*LOSSES, "pick") and len(box.operands) == 2:
+        if box.builtin in (*LOSSES, "pick") and len(box.operands) >= 2:
             target = box.operands[1]
             target.name = target.name or ("target" if target.kind is Kind.DATA else None)
     repeats = Counter(box.name for box in mentioned)

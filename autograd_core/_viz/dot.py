@@ -16,8 +16,8 @@ import graphviz
 
 from .._numpy_api.labels import Call
 from . import figures, folding, notation
+from .formulas import LOSSES
 from .model import Box, Graph, Kind, Link
-from .operands import LOSSES
 
 INK, FAINT, LINE, PAPER = "#1c2430", "#5b6675", "#8792a2", "#f4f6f9"
 FLOW, FLOW_TEXT = "#e07b18", "#a34a00"
@@ -156,7 +156,7 @@ def _beside(box: Box) -> list[Link]:
     """Weights and targets stand level with their operation, which keeps a deep network short."""
     if len(box.inputs) > _FEW:
         return []
-    kinds = (Kind.PARAMETER, Kind.DATA) if box.operation in LOSSES else (Kind.PARAMETER,)
+    kinds = (Kind.PARAMETER, Kind.DATA) if box.builtin in LOSSES else (Kind.PARAMETER,)
     return [x for x in box.inputs if x.source.kind in kinds and len(x.source.uses) == 1][:2]
 
 

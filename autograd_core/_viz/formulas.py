@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_differentiable
 from .._numpy_api.stable_functions import sigmoid, softmax
-from .._ops.elementwise import Elementwise
+from .._ops.elementwise import Elementwise, where
 from . import notation
 from .model import Box, Link
-from .operands import JOINS, PRODUCTS
+from .operands import JOINS
 
 _MOVES = {
     *("atleast_1d", "atleast_2d", "copy", "expand_dims", "flatten", "flip"),
@@ -44,7 +44,7 @@ _RULES = {
     "logsumexp": ("{g} · softmax({x})", "Each element counts by its share of the sum."),
 }
 # Loss: its slope by the prediction, before the division that takes the mean.
-_LOSSES: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
+LOSSES: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
     "cross_entropy": ("(softmax({x}) − {t})", lambda x, t: softmax(x) - t),
     "binary_cross_entropy_with_logits": ("(sigmoid({x}) − {t})", lambda x, t: sigmoid(x) - t),
     "mse_loss": ("2 · ({x} − {t})", lambda x, t: 2 * (x - t)),
@@ -108,8 +108,11 @@ def _elementwise(box: Box, position: int, arriving: str, g: Array) -> Formula:
 def _matrix_product(link: Link, arriving: str, g: Array) -> Formula | None:
     """The rule of `a @ b`, or of a linear layer `a @ b.T + bias`."""
     box, position = link.target, link.position
-    is_layer = box.operation == "linear"
-    if not (is_layer or box.operation in PRODUCTS) or not 2 <= len(box.operands) <= 2 + is_layer:
+    is_layer = box.builtin == "linear"
+    if (
+        not (is_layer or box.builtin in ("matmul", "dot"))
+        or not 2 <= len(box.operands) <= 2 + is_layer
+    ):
         return None
     source = box.operands[position]
     if position == 2:
@@ -144,17 +147,17 @@ def _matrix_product(link: Link, arriving: str, g: Array) -> Formula | None:
 
 def _loss(link: Link, arriving: str, g: Array) -> Formula | None:
     box = link.target
-    if box.operation not in _LOSSES or link.position or len(box.operands) != 2:
+    if box.builtin not in LOSSES or link.position or len(box.operands) < 2:
         return None
-    x, t = box.operands
+    x, t = box.operands[:2]
     target, name = t.value, t.symbol
     if x.value.ndim and target.dtype.kind != "f" and target.shape == x.value.shape[:-1]:
         target, name = np.equal.outer(target, np.arange(x.value.shape[-1])), f"onehot({name})"
     if target.shape not in ((), x.value.shape) or g.shape not in ((), x.value.shape):
         return None
-    if not x.value.size or x.value.dtype.kind != "f":
+    if not x.value.size or not is_differentiable(x.value.dtype):
         return None
-    pattern, slope = _LOSSES[box.operation]
+    pattern, slope = LOSSES[box.operation]
     error = slope(x.value, target)
     rows = math.prod(x.value.shape[:-1])
     for n in (1, x.value.size, rows):  # what the reduction divided by
@@ -176,19 +179,19 @@ def _agrees(expected: Array, link: Link) -> bool:
 
 
 def _rule(box: Box, source: Box, position: int, g: str) -> tuple[str, str]:
-    operation, x, out = box.operation, source.symbol, box.symbol
+    operation, x, out = box.builtin, source.symbol, box.symbol
     is_alone = len(box.operands) == 1
-    is_masked = any(n.op and n.op.name == "where" for n in box.inner)
+    is_masked = any(node.op is where for node in box.inner)
     if operation == "clip":  # its masks are its own, but `x` might be a bound
-        is_masked = (box.numbers or {}).get(0, ...) is not ...
+        is_masked = box.arguments[:1] != [0]
     if operation in _RULES and is_alone and not is_masked and source.value.size:
         n = source.value.size // max(box.value.size, 1)
         symbols, words = _RULES[operation]
         return symbols.format(g=g, x=x, out=out, n=n), words.format(n=n)
     if operation == "index" and position == 0:
         key = notation.subscript(box) if len(box.inner) == 1 else ""
-        where = f"at [{key}]" if key else "where it was read"
-        return f"{g}, placed {where}", "Elements that were not read get 0."
+        place = f"at [{key}]" if key else "where it was read"
+        return f"{g}, placed {place}", "Elements that were not read get 0."
     if operation == "pick" and len(box.inner) == 1 and len(box.operands) == 2:
         labels = box.operands[1].symbol
         return f"{g}, placed at {labels} in each row", "The other classes were not read, and get 0."
@@ -203,8 +206,8 @@ def _rule(box: Box, source: Box, position: int, g: str) -> tuple[str, str]:
     if operation == "where" and len(box.inner) == 1:
         return f"{g} · [{x} was chosen]", "The branch that was not chosen gets 0."
     is_composite = len(box.inner) > 1
-    words = f"Pass expand={operation!r} to see the steps inside." if is_composite else ""
+    words = f"Pass expand={box.operation!r} to see the steps inside." if is_composite else ""
     return (
         f"{g} · {_unknown_slope(box, source)}",
-        f"The chain rule through {operation}. {words}".strip(),
+        f"The chain rule through {box.operation}. {words}".strip(),
     )

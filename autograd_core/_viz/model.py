@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .._core import Array, Node
-from .._numpy_api.labels import Call, Numbers
+from .._numpy_api.labels import Call
 from . import figures
 
 
@@ -31,7 +31,7 @@ class Box:
     name: str | None = None
     call: Call | None = None  # for a composite operation
     symbol: str = ""  # the name, or one made up; unique in the drawing
-    numbers: Numbers | None = None  # among the arguments of a composite
+    arguments: list[int | str] = field(default_factory=list)  # places in `operands`, or text
     gradient: Array | None = None
     inner: list[Node] = field(default_factory=list)  # its primitives, the last one first
     inputs: list[Link] = field(default_factory=list)
@@ -42,6 +42,11 @@ class Box:
     @property
     def value(self) -> Array:
         return self.node.value
+
+    @property
+    def builtin(self) -> str:
+        """`operation`, or "" if a user defined it, since its name then says nothing about it."""
+        return self.operation if self.inner and self.node.op.builtin else ""
 
     @property
     def is_dead(self) -> bool:

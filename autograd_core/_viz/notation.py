@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core import Node, Scope, ancestors, read, running, wrap
+from .._core import Node, Scope, ancestors, read, running, select, wrap
 from .._debug.snapshot import OneResult
 from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
@@ -32,7 +32,7 @@ _COMPARISONS = {
     "greater_equal": "≥",
 }
 _REDUCTIONS = {"sum", "mean", "max", "min", "prod"}
-_UNCHANGED = {"astype", "identity", "nonnegative"}  # wherever the function is defined
+_UNCHANGED = {"astype", "copy", "identity", "nonnegative"}  # wherever the function is defined
 _RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 _MOST_OPERANDS = 4
 _LONGEST_SLOPE = 12  # operations
@@ -59,9 +59,6 @@ class Term(NamedTuple):
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
-
-
-_UNSEEN = Term("…")  # an argument that is neither a number nor a box
 
 
 def numeral(text: str) -> Term:
@@ -102,6 +99,11 @@ def applied(name: str, terms: Sequence[Term]) -> Term:
             return Term("−" + terms[0].within(PRODUCT), SIGNED)
         if name == "absolute":
             return Term(f"|{terms[0].text}|")
+    return called(name, terms)
+
+
+def called(name: str, terms: Sequence[Term]) -> Term:
+    """The same as a function call, whatever the name."""
     listed = [x.text for x in terms[:_MOST_OPERANDS]] + ["…"] * (len(terms) > _MOST_OPERANDS)
     return Term(f"{name}({', '.join(listed)})")
 
@@ -111,42 +113,24 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
     terms = terms or [term(operand) for operand in box.operands[: _MOST_OPERANDS + 1]]
     params = box.node.params
     if len(box.inner) == 1:
-        if box.operation == "index":
+        if box.builtin == "index":
             return f"{terms[0].text}[{subscript(box) or ', '.join(x.text for x in terms[1:])}]"
-        if box.operation == "transpose" and params.get("axes") == (1, 0):
+        if box.builtin == "transpose" and params.get("axes") == (1, 0):
             return terms[0].text + "ᵀ"
     if key := assigned(box):
         return f"{terms[0].text} with [{key}] = {terms[1].text}"
     first = box.inner[-1]
     axes = first.params.get("axes", ())
-    if box.operation in _REDUCTIONS and 0 < len(axes) < first.inputs[0].value.ndim:
+    if box.builtin not in _REDUCTIONS and box.arguments:
+        shown = dict(enumerate(terms))
+        terms = [
+            shown.get(x, Term("…")) if isinstance(x, int) else numeral(x) for x in box.arguments
+        ]
+    elif box.builtin in _REDUCTIONS and 0 < len(axes) < first.inputs[0].value.ndim:
         terms = [*terms, Term(f"axis={axes[0] if len(axes) == 1 else axes}")]
-    elif box.numbers and box.operation not in _REDUCTIONS:
-        terms = _with_numbers(box, terms)
-    op = box.node.op
+    text, op = (applied if box.builtin else called)(box.operation, terms).text, box.node.op
     is_one_result = isinstance(op, OneResult) and (box.call is None or box.call.label == op.name)
-    return applied(box.operation, terms).text + (f"[{op.index}]" if is_one_result else "")
-
-
-def _with_numbers(box: Box, operands: Sequence[Term]) -> list[Term]:
-    """The operands, with the plain numbers that the user passed back in their places."""
-    given = list((box.numbers or {}).items())
-    arrays = sum(x is ... for key, x in given if isinstance(key, int))
-    spare = list(operands)
-    if any(x.kind is Kind.CONSTANT for x in box.operands) or len(spare) > arrays:
-        terms, spare = spare, []  # the numbers have boxes already, or a list stood for several
-        given = [(key, x) for key, x in given if isinstance(key, str) and x is not ...]
-    else:
-        terms = []
-    for key, x in given:
-        written = f"{x:.4g}" if isinstance(x, float) else str(x)
-        if isinstance(key, int):
-            terms.append(numeral(written) if x is not ... else spare.pop(0) if spare else _UNSEEN)
-        elif x is not ... and x is not None:
-            terms.append(Term(f"{figures.legible(key)}={written}"))
-    while terms[-1] in (_UNSEEN, Term("None")) and len(terms) > len(operands):
-        terms.pop()
-    return terms
+    return f"{text}[{op.index}]" if is_one_result else text
 
 
 def subscript(box: Box) -> str:
@@ -157,7 +141,7 @@ def subscript(box: Box) -> str:
 def assigned(box: Box) -> str:
     """The index, if `box` is a plain `t[index] = value`."""
     is_plain = len(box.inner) == 1 and len(box.operands) == 2
-    return subscript(box) if box.operation == "assign" and is_plain else ""
+    return subscript(box) if box.builtin == "assign" and is_plain else ""
 
 
 def _key_entry(entry: Any) -> str:
@@ -174,7 +158,7 @@ def slope(box: Box, position: int) -> str | None:
     rule = op.slopes[position]
     if isinstance(rule, int):
         return "(−1)" if rule < 0 else str(rule)
-    if op.name in _FAMILIAR_SLOPES:
+    if op.builtin and op.name in _FAMILIAR_SLOPES:
         names = dict(zip("xy", (term(x).within(ATOM) for x in box.operands), strict=False))
         return _FAMILIAR_SLOPES[op.name][position].format(out=box.symbol, **names)
 
@@ -187,11 +171,16 @@ def slope(box: Box, position: int) -> str | None:
                 node = Node(value, frozenset({scope}))
                 known[node], value = term(operand), wrap(node)
             stand_ins.append(value)
-        found = rule(*stand_ins)
+        try:
+            found = rule(*stand_ins)
+        except Exception:  # a user's slope may work only on arrays, or only at its real inputs
+            return None
     root = read(found) if isinstance(found, Tensor) else Node(found)
     nodes = ancestors([root], lambda node: True)
     steps = [node for node in nodes if node.op is not None]
-    if len(steps) > _LONGEST_SLOPE or not all(map(_reads_well, steps)):
+    if len(steps) > _LONGEST_SLOPE or any(node.op is select for node in steps):
+        return None
+    if not all(map(_reads_well, steps)):
         return None
     for node in nodes:
         if node not in known:
@@ -201,9 +190,13 @@ def slope(box: Box, position: int) -> str | None:
 
 def _reads_well(node: Node) -> bool:
     """Guards for edge cases and private helpers would only puzzle a reader."""
-    assert node.op is not None
     name = node.op.name
-    if name in _UNCHANGED or name in _COMPARISONS or name == "one_minus_square":
+    if (
+        not node.op.builtin
+        or name in _UNCHANGED
+        or name in _COMPARISONS
+        or name == "one_minus_square"
+    ):
         return True
     return not node.params and "_" not in name and name not in ("where", "direction")
 
@@ -212,6 +205,8 @@ def _written(node: Node, terms: list[Term]) -> Term:
     if node.op is None:
         return numeral(f"{float(node.value):.4g}" if node.value.ndim == 0 else "…")
     name = node.op.name
+    if not node.op.builtin:
+        return called(figures.legible(name), terms)
     if name in _UNCHANGED or (name == "power" and terms[1].text == "1"):
         return terms[0]
     if name == "one_minus_square":

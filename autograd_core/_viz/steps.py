@@ -114,8 +114,8 @@ def _forward(box: Box) -> Scene:
 def _operand_figures(box: Box) -> list[Figure | str]:
     """What goes into an operation, up to the sign that leads to its result."""
     shown = [Figure(x.symbol, x.value) for x in box.operands if x.kind is not Kind.CONSTANT]
-    if len(shown) == 2 and box.operation in _SIGNS:
-        return [shown[0], _SIGNS[box.operation], shown[1], "="]
+    if len(shown) == 2 and box.builtin in _SIGNS:
+        return [shown[0], _SIGNS[box.builtin], shown[1], "="]
     return [*shown, "→"]
 
 

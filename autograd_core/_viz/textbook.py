@@ -25,6 +25,7 @@ _pick = Primitive(
     _pick_pullback,
     builtin=False,
 )
+_pick.builtin = True  # set afterwards, to stay out of the table of primitives
 
 
 def _log_softmax(x: Array, axis: int) -> Array:

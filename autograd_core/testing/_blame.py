@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._core import Array, Node
+from .._core import Array, Node, is_differentiable
 from .._numpy_api.labels import calls_around
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._ops.results import each
 from ._comparison import BrokenRule, Comparison, Function, Mismatch, derivative
 from ._differences import SAFETY
 
@@ -24,59 +27,58 @@ class Culprit:
     mismatch: Mismatch
 
 
-class Audit:
-    """The operations of one recorded run. `has_kink` tells whether one could not be measured."""
-
-    def __init__(self, comparison: Comparison, order: int) -> None:
-        self.scope, self.order, self.has_kink = comparison.run.scope, order, False
-        kinds = defaultdict(list)
-        for node in comparison.snapshot.nodes:
-            if node.op is not None:
-                kinds[node.op.name, node.op.builtin, getattr(node.op, "index", 0)].append(node)
-        spread = [nodes[:: -(-len(nodes) // MAX_CALLS)] for nodes in kinds.values()]
-        self.nodes = sorted(
-            (node for nodes in spread for node in nodes),
-            key=lambda node: (node.op.builtin, node.serial),
-        )
-
-    def culprit(self, *, custom_only: bool = False) -> Culprit | None:
-        for node in self.nodes:
-            if custom_only and node.op.builtin:
-                break
-            places = [i for i, x in enumerate(node.inputs) if self.scope in x.scopes]
-            point = [np.array(node.inputs[i].value, np.float64) for i in places]
-            for times in range(self.order):
-                try:
-                    comparison = Comparison(derivative(_alone(node, places), times), point)
-                    mismatch = next(comparison.mismatches(), None)
-                except BrokenRule:  # singular, for cotangents that the whole function never sends
-                    self.has_kink = True
-                    continue
-                if mismatch is not None:
-                    return Culprit(_name(node), places, point, mismatch)
-                # A NaN on the way to a finite result is a branch that was not taken.
-                self.has_kink |= bool(comparison.unclear) and not np.isnan(node.value).any()
-        return None
+def find_faulty_operation(
+    comparison: Comparison, order: int, *, users_only: bool
+) -> tuple[Culprit | None, bool]:
+    """The first operation whose rule is wrong, if any, and whether one could not be measured."""
+    scope, has_kink = comparison.run.scope, False
+    nodes = sample(node for node in comparison.snapshot.nodes if node.op is not None)
+    for node in sorted(nodes, key=lambda node: (node.op.builtin, node.serial)):
+        if users_only and node.op.builtin:
+            break
+        places = [i for i, x in enumerate(node.inputs) if scope in x.scopes]
+        point = [np.array(node.inputs[i].value, np.float64) for i in places]
+        for times in range(order):
+            try:
+                alone = Comparison(derivative(in_isolation(node, places), times), point)
+                mismatch = next(alone.mismatches(), None)
+            except BrokenRule:  # singular, for cotangents that the whole function never sends
+                has_kink = True
+                continue
+            if mismatch is not None:
+                return Culprit(operation_name(node), places, point, mismatch), has_kink
+            # A NaN on the way to a finite result is a branch that was not taken.
+            has_kink |= bool(alone.unclear) and not np.isnan(node.value).any()
+    return None, has_kink
 
 
-def _name(node: Node) -> str:
+def sample(nodes: Iterable[Node]) -> list[Node]:
+    """At most `MAX_CALLS` evenly spaced calls of each operation, or of each of its results."""
+    kinds = defaultdict(list)
+    for node in nodes:
+        kinds[node.op.name, node.op.builtin, getattr(node.op, "index", 0)].append(node)
+    return [x for calls in kinds.values() for x in calls[:: math.ceil(len(calls) / MAX_CALLS)]]
+
+
+def operation_name(node: Node) -> str:
     """The primitive, and the calls that it ran in: `matmul (in Linear)`."""
     labels = [node.op.name, *(call.label for call in reversed(calls_around(node)))]
     name, *callers = dict.fromkeys(labels)
     return f"{name} ({', '.join(f'in {label}' for label in callers)})" if callers else name
 
 
-def _alone(node: Node, places: list[int]) -> Function:
+def in_isolation(node: Node, places: list[int]) -> Function:
     """The operation of `node`, as a function of its inputs at `places`."""
+    values = [source.value for source in node.inputs]
     symmetric = [_is_computed_symmetric(node.inputs[place]) for place in places]
 
     def operation(*moved: Tensor) -> list[Tensor]:
-        inputs = [as_tensor(x.value) for x in node.inputs]
+        inputs = list(map(as_tensor, values))
         for place, x, is_symmetric in zip(places, moved, symmetric, strict=True):
             x = (x + x.mT) / 2 if is_symmetric else x
             # A custom call has fixed the dtype of its results, so it must keep those of its inputs.
             inputs[place] = x if node.op.builtin else as_tensor(x, inputs[place].dtype)
-        return [node.op(*inputs, **node.params)]
+        return [y for y in each(node.op(*inputs, **node.params)) if is_differentiable(y.dtype)]
 
     return operation
 

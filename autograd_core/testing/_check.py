@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from . import _report
-from ._blame import Audit, is_rounding
+from ._blame import find_faulty_operation, is_rounding
 from ._comparison import BrokenRule, Comparison, Place, derivative
 from ._differences import Floats
 from ._subject import Subject
+from ._user_rules import wrong_rules
 
 
 class GradientError(AssertionError):
@@ -28,6 +29,9 @@ def check_grads(f: Callable[..., Any], *args: Any, order: int = 1) -> None:
     Every float in the arguments is checked, also in nested lists, tuples and dicts, and so are the
     weights of `f` or of an argument that is a module. All of them are taken as float64, and left as
     they were. Where an element sits on a kink or a domain edge, a point beside it is checked.
+
+    The C form, `forward` rule and `batch` rule of your own operations are compared with their
+    `value`, at the inputs that `f` gives them.
 
     Raises `GradientError` if a slope is off by more than about 0.01%, and `NothingChecked` if none
     could be measured. Both are kinds of `AssertionError`.
@@ -55,16 +59,18 @@ def check_point(f: Callable[..., Any], args: tuple[Any, ...], order: int, headin
             "and pass a module as an argument, since a closure's weights are not seen."
         )
     with subject.borrowed():
+        # This comes first, as a wrong C form would also spoil the differences of a compiled `f`.
+        for message in wrong_rules(subject, subject.point):
+            raise GradientError(f"{message}\n{_report.inputs(subject, subject.point, heading)}")
         for level in range(1, order + 1):
             try:
                 _check_order(subject, subject.point, level, heading)
-            except (
-                BrokenRule
-            ):  # a rule may rightly refuse a singular matrix, but not its neighbours
+            except BrokenRule:
                 _check_beside_a_refusal(subject, level, heading)
 
 
 def _check_beside_a_refusal(subject: Subject, order: int, heading: str) -> None:
+    """A rule may rightly refuse a point, such as a singular matrix, but not the points near it."""
     __tracebackhide__ = True
     elements = [(array, i) for array, x in enumerate(subject.point) for i in range(x.size)]
     point, heading = _beside(subject.point, elements, True), f"{heading}, moved by about 1%"
@@ -115,9 +121,9 @@ def _judge(
         return []
 
     # A slope that drowns in the whole function, beside far larger terms, shows in its operation.
-    audit = Audit(comparison if order == 1 else Comparison(subject, comparison.point), order)
-    culprit = audit.culprit(custom_only=mismatch is None)
-    if mismatch is not None and culprit is None and audit.has_kink and moved is None:
+    first_order = comparison if order == 1 else Comparison(subject, comparison.point)
+    culprit, has_kink = find_faulty_operation(first_order, order, users_only=mismatch is None)
+    if mismatch is not None and culprit is None and has_kink and moved is None:
         # Kinks can cancel, as in relu(x) - relu(-x) at 0, while their chosen slopes do not.
         return [*comparison.unclear, *(other.element for other in comparison.mismatches())]
     if mismatch is None and culprit is None:

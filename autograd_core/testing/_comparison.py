@@ -56,16 +56,16 @@ def derivative(f: Function, times: int) -> Function:
         results, pullback = vjp(derivative(f, times - 1), *inputs)
         rng = np.random.default_rng(times)
         with _backward_pass():
-            return list(pullback([_uneven(rng, result.shape) for result in results]))
+            return list(pullback([uneven(rng, result.shape) for result in results]))
 
     return gradient if times else f
 
 
-def _uneven(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+def uneven(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     return rng.uniform(0.5, 1.5, shape) * rng.choice([-1.0, 1.0], shape)
 
 
-def _joined(values: Sequence[Array]) -> Floats:
+def joined(values: Sequence[Array]) -> Floats:
     return np.concatenate([np.empty(0), *(np.ravel(value) for value in values)])
 
 
@@ -78,7 +78,7 @@ class Comparison:
         self.run = Recording(f, point, "testing.check_grads")
         values = [node.value for node in self.run.outputs]
         self.eps = max((float(np.finfo(value.dtype).eps) for value in values), default=0.0)
-        self.base = _joined(values)
+        self.base = joined(values)
         self.starts = np.cumsum([0, *(value.size for value in values)])
         self.checked = 0  # slopes that were confirmed, or found to be zero
         self.unclear: list[Place] = []  # elements with a slope that could not be measured
@@ -93,7 +93,7 @@ class Comparison:
             self.cotangents = self.weights[:, None] * (self.rows[:, None] == np.arange(count))
         else:
             self.weights = np.ones(2)
-            self.cotangents = _uneven(self.rng, (2, count)) * np.isfinite(self.base)
+            self.cotangents = uneven(self.rng, (2, count)) * np.isfinite(self.base)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -152,7 +152,7 @@ class Comparison:
     def evaluate(self, point: list[Floats]) -> Floats:
         """All the results at `point`, or NaN where it lies outside the function's domain."""
         try:
-            values = _joined([read(result).value for result in self.f(*map(as_tensor, point))])
+            values = joined([read(result).value for result in self.f(*map(as_tensor, point))])
         except (ValueError, ArithmeticError, AssertionError, IndexError, RuntimeError):
             return self.base * np.nan
         return values if values.shape == self.base.shape else self.base * np.nan
@@ -163,21 +163,29 @@ class Comparison:
         point[array].flat[index] += step
         return self.evaluate(point)
 
-    def _probe(self, array: int, index: Any, direction: Any = 1.0) -> Probe:
+    def probe_each_result(self, array: int, index: Any, direction: Any = 1.0) -> Probe:
+        """The probe that moves some elements of one input along `direction`."""
+
         def probe(step: float) -> tuple[Floats, Floats]:
             values = self._moved(array, index, step * direction)
-            change, size = values - self.base, np.maximum(abs(values), abs(self.base))
+            return values - self.base, np.maximum(abs(values), abs(self.base))
+
+        return probe
+
+    def _probe(self, array: int, index: Any, direction: Any = 1.0) -> Probe:
+        """The same, for the results or weighted sums that `cotangents` select."""
+
+        def probe(step: float) -> tuple[Floats, Floats]:
+            change, size = self.probe_each_result(array, index, direction)(step)
             if len(self.rows):
                 return change[self.rows], size[self.rows]
-            # Subtract before summing, so that results which did not move add no rounding.
             used = np.isfinite(self.base)
+            if not used.any():
+                return np.full(2, np.nan), np.full(2, np.nan)
+            # Subtract before summing, so that results which did not move add no rounding.
             change, size, weights = change[used], size[used], self.cotangents[:, used]
-            size = size * (change != 0) if change.any() else size / max(len(size), 1)
-            return (
-                (weights @ change, abs(weights) @ size)
-                if used.any()
-                else (np.nan * weights.sum(1),) * 2
-            )
+            size = size * (change != 0) if change.any() else size / len(size)
+            return weights @ change, abs(weights) @ size
 
         return probe
 
@@ -196,7 +204,7 @@ class Comparison:
     def _suspect(self, array: int, claim: Floats, block: Any) -> int:
         """Move many elements at once, and keep halving towards the larger disagreement."""
         x = self.point[array].ravel()
-        direction = _uneven(self.rng, x.shape) * np.maximum(abs(x), np.median(abs(x)) or 1.0)
+        direction = uneven(self.rng, x.shape) * np.maximum(abs(x), np.median(abs(x)) or 1.0)
         step = self.eps ** (1 / 3) / 10
 
         def disagreement(part: Any) -> float:
@@ -217,12 +225,12 @@ class Comparison:
         gradients = []
         for _ in range(16):
             point = [
-                x + _uneven(self.rng, x.shape) * np.where(x == 0, 1e-6, 4e-15 * x)
+                x + uneven(self.rng, x.shape) * np.where(x == 0, 1e-6, 4e-15 * x)
                 for x in self.point
             ]
             if not np.isnan(self.evaluate(point)).all():
                 run = Recording(self.f, point, "testing.check_grads")
-                gradients.append(_joined(self._claims(run, mismatch.cotangent[None])) / weight)
+                gradients.append(joined(self._claims(run, mismatch.cotangent[None])) / weight)
         if not gradients:
             return True
         array, index = mismatch.element

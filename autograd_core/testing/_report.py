@@ -19,7 +19,7 @@ def wrong_slope(subject: Subject, comparison: Comparison, mismatch: Mismatch, or
     of = "a weighted sum of the results" if order == 1 else "a weighted sum of the gradients"
     if mismatch.result is not None:
         result, position = mismatch.result
-        where = _index(comparison.run.outputs[result].kept.shape, position)
+        where = index_text(comparison.run.outputs[result].kept.shape, position)
         if order == 1:
             of = subject.result_names[result] + where
         else:
@@ -58,12 +58,12 @@ def _assignment(name: str, x: Any) -> str:
     return f"{name} = {text}"
 
 
-def _index(shape: tuple[int, ...], position: int) -> str:
+def index_text(shape: tuple[int, ...], position: int) -> str:
     return str([int(i) for i in np.unravel_index(position, shape)]) if shape else ""
 
 
 def _element(x: Floats, position: int) -> str:
-    which = f", element {_index(x.shape, position)}" if x.shape else ""
+    which = f", element {index_text(x.shape, position)}" if x.shape else ""
     return f"{which}, at the value {float(x.flat[position])!r}"
 
 

@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -116,6 +117,39 @@ def test_a_textbook_spelling_gives_the_real_figures(loss):
     forward = [step for step in steps if step.phase == "forward"]
     np.testing.assert_allclose(forward[-1].value, out.detach().numpy(), 1e-12)
     np.testing.assert_allclose(steps[-1].gradient, z.grad.numpy(), 1e-12, 1e-15)
+
+
+@ag.composite
+def gap(a, b):
+    return b - a
+
+
+@pytest.mark.parametrize("expand", [False, "softmax"])
+@pytest.mark.parametrize(
+    ("function", "heading"),
+    [
+        (lambda a, v: np.linalg.solve(a, v), "solve(A, v)"),
+        (lambda a, v: np.linalg.solve(np.eye(2) + 1, v), "solve(c₁, v)"),
+        (lambda a, v: np.einsum("ij,j", np.eye(2) + 1, v), "einsum(c₁, v)"),
+        (lambda a, v: np.linalg.norm(a, 3, -1), "norm(A, 3, -1)"),
+        (lambda a, v: gap(a, v), "gap(A, v)"),
+        (lambda a, v: gap(b=v, a=[1.0, 2.0]), "gap(v, c₁)"),
+    ],
+)
+def test_arguments_are_written_in_the_order_of_the_call(function, heading, expand):
+    v = leaf([1.0, 2.0], "v")
+    y = function(leaf([[2.0, 1.0], [0.0, 3.0]], "A"), v).named("y")
+    assert f"y = {heading}" in str(ag.draw(ag.softmax(y), expand=expand))
+
+
+def test_a_call_keeps_no_argument_alive():
+    data = np.ones(10_000)
+    x = leaf(data) * 2
+    alive = [weakref.ref(data), weakref.ref(x._node.value)]
+    y = gap(data, x)
+    del data, x
+    assert [reference() for reference in alive] == [None, None]
+    assert "gap(c₁, v₁)" in str(ag.draw(y))
 
 
 def test_a_composite_whose_results_share_work_is_opened():
