@@ -138,10 +138,11 @@ def _own_tensor(g: Array) -> Any:
 
 def accumulate_grads(root: Node, seed: Any) -> None:
     """Add the gradient of `root`, weighted by `seed`, into the `.grad` of each of its leaves."""
-    for node, gradient in pull_back([(root, seed)], LEAVES).items():
-        leaf = None if node.owner is None else node.owner()
-        if leaf is not None and leaf._is_leaf:
-            with _accumulating:
+    gradients = pull_back([(root, seed)], LEAVES)
+    with _accumulating:
+        for node, gradient in gradients.items():
+            leaf = None if node.owner is None else node.owner()
+            if leaf is not None and leaf._is_leaf:
                 earlier = get_grad(leaf)
                 total = gradient if earlier is None else _own_tensor(earlier.detach() + gradient)
                 set_grad(leaf, total)

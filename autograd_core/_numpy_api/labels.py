@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._core import BaseTensor, Node, calling, state
+from .._core import BaseTensor, Node, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -95,12 +95,17 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
     return labelled
 
 
-class cluster(calling):
+class cluster:
     """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame."""
+
+    __slots__ = ("_label", "_outer")
 
     def __init__(self, label: str) -> None:
         self._label = label
 
     def __enter__(self) -> None:
-        self._value = Call(self._label, True, state.call)
-        super().__enter__()
+        self._outer = state.call
+        state.call = Call(self._label, True, self._outer)
+
+    def __exit__(self, *exception: object) -> None:
+        state.call = self._outer
