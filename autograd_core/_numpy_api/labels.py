@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -30,7 +30,7 @@ class Call:
         label: str,
         is_cluster: bool,
         parent: Call | None,
-        args: tuple[Any, ...] = (),
+        args: Sequence[Any] = (),
         kwargs: dict[str, Any] = _NO_KEYWORDS,
     ) -> None:
         self.label = label
@@ -86,7 +86,7 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
     def labelled(*args: P.args, **kwargs: P.kwargs) -> R:
         outer = state.call
         keywords = {key: _summary(x) for key, x in kwargs.items()} if kwargs else _NO_KEYWORDS
-        state.call = Call(shown, False, outer, tuple(map(_summary, args)), keywords)
+        state.call = Call(shown, False, outer, [*map(_summary, args)], keywords)
         try:  # `with calling(...)` does the same, but would slow down every NumPy function
             return function(*args, **kwargs)
         finally:
