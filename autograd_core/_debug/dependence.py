@@ -11,7 +11,7 @@ from .._core import Array, Node, unbroadcast
 from .._ops.elementwise import Elementwise, where
 from .snapshot import apply_rule
 
-# Ordinary numbers to put in place of suspects. Nearly every function is finite at one of them.
+# Ordinary numbers to put in place of candidates. Nearly every function is finite at one of them.
 HARMLESS = (0.7, 1.3)
 
 
@@ -23,8 +23,8 @@ def first(mask: Array) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), np.shape(mask)))
 
 
-def replaced(x: Array, suspects: Callable[[Array], Array], fill: float) -> Array:
-    return np.where(suspects(x), x.dtype.type(fill), x) if x.dtype.kind == "f" else x
+def replaced(x: Array, candidates: Callable[[Array], Array], fill: float) -> Array:
+    return np.where(candidates(x), x.dtype.type(fill), x) if x.dtype.kind == "f" else x
 
 
 def attempt(compute: Callable[[], Array], otherwise: Any) -> Array:

@@ -26,9 +26,9 @@ from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms.grad import select_arguments
 from .._transforms.jvp import uneven_weights
 from . import report
-from .blame import hidden_causes, trace_backward, trace_forward
 from .dependence import bad, first
-from .observer import Witness
+from .observer import LineObserver
+from .origins import hidden_causes, trace_backward, trace_forward
 from .snapshot import Snapshot
 
 Names = dict[Node, str]
@@ -57,10 +57,10 @@ def explain_nan(
         )
     numbers = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
     f, chosen = select_arguments(f, numbers, args, kwargs)
-    witness = Witness()
+    observer = LineObserver()
     with muting(NO_SCOPES), np.errstate(all="ignore"):
-        results, labels = _run(f, dict(zip(numbers, chosen, strict=True)), witness)
-        snapshot = Snapshot([*witness.values, *results, *labels], lambda node: True)
+        results, labels = _run(f, dict(zip(numbers, chosen, strict=True)), observer)
+        snapshot = Snapshot([*observer.values, *results, *labels], lambda node: True)
         labels = {snapshot[node]: label for node, label in labels.items()}
         lines = _about_result(snapshot, results, labels) or _about_gradient(
             snapshot, results, labels
@@ -68,7 +68,9 @@ def explain_nan(
     return "\n".join(lines) or None
 
 
-def _run(f: Callable[..., Any], arguments: dict[int, Any], witness: Witness) -> tuple[Names, Names]:
+def _run(
+    f: Callable[..., Any], arguments: dict[int, Any], observer: LineObserver
+) -> tuple[Names, Names]:
     """The nodes of the results and of the arguments, each with its name."""
     leaves, structure = flatten(arguments)
     if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
@@ -76,7 +78,7 @@ def _run(f: Callable[..., Any], arguments: dict[int, Any], witness: Witness) -> 
     names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x)]
     labels = {}
     # A compiled function runs uncompiled while any transform's scope is open.
-    with observing(witness), running(Scope("explain_nan", differentiates=True)):
+    with observing(observer), running(Scope("explain_nan", differentiates=True)):
         for place, leaf in enumerate(leaves):
             if _is_floating(leaf):
                 leaves[place] = leaf = _tracked(leaf)
@@ -115,17 +117,17 @@ def _about_result(snapshot: Snapshot, results: Names, labels: Names) -> list[str
     result = next(node for node in trail.nodes if node in seeds)
     index = first(seeds[result])
     heading = f"The {results[result]} is {result.value[index]}{report.at(index)}."
-    return [heading, *report.forward_story(trail, labels)]
+    return [heading, *report.forward_lines(trail, labels)]
 
 
 def _about_gradient(snapshot: Snapshot, results: Names, labels: Names) -> list[str]:
     seeds = [(node, uneven_weights(node.kept)) for node in results if LEAVES in node.scopes]
     edges, gradients = snapshot.backward(seeds, LEAVES)
     leaves = [x for x in snapshot.nodes if not any(LEAVES in source.scopes for source in x.inputs)]
-    spoiled = [x for x in leaves if x in gradients and bad(gradients[x]).any()]
-    if not spoiled:
+    affected = [x for x in leaves if x in gradients and bad(gradients[x]).any()]
+    if not affected:
         return []
-    source = spoiled[0]  # the parameters, then the arguments from left to right
+    source = affected[0]  # the parameters, then the arguments from left to right
     index = first(bad(gradients[source]))
     heading = (
         f"The result is finite, but its gradient by {report.describe(source, labels)} is "
@@ -134,6 +136,6 @@ def _about_gradient(snapshot: Snapshot, results: Names, labels: Names) -> list[s
     edge, mask = trace_backward({source: bad(gradients[source])}, edges)
     hidden = hidden_causes(edge, mask)
     if not hidden:
-        return [heading, *report.backward_story(edge, mask, labels)]
+        return [heading, *report.backward_lines(edge, mask, labels)]
     trail = trace_forward(hidden, snapshot.nodes)
-    return [heading, *report.forward_story(trail, labels), *report.resurfacing(edge)]
+    return [heading, *report.forward_lines(trail, labels), *report.reappearance(edge)]

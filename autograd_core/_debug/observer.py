@@ -40,7 +40,7 @@ def _current_site(parent: Call | None) -> Site:
     return Site(frame, differentiated, parent)
 
 
-class Witness(Observer):
+class LineObserver(Observer):
     """Writes to outside tensors and to `.grad` go to stand-ins, which end with the run."""
 
     def __init__(self) -> None:

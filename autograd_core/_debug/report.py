@@ -11,9 +11,9 @@ import numpy as np
 from .._core import Array, Node
 from .._numpy_api.labels import calls_around
 from .._ops.elementwise import Elementwise
-from .blame import Trail, spoiled_outputs
 from .dependence import bad, feeding, first
 from .observer import Site, site_of
+from .origins import Trail, bad_outputs
 from .snapshot import Edge
 
 _SHOWN_ELEMENTS = 6
@@ -23,7 +23,7 @@ def at(index: tuple[int, ...]) -> str:
     return f" at element {list(index)}" if index else ""
 
 
-def forward_story(trail: Trail, labels: dict[Node, str]) -> list[str]:
+def forward_lines(trail: Trail, labels: dict[Node, str]) -> list[str]:
     """`labels` names the arguments."""
     origin = trail.nodes[0]
     index = first(trail.masks[origin])
@@ -64,7 +64,7 @@ def _made(node: Node, index: tuple[int, ...], labels: dict[Node, str]) -> list[s
     return lines
 
 
-def backward_story(edge: Edge, mask: Array, labels: dict[Node, str]) -> list[str]:
+def backward_lines(edge: Edge, mask: Array, labels: dict[Node, str]) -> list[str]:
     node, index = edge.node, first(mask)
     if not bad(edge.part[index]):
         heading = (
@@ -72,7 +72,7 @@ def backward_story(edge: Edge, mask: Array, labels: dict[Node, str]) -> list[str
             f"were added up. The last came from {_name(node)}, and was {edge.part[index]}."
         )
         return [heading, *_place(node)]
-    output = first(spoiled_outputs(edge, _only(index, np.shape(mask))))
+    output = first(bad_outputs(edge, _only(index, np.shape(mask))))
     return [
         f"It began in the backward pass, where the derivative of {_name(node)}"
         f"{_by(edge)} gave {edge.part[index]}{at(index)}.",
@@ -83,7 +83,7 @@ def backward_story(edge: Edge, mask: Array, labels: dict[Node, str]) -> list[str
     ]
 
 
-def resurfacing(edge: Edge) -> list[str]:
+def reappearance(edge: Edge) -> list[str]:
     """How a value that the result does not show reached the gradient."""
     heading = f"The result hides it, but the derivative of {_name(edge.node)} reads it."
     return [heading, *_place(edge.node)]

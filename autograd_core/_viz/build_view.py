@@ -36,7 +36,7 @@ from .boxes import PLAIN_NAMES, boxes_behind
 from .folding import FEWEST_BOXES, MOST_BOXES, fold
 from .formulas import LOSSES
 from .model import Box, Graph, Kind
-from .textbook import spelling
+from .textbook import expansion
 
 Expand: TypeAlias = bool | str | Iterable[str]
 MAX_NODES = 100
@@ -51,7 +51,7 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def look(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Graph:
+def build_graph(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Graph:
     if not isinstance(tensor, Tensor):
         raise TypeError(
             f"only a Tensor has a graph to show, and this is of type {type(tensor).__name__}. Pass "
@@ -141,7 +141,7 @@ def _with_primitives_opened(
             copy = inputs[0][node.params["index"]]
         elif op and op.expands and (wrappers or is_open(op.name)) and any(x.scopes for x in inputs):
             with calling(wrappers[0] if wrappers else Call(op.name, False, node.call)):
-                result = spelling(op)(*map(wrap, inputs), **node.params)
+                result = expansion(op)(*map(wrap, inputs), **node.params)
             if isinstance(result, tuple):
                 copies[node] = tuple(read(as_tensor(y)) for y in result)
                 continue

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._numpy_api.tensor import Tensor
 from . import figures, folding, layout
-from .build_view import MAX_NODES, Expand, look
+from .build_view import MAX_NODES, Expand, build_graph
 from .dot import checked_direction, gradient_text, heading, to_dot
 from .model import Box, Graph, Kind
 
@@ -79,7 +79,7 @@ def draw(
     v₁ = sin(x)  0.909  2
     L = v₁ · x   1.82   1
     """
-    return Drawing(look(tensor, cotangent, expand, max_nodes), direction)
+    return Drawing(build_graph(tensor, cotangent, expand, max_nodes), direction)
 
 
 def _table(graph: Graph) -> str:

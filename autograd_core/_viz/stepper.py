@@ -9,7 +9,7 @@ from typing import Any
 
 from .._numpy_api.tensor import Tensor
 from . import layout, page
-from .build_view import MAX_NODES, Expand, look, unobserved
+from .build_view import MAX_NODES, Expand, build_graph, unobserved
 from .dot import checked_direction, to_dot
 from .model import Graph
 from .steps import Step, scenes_of
@@ -72,4 +72,4 @@ def step_through(
     >>> print(ag.step_through(y / 2).steps[-1])
     ∂L/∂x += ∂L/∂y · cos(x) = 0.50 × 0.54 = 0.27
     """
-    return Stepper(look(tensor, cotangent, expand, max_nodes), direction)
+    return Stepper(build_graph(tensor, cotangent, expand, max_nodes), direction)

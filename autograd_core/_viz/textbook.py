@@ -33,12 +33,12 @@ def _log_softmax(x: Array, axis: int) -> Array:
     return below - np.log(np.sum(np.exp(below), axis, keepdims=True))
 
 
-_SPELLINGS: dict[Primitive, Callable[..., Array]] = {
+_EXPANSIONS: dict[Primitive, Callable[..., Array]] = {
     network.softmax_loss: lambda x, labels: -np.mean(_pick(log_softmax(x), labels), axis=-1),
     softmax_ops.log_softmax: _log_softmax,
 }
 
 
-def spelling(op: Primitive) -> Callable[..., Array]:
+def expansion(op: Primitive) -> Callable[..., Array]:
     """`op` in simpler operations, taking its inputs and parameters."""
-    return _SPELLINGS.get(op, op.value)
+    return _EXPANSIONS.get(op, op.value)

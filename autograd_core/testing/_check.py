@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from . import _report
-from ._blame import find_faulty_operation, is_rounding
 from ._comparison import BrokenRule, Comparison, Place, derivative
 from ._differences import Floats
-from ._subject import Subject
+from ._flat_function import FlatFunction
+from ._localize import find_faulty_operation, is_rounding
 from ._user_rules import wrong_rules
 
 
@@ -52,43 +52,43 @@ def check_call(f: Any, order: Any) -> None:
 def check_point(f: Callable[..., Any], args: tuple[Any, ...], order: int, heading: str) -> None:
     __tracebackhide__ = True
     check_call(f, order)
-    subject = Subject(f, args)
-    if not any(x.size for x in subject.point):
+    function = FlatFunction(f, args)
+    if not any(x.size for x in function.point):
         raise NothingChecked(
             "nothing could be checked: the arguments hold no floating-point number. Pass floats, "
             "and pass a module as an argument, since a closure's weights are not seen."
         )
-    with subject.borrowed():
+    with function.restoring():
         # This comes first, as a wrong C form would also spoil the differences of a compiled `f`.
-        for message in wrong_rules(subject, subject.point):
-            raise GradientError(f"{message}\n{_report.inputs(subject, subject.point, heading)}")
+        for message in wrong_rules(function, function.point):
+            raise GradientError(f"{message}\n{_report.inputs(function, function.point, heading)}")
         for level in range(1, order + 1):
             try:
-                _check_order(subject, subject.point, level, heading)
+                _check_order(function, function.point, level, heading)
             except BrokenRule:
-                _check_beside_a_refusal(subject, level, heading)
+                _check_beside_a_refusal(function, level, heading)
 
 
-def _check_beside_a_refusal(subject: Subject, order: int, heading: str) -> None:
+def _check_beside_a_refusal(function: FlatFunction, order: int, heading: str) -> None:
     """A rule may rightly refuse a point, such as a singular matrix, but not the points near it."""
     __tracebackhide__ = True
-    elements = [(array, i) for array, x in enumerate(subject.point) for i in range(x.size)]
-    point, heading = _beside(subject.point, elements, True), f"{heading}, moved by about 1%"
+    elements = [(array, i) for array, x in enumerate(function.point) for i in range(x.size)]
+    point, heading = _beside(function.point, elements, True), f"{heading}, moved by about 1%"
     try:
-        _check_order(subject, point, order, heading)
+        _check_order(function, point, order, heading)
     except BrokenRule as error:
         raise GradientError(
             f"a derivative rule failed in the backward pass: {error}\n"
-            + _report.inputs(subject, point, heading)
+            + _report.inputs(function, point, heading)
         ) from error.__cause__
 
 
-def _check_order(subject: Subject, point: list[Floats], order: int, heading: str) -> None:
+def _check_order(function: FlatFunction, point: list[Floats], order: int, heading: str) -> None:
     __tracebackhide__ = True
-    f = derivative(subject, order - 1)
+    f = derivative(function, order - 1)
     here = Comparison(f, point)
     _require_repeatable(here)
-    doubtful = _judge(subject, here, None, order, heading)
+    doubtful = _raise_for_fault(function, here, None, order, heading)
     checked = here.checked
     for outward in (True, False):
         if not doubtful or (checked and not outward):
@@ -96,45 +96,51 @@ def _check_order(subject: Subject, point: list[Floats], order: int, heading: str
         moved = _beside(point, doubtful, outward)
         if not np.isnan(here.evaluate(moved)).all():
             nearby = Comparison(f, moved)
-            _judge(subject, nearby, doubtful, order, f"{heading}, moved off a kink or an edge")
+            _raise_for_fault(
+                function, nearby, doubtful, order, f"{heading}, moved off a kink or an edge"
+            )
             checked += nearby.checked
     if not checked:
         raise NothingChecked(
             f"no derivative of order {order} could be checked, since {_obstacle(here)}.\n"
-            + _report.inputs(subject, point, heading)
+            + _report.inputs(function, point, heading)
         )
 
 
-def _judge(
-    subject: Subject, comparison: Comparison, moved: list[Place] | None, order: int, heading: str
+def _raise_for_fault(
+    function: FlatFunction,
+    comparison: Comparison,
+    moved: list[Place] | None,
+    order: int,
+    heading: str,
 ) -> list[Place]:
     """Raise if there is a fault, else give the elements that should be tried elsewhere."""
     __tracebackhide__ = True
-    excused = []
+    rounded = []
     mismatch = None
     for candidate in comparison.mismatches(moved):
         if not is_rounding(comparison, candidate):
             mismatch = candidate
             break
-        excused.append(candidate.element)
-    if mismatch is None and not excused and comparison.all_confirmed:
+        rounded.append(candidate.element)
+    if mismatch is None and not rounded and comparison.all_confirmed:
         return []
 
-    # A slope that drowns in the whole function, beside far larger terms, shows in its operation.
-    first_order = comparison if order == 1 else Comparison(subject, comparison.point)
-    culprit, has_kink = find_faulty_operation(first_order, order, users_only=mismatch is None)
-    if mismatch is not None and culprit is None and has_kink and moved is None:
+    # A slope that far larger terms hide in the whole function still shows in its own operation.
+    first_order = comparison if order == 1 else Comparison(function, comparison.point)
+    faulty, has_kink = find_faulty_operation(first_order, order, users_only=mismatch is None)
+    if mismatch is not None and faulty is None and has_kink and moved is None:
         # Kinks can cancel, as in relu(x) - relu(-x) at 0, while their chosen slopes do not.
         return [*comparison.unclear, *(other.element for other in comparison.mismatches())]
-    if mismatch is None and culprit is None:
-        return [*comparison.unclear, *excused]
+    if mismatch is None and faulty is None:
+        return [*comparison.unclear, *rounded]
 
     lines = [
-        _report.blame(culprit, with_figures=mismatch is None),
-        _report.inputs(subject, comparison.point, heading),
+        _report.faulty_operation(faulty, with_figures=mismatch is None),
+        _report.inputs(function, comparison.point, heading),
     ]
     if mismatch is not None:
-        lines.insert(0, _report.wrong_slope(subject, comparison, mismatch, order))
+        lines.insert(0, _report.wrong_slope(function, comparison, mismatch, order))
     raise GradientError("\n".join(lines))
 
 

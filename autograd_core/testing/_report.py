@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ._blame import Culprit
 from ._comparison import Comparison, Mismatch
 from ._differences import Floats
-from ._subject import Subject
+from ._flat_function import FlatFunction
+from ._localize import FaultyOperation
 
 
-def wrong_slope(subject: Subject, comparison: Comparison, mismatch: Mismatch, order: int) -> str:
+def wrong_slope(
+    function: FlatFunction, comparison: Comparison, mismatch: Mismatch, order: int
+) -> str:
     array, index = mismatch.element
     x = comparison.point[array]
     of = "a weighted sum of the results" if order == 1 else "a weighted sum of the gradients"
@@ -21,32 +23,32 @@ def wrong_slope(subject: Subject, comparison: Comparison, mismatch: Mismatch, or
         result, position = mismatch.result
         where = index_text(comparison.run.outputs[result].kept.shape, position)
         if order == 1:
-            of = subject.result_names[result] + where
+            of = function.result_names[result] + where
         else:
-            of = f"the order-{order - 1} gradient for {subject.names[result]}{where}"
+            of = f"the order-{order - 1} gradient for {function.names[result]}{where}"
     return (
-        f"the derivative of order {order} is wrong for {subject.names[array]}"
+        f"the derivative of order {order} is wrong for {function.names[array]}"
         f"{_element(x, index)}.\nThe slope of {of} is\n{_figures(mismatch)}"
     )
 
 
-def blame(culprit: Culprit | None, *, with_figures: bool) -> str:
-    if culprit is None:
+def faulty_operation(faulty: FaultyOperation | None, *, with_figures: bool) -> str:
+    if faulty is None:
         return (
             "No single operation's rule was found at fault. Look for a gradient that is cut "
             "(detach, stop_gradient, no_grad), or for a special case that np.where or `if` "
             "gives the right value but not the right slope."
         )
-    array, index = culprit.mismatch.element
+    array, index = faulty.mismatch.element
     text = (
-        f"The operation at fault is {culprit.name}: its rule is wrong for its input "
-        f"{culprit.inputs[array]}{_element(culprit.point[array], index)}."
+        f"The operation at fault is {faulty.name}: its rule is wrong for its input "
+        f"{faulty.inputs[array]}{_element(faulty.point[array], index)}."
     )
-    return f"{text}\nIts slope there is\n{_figures(culprit.mismatch)}" if with_figures else text
+    return f"{text}\nIts slope there is\n{_figures(faulty.mismatch)}" if with_figures else text
 
 
-def inputs(subject: Subject, point: list[Floats], heading: str) -> str:
-    values = dict(zip(subject.names, point, strict=True)) | subject.constants()
+def inputs(function: FlatFunction, point: list[Floats], heading: str) -> str:
+    values = dict(zip(function.names, point, strict=True)) | function.constants()
     lines = [textwrap.indent(_assignment(name, x), "    ") for name, x in values.items()]
     return "\n".join([f"{heading}:", *lines])
 

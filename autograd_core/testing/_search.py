@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
 from ._check import GradientError, NothingChecked, check_call, check_point
-from ._subject import is_module
+from ._flat_function import is_module
 from .strategies import arrays
 
 

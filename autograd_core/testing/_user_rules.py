@@ -13,9 +13,9 @@ from .._ops.elementwise import Elementwise
 from .._ops.results import each
 from .._transforms.grad import Recording
 from .._transforms.jvp import pushforward
-from ._blame import in_isolation, operation_name, sample
 from ._comparison import Comparison, Function, joined, uneven
 from ._differences import Floats, Verdict, measure
+from ._localize import in_isolation, operation_name, sample
 from ._report import index_text
 
 _EXAMPLES = 3  # in the batch that a batch rule is tried on

@@ -25,13 +25,13 @@ class Trail:
 
 
 def trace_forward(seeds: Masks, graph: list[Node]) -> Trail:
-    """The trail from the earliest node that is to blame for an element in `seeds`."""
+    """The trail from the earliest node that causes an element in `seeds`."""
     # `detach` makes a node without inputs, but it shares its array with the node that it came from.
     first_holders = {id(node.value): node for node in reversed(graph)}
     masks, user = dict(seeds), dict[Node, Node]()
     waiting = [(-node.serial, node) for node in masks]
     heapq.heapify(waiting)
-    while waiting:  # latest first, so the last one taken has nothing else to blame
+    while waiting:  # latest first, so the last one taken has no earlier cause
         _, node = heapq.heappop(waiting)
         holder = first_holders[id(node.value)]
         is_detached = node.op is None and holder is not node
@@ -47,33 +47,33 @@ def trace_forward(seeds: Masks, graph: list[Node]) -> Trail:
 
 
 def _causes(node: Node, mask: Array) -> Iterable[tuple[Node, Array]]:
-    """The non-finite elements of the inputs that suffice to spoil an element in `mask`."""
+    """The non-finite elements of the inputs that suffice to make an element in `mask` so."""
     values = [source.value for source in node.inputs]
     kinds = [k for k in (np.isnan, np.isposinf, np.isneginf) if any(k(x).any() for x in values)]
     if not kinds:
         return
 
-    def spoiled(suspects: Callable[[Array], Array], fill: float, if_unknown: bool) -> Array:
-        cleaned = [replaced(x, suspects, fill) for x in values]
+    def still_bad(candidates: Callable[[Array], Array], fill: float, if_unknown: bool) -> Array:
+        cleaned = [replaced(x, candidates, fill) for x in values]
         return attempt(lambda: bad(rerun(node, cleaned)), np.bool(if_unknown))
 
-    inherited = mask & ~(spoiled(bad, HARMLESS[0], False) & spoiled(bad, HARMLESS[1], False))
-    for kind in kinds:  # one at a time: beside a NaN, the -inf of a masked logit is innocent
+    inherited = mask & ~(still_bad(bad, HARMLESS[0], False) & still_bad(bad, HARMLESS[1], False))
+    for kind in kinds:  # one at a time: beside a NaN, the -inf of a masked logit is not a cause
         others = lambda x, kind=kind: bad(x) & ~kind(x)  # noqa: E731
-        due = inherited & spoiled(others, HARMLESS[0], True) if len(kinds) > 1 else inherited
+        due = inherited & still_bad(others, HARMLESS[0], True) if len(kinds) > 1 else inherited
         if due.any():
-            suspects = [(x, kind(x.value)) for x in node.inputs]
-            guilty = [
+            candidates = [(x, kind(x.value)) for x in node.inputs]
+            causes = [
                 (x, held & feeding(node, position, due))
-                for position, (x, held) in enumerate(suspects)
+                for position, (x, held) in enumerate(candidates)
                 if held.any()
             ]
-            narrowed = any(held.any() for _, held in guilty)
-            yield from ((x, held) for x, held in (guilty if narrowed else suspects) if held.any())
+            narrowed = any(held.any() for _, held in causes)
+            yield from ((x, held) for x, held in (causes if narrowed else candidates) if held.any())
 
 
 def trace_backward(seeds: Masks, edges: list[Edge]) -> tuple[Edge, Array]:
-    """The first of `edges` to blame for the gradients' elements in `seeds`, and its elements.
+    """The first of `edges` that causes the gradients' elements in `seeds`, and its elements.
 
     They are elements of the edge's input. If none is non-finite in `part`, a sum overflowed.
     """
@@ -81,41 +81,41 @@ def trace_backward(seeds: Masks, edges: list[Edge]) -> tuple[Edge, Array]:
     into: dict[Node, list[Edge]] = {}
     for edge in edges:
         into.setdefault(edge.node.inputs[edge.position], []).append(edge)
-    blamed: dict[int, Array] = {}
+    responsible: dict[int, Array] = {}
     for source in sorted(into, key=lambda node: node.serial):
         if source not in masks:
             continue
-        guilty = [(edge, masks[source] & bad(edge.part)) for edge in into[source]]
-        guilty = [(edge, mask) for edge, mask in guilty if mask.any()]
-        if not guilty:
-            blamed[id(into[source][-1])] = masks[source]
-        for edge, mask in guilty:
-            blamed[id(edge)] = mask
-            inherited = spoiled_outputs(edge, mask) & bad(edge.g)
+        causes = [(edge, masks[source] & bad(edge.part)) for edge in into[source]]
+        causes = [(edge, mask) for edge, mask in causes if mask.any()]
+        if not causes:
+            responsible[id(into[source][-1])] = masks[source]
+        for edge, mask in causes:
+            responsible[id(edge)] = mask
+            inherited = bad_outputs(edge, mask) & bad(edge.g)
             if inherited.any():
                 masks[edge.node] = masks.get(edge.node, False) | inherited
-    return next((edge, blamed[id(edge)]) for edge in edges if id(edge) in blamed)
+    return next((edge, responsible[id(edge)]) for edge in edges if id(edge) in responsible)
 
 
-def spoiled_outputs(edge: Edge, mask: Array) -> Array:
+def bad_outputs(edge: Edge, mask: Array) -> Array:
     """The elements of the edge's node through which the input's elements in `mask` went bad."""
     node = edge.node
     outputs = fed(node, edge.position, mask)
     if not isinstance(node.op, Elementwise):
         return outputs
-    spoiled = outputs & bad(apply_rule(node, edge.position, edge.g))
-    return spoiled if spoiled.any() else outputs
+    affected = outputs & bad(apply_rule(node, edge.position, edge.g))
+    return affected if affected.any() else outputs
 
 
 def hidden_causes(edge: Edge, mask: Array) -> Masks:
-    """Non-finite values of the forward pass that left the result alone but spoiled this rule."""
-    node, outputs = edge.node, spoiled_outputs(edge, mask)
-    suspects = {}
+    """Non-finite values of the forward pass that missed the result but reached this rule."""
+    node, outputs = edge.node, bad_outputs(edge, mask)
+    candidates = {}
     for position, source in enumerate(node.inputs):
-        guilty = bad(source.value) & feeding(node, position, outputs)
-        if guilty.any():
-            suspects[source] = guilty
-    if not suspects:
+        causes = bad(source.value) & feeding(node, position, outputs)
+        if causes.any():
+            candidates[source] = causes
+    if not candidates:
         overflowed = outputs & bad(node.value)
         return {node: overflowed} if overflowed.any() else {}
 
@@ -125,4 +125,4 @@ def hidden_causes(edge: Edge, mask: Array) -> Masks:
         return bool((unbroadcast(bad(part), np.asarray(mask)) & mask).any())
 
     own_fault = attempt(lambda: all(map(fails_anyway, HARMLESS)), False)
-    return {} if own_fault else suspects
+    return {} if own_fault else candidates

@@ -17,7 +17,7 @@ from .._transforms.no_grad import no_grad
 from ._differences import Floats
 
 
-class Subject:
+class FlatFunction:
     """`point` holds the floats of the arguments and the weights of modules; `names` says which."""
 
     def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
@@ -44,7 +44,7 @@ class Subject:
         self.point = [_float64(x) for x in [*(self.leaves[p] for p in self.places), *self.weights]]
 
     @contextmanager
-    def borrowed(self) -> Iterator[None]:
+    def restoring(self) -> Iterator[None]:
         """Calls replace the weights and replay the random stream. This puts both back."""
         replaced = [*filter(_is_leaf, self.leaves), *self.weights, *self.frozen, random._position]
         # The values are saved too, since a node may refer to its own only weakly.

@@ -20,7 +20,7 @@ MAX_CALLS = 12  # of one kind of operation; a loop repeats it thousands of times
 
 
 @dataclass
-class Culprit:
+class FaultyOperation:
     name: str
     inputs: list[int]  # the positions, among the operation's inputs, of the arrays in `point`
     point: list[Array]
@@ -29,7 +29,7 @@ class Culprit:
 
 def find_faulty_operation(
     comparison: Comparison, order: int, *, users_only: bool
-) -> tuple[Culprit | None, bool]:
+) -> tuple[FaultyOperation | None, bool]:
     """The first operation whose rule is wrong, if any, and whether one could not be measured."""
     scope, has_kink = comparison.run.scope, False
     nodes = sample(node for node in comparison.snapshot.nodes if node.op is not None)
@@ -46,7 +46,7 @@ def find_faulty_operation(
                 has_kink = True
                 continue
             if mismatch is not None:
-                return Culprit(operation_name(node), places, point, mismatch), has_kink
+                return FaultyOperation(operation_name(node), places, point, mismatch), has_kink
             # A NaN on the way to a finite result is a branch that was not taken.
             has_kink |= bool(alone.unclear) and not np.isnan(node.value).any()
     return None, has_kink
