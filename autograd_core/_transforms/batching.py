@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -148,6 +148,14 @@ def _record_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array
     return result if node.name is None else result.named(node.name)
 
 
+class LoopedCode(NamedTuple):
+    """The `code` of an operation that runs the code of `op` once for each example."""
+
+    op: Primitive
+    params: dict[str, Any]
+    batched: list[bool]
+
+
 def _looped(node: Node, batched: list[bool]) -> Primitive:
     """For a primitive with no batch rule, the one that applies it to each example in turn."""
     op, params = node.op, node.params
@@ -200,6 +208,7 @@ def _looped(node: Node, batched: list[bool]) -> Primitive:
         shape_rule,
         op.pullback and pullback,
         forward=op.forward and forward,
+        code=op.code and LoopedCode(op, params, batched),
         checks=op.checks,
         builtin=False,
     )

@@ -132,6 +132,33 @@ def test_the_c_expression_is_fused_and_python_is_not_called():
     assert len(calls) == 1 and "// negative, twice, multiply, exp" in compiled.source
 
 
+@pytest.mark.parametrize("inner", [(0, 0), (0, None), (None, 0)])
+@pytest.mark.parametrize("outer", [(0, 0), (None, 0)])
+def test_c_statements_run_for_each_example(inner, outer):
+    calls = []
+    op = ag.Primitive(
+        "dot and sum",
+        lambda a, b: (calls.append(1), (a @ b, a + b))[1],
+        c=lambda a, b: (
+            f"""*out0 = 0;
+            for (int i = 0; i < {a.size}; i++) *out0 += *in0 * in1[i], *out1++ = *in0++ + in1[i];
+            return;"""
+        ),
+    )
+    rng = np.random.default_rng(0)
+    shapes = [(2,) * (o == 0) + (4,) * (i == 0) + (3,) for o, i in zip(outer, inner, strict=True)]
+    both = ag.jit(lambda a, b: (ag.vmap(ag.vmap(op, inner), outer)(a, b), op(X[0], b.ravel()[:3])))
+    both(*map(np.ones, shapes))
+    a, b = (rng.normal(size=shape) for shape in shapes)
+    calls.clear()
+    (dots, sums), (alone, _) = both(a, b)
+    assert not calls
+    assert_allclose(alone, X[0] @ b.ravel()[:3])
+    a, b = (x if i == 0 else x[..., None, :] for x, i in zip((a, b), inner, strict=True))
+    assert_allclose(dots, (a * b).sum(-1))
+    assert_allclose(sums, a + b)
+
+
 def test_exported_c(tmp_path):
     def f(x):
         return swish(PAIRS["all rules"][0](x))

@@ -15,7 +15,7 @@ from ...passes.schedule import Step
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
 from .loops import loop_kernel
-from .own_code import own_kernel
+from .own_code import has_statements, own_kernel
 from .products import beats_blas, product_kernel
 
 # Each is given a step and the number of threads.
@@ -37,7 +37,7 @@ LOWERINGS: Lowerings = {
 def has_kernel(value: Value) -> bool:
     if value.op is matmul:
         return beats_blas(value)
-    return value.op in LOWERINGS or callable(value.op.code)
+    return value.op in LOWERINGS or has_statements(value)
 
 
 def step_kernel(
