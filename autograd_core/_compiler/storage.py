@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .passes.plan import ALIGNMENT
-
+ALIGNMENT = 64
 # Builds generated code with AddressSanitizer, and gives each buffer an allocation of its own.
 SANITIZE = bool(os.environ.get("AUTOGRAD_CORE_SANITIZE"))
 

@@ -41,6 +41,8 @@ class LargeNode(Node):
         """Hold the value for as long as this node lives."""
         if type(self.kept) is Spec:
             value = self.value
+            if value.nbytes >= _SHARED_FROM_BYTES and not differentiated(self.scopes):
+                value = _shared(value)  # under a trace, a loop may compute it anew in each step
             # A small view would keep the whole of its base alive, so it is copied.
             self.kept = value.copy() if _bytes_held(value) > 8 * value.nbytes else value
 
@@ -94,19 +96,24 @@ def _memory_of(array: Array) -> Any:
     return array.base if type(array.base) is np.ndarray else array
 
 
+def _shared(value: Array) -> Array:
+    """An equal array that some graph already holds, or else `value`."""
+    sample = value.flat[:: value.size // 16 + 1].tobytes()
+    key = (value.shape, value.dtype, value.strides, sample)
+    known = _constants.get(key)
+    if known is None or (known is not value and known.tobytes() != value.tobytes()):
+        _constants[key] = known = value
+    return known
+
+
 def _shared_constant(node: Node) -> Node:
     """`node`, or a twin that shares the array of an equal constant.
 
     A NumPy array is copied each time it meets a tensor. Without this, a loop that uses one would
     keep a copy for each step.
     """
-    value = node.value
-    sample = value.flat[:: value.size // 16 + 1].tobytes()
-    key = (value.shape, value.dtype, value.strides, sample)
-    known = _constants.get(key)
-    if known is None or (known is not value and known.tobytes() != value.tobytes()):
-        _constants[key] = known = value
-    if known is value:
+    known = _shared(node.value)
+    if known is node.value:
         return node
     twin = Node(known, node.scopes, node.op, node.inputs, node.params)
     twin.serial, twin.name, twin.call = node.serial, node.name, node.call

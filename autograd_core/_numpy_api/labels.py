@@ -13,6 +13,7 @@ from .._core import BaseTensor, Node, state
 P = ParamSpec("P")
 R = TypeVar("R")
 _PLAIN = {int, float, type(None)}
+_CONTAINERS = (tuple, list, dict)
 _MOST_AXES = 64  # NumPy's limit, which also ends the loop over a list that contains itself
 _NO_KEYWORDS: dict[str, Any] = {}
 
@@ -20,10 +21,11 @@ _NO_KEYWORDS: dict[str, Any] = {}
 class Call:
     """One run of a composite function (drawn as one box) or of a module (drawn as a cluster).
 
-    `args` and `kwargs` hold a `_summary` of each argument.
+    `args` and `kwargs` hold a `_summary` of each argument. If the function returns several tensors,
+    `results` has the index or key of each, by the serial of its node.
     """
 
-    __slots__ = ("args", "is_cluster", "kwargs", "label", "parent")
+    __slots__ = ("args", "is_cluster", "kwargs", "label", "parent", "results")
 
     def __init__(
         self,
@@ -38,6 +40,7 @@ class Call:
         self.parent = parent
         self.args = args
         self.kwargs = kwargs
+        self.results: dict[int, Any] | None = None
 
 
 def _summary(x: Any) -> Any:
@@ -86,11 +89,15 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
     def labelled(*args: P.args, **kwargs: P.kwargs) -> R:
         outer = state.call
         keywords = {key: _summary(x) for key, x in kwargs.items()} if kwargs else _NO_KEYWORDS
-        state.call = Call(shown, False, outer, [*map(_summary, args)], keywords)
+        state.call = call = Call(shown, False, outer, [*map(_summary, args)], keywords)
         try:  # `with calling(...)` does the same, but would slow down every NumPy function
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         finally:
             state.call = outer
+        if type(result) is not BaseTensor._public and isinstance(result, _CONTAINERS):
+            items = result.items() if isinstance(result, dict) else enumerate(result)
+            call.results = {x._node.serial: key for key, x in items if isinstance(x, BaseTensor)}
+        return result
 
     return labelled
 

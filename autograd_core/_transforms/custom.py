@@ -229,6 +229,8 @@ class CustomCall:
 
 def plain_result(name: str, result: Any) -> Array:
     """A private array of what a user's function gave."""
+    if result is None:
+        raise TypeError(f"{name}: one of its functions returned None. Return the result.")
     if isinstance(result, Tensor):
         if keeps_graph(recording(read(result).scopes)):
             raise TypeError(

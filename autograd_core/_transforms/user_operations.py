@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -71,11 +72,30 @@ def _is_weak(x: Any) -> bool:
     return type(x) in (bool, int, float) or getattr(x, "_is_weak", False)
 
 
+def _takes(function: Callable[..., Any], count: int) -> bool:
+    """Whether it can be called with this many inputs, as far as can be told."""
+    if isinstance(function, np.ufunc):  # it would take one more as `out`
+        return function.nin == count
+    try:
+        inspect.signature(function).bind(*range(count))
+    except ValueError:  # it has no signature
+        return True
+    except TypeError:
+        return False
+    return True
+
+
 class _Elementwise(_UserOperation):
     def __init__(self, name: str, value: Any, slope: Any, c: str | None) -> None:
         slopes = list(slope) if isinstance(slope, list | tuple) and slope else [slope]
         roles = {f"slope {n}" if n else "slope": s for n, s in enumerate(slopes)}
         super().__init__("ag.elementwise", name, {"value": value, **roles})
+        if not all(_takes(slope, len(slopes) + 1) for slope in slopes):
+            usual = "x, y" if len(slopes) == 1 else "each input and then the value"
+            raise TypeError(
+                f"ag.elementwise: a slope of {name} must take {len(slopes) + 1} arguments: "
+                f"{usual}. That of np.sin is lambda x, y: np.cos(x), where y is the value."
+            )
         if c is not None and (not isinstance(c, str) or len(slopes) > _MOST_C_INPUTS):
             raise TypeError(
                 f"ag.elementwise: c for {name} must be a string, in at most three inputs, such as "
@@ -94,7 +114,12 @@ class _Elementwise(_UserOperation):
     def __reduce__(self) -> tuple[Any, ...]:
         return elementwise, self._definition
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: Any, **settings: Any) -> Any:
+        if settings:
+            raise TypeError(
+                f"{self.__name__} takes no keyword arguments. Pass {', '.join(settings)} as a "
+                "further input, with a slope of its own."
+            )
         if len(inputs) != len(self._op.slopes):
             raise TypeError(
                 f"{self.__name__} was given {len(inputs)} inputs, but has slopes for "

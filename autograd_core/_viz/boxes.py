@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 
 from .._core import Array, Node, Scope
-from .._debug.snapshot import Snapshot
+from .._debug.snapshot import OneResult, Snapshot
 from .._numpy_api.labels import Call, calls_around
 from . import figures
 from .model import Box, Kind, Link
@@ -30,6 +30,7 @@ def boxes_behind(
             break
         forced_open |= shared_calls
     boxes = [box for node, box in box_of.items() if box.node is node]
+    _note_result_keys(boxes, snapshot)
 
     link_at: dict[tuple[Node, int], Link] = {}
     for box in boxes:
@@ -79,6 +80,20 @@ def _group(
         for source in node.inputs:
             users.setdefault(source, set()).add(box)
     return box_of, shared_calls
+
+
+def _note_result_keys(boxes: list[Box], snapshot: Snapshot) -> None:
+    keys = {
+        (call, snapshot.by_serial.get(serial)): key
+        for call in {box.call for box in boxes}
+        if call and call.results
+        for serial, key in call.results.items()
+    }
+    for box in boxes:
+        if box.call:
+            box.result_key = keys.get((box.call, box.node))
+        elif isinstance(box.node.op, OneResult):
+            box.result_key = box.node.op.index
 
 
 def _source_kind(node: Node, scope: Scope | None) -> Kind:

@@ -32,6 +32,7 @@ class Box:
     call: Call | None = None  # for a composite operation
     symbol: str = ""  # the name, or one made up; unique in the drawing
     arguments: list[int | str] = field(default_factory=list)  # places in `operands`, or text
+    result_key: object = None  # which of its operation's several results it is
     gradient: Array | None = None
     inner: list[Node] = field(default_factory=list)  # its primitives, the last one first
     inputs: list[Link] = field(default_factory=list)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core import Node, Scope, ancestors, read, running, select, wrap
-from .._debug.snapshot import OneResult
 from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
 from . import figures
@@ -128,9 +127,8 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
         ]
     elif box.builtin in _REDUCTIONS and 0 < len(axes) < first.inputs[0].value.ndim:
         terms = [*terms, Term(f"axis={axes[0] if len(axes) == 1 else axes}")]
-    text, op = (applied if box.builtin else called)(box.operation, terms).text, box.node.op
-    is_one_result = isinstance(op, OneResult) and (box.call is None or box.call.label == op.name)
-    return f"{text}[{op.index}]" if is_one_result else text
+    text = (applied if box.builtin else called)(box.operation, terms).text
+    return text if box.result_key is None else f"{text}[{figures.legible(repr(box.result_key))}]"
 
 
 def subscript(box: Box) -> str:

@@ -13,7 +13,7 @@ from .._ops.elementwise import Elementwise
 from .._ops.results import each
 from .._transforms.grad import Recording
 from .._transforms.jvp import pushforward
-from ._comparison import Comparison, Function, joined, uneven
+from ._comparison import Comparison, Function, derivative, joined, uneven
 from ._differences import Floats, Verdict, measure
 from ._localize import in_isolation, operation_name, sample
 from ._report import index_text
@@ -26,6 +26,9 @@ def wrong_rules(f: Function, point: list[Floats]) -> Iterator[str]:
     calls = _UserCalls()
     with observing(calls):
         Recording(f, point, "testing.check_grads")
+        if calls.nodes:  # their rules may call further operations, which show only on tensors
+            with suppress(Exception):  # the check of the slopes reports a rule that fails
+                Recording(derivative(f, 1), point, "testing.check_grads")
     for node in sample(calls.nodes):
         # The library writes the batch rule of an elementwise operation.
         has_batch = node.op.batch and not isinstance(node.op, Elementwise)

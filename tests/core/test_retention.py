@@ -82,6 +82,17 @@ def test_a_linear_stencil_keeps_no_array_for_each_step(stencil, backend, recompu
     assert np.vdot(found, direction) == pytest.approx(slope, rel=1e-6)
 
 
+def test_a_traced_coefficient_that_each_step_computes_is_kept_once():
+    speed = ag.tensor(SPEED)
+
+    def peak(steps):
+        f = ag.grad(simulation(lambda u: (1 - speed) * rolled(u), steps))
+        return peak_bytes(ag.jit(f, "c"), START)[1]
+
+    peak(1)  # so that imports are not counted
+    assert (peak(80) - peak(40)) / 40 < START.nbytes
+
+
 def test_no_transform_computes_a_value_twice(recomputed):
     def f(x):
         return np.sum(np.tanh(rolled(x * x) @ x + x.T) / (1 + np.exp(-x)))

@@ -107,6 +107,13 @@ def test_c_forms_with_several_inputs_and_results():
 
 
 @needs_compiler
+def test_a_c_form_that_only_a_slope_calls():
+    unsigned = cube("{x} * {x} * fabs({x})")
+    with pytest.raises(GradientError, match="at fault is cube: its C form"):
+        check_grads(ag.elementwise("quartic", lambda x: x**4, lambda x, y: 4 * unsigned(x)), X)
+
+
+@needs_compiler
 def test_a_c_form_that_does_not_compile():
     with pytest.raises(ValueError, match="'cube' does not compile"):
         check_grads(cube("cubed({x})"), X)

@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 import autograd_core as ag
 
@@ -160,8 +161,13 @@ def test_c_statements_run_for_each_example(inner, outer):
 
 
 def test_exported_c(tmp_path):
+    beyond_c99 = ag.elementwise(
+        "j0", lambda x: np.pi * special.j0(x), swish_slope, "M_PI * j0({x})"
+    )
+
     def f(x):
-        return swish(PAIRS["all rules"][0](x))
+        op = PAIRS["all rules"][0]
+        return swish(op(x)) + beyond_c99(x)
 
     (tmp_path / "f.c").write_text(ag.to_c(f, X))
     flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-shared", "-fPIC"]
@@ -250,14 +256,22 @@ def same(**rules):
 REFUSALS = {
     "takes a name first": lambda: ag.elementwise(np.sin, np.cos, "sin({x})"),
     "slope of f must be a function": lambda: ag.elementwise("f", np.sin, "cos({x})"),
-    "must be a string": lambda: ag.elementwise("f", np.sin, np.cos, np.sin),
+    "must be a string": lambda: ag.elementwise("f", np.sin, swish_slope, np.sin),
+    "a slope of f must take 2": lambda: ag.elementwise("f", np.sin, np.cos),
+    "a slope of f must take 3": lambda: ag.elementwise("f", np.add, [swish_slope] * 2),
+    "f: one of its functions returned None": lambda: ag.grad(
+        ag.elementwise("f", np.sin, lambda x, y: None)
+    )(1.0),
+    "swish takes no keyword": lambda: swish(X, by=2),
     "one slope for each input": lambda: swish(X, X),
-    "f: value gave shape ()": lambda: ag.elementwise("f", np.sum, np.cos)(tracked()),
+    "f: value gave shape ()": lambda: ag.elementwise("f", np.sum, swish_slope)(tracked()),
     "f: a slope gave shape (4, 2, 3)": lambda: (
         ag.elementwise("f", np.sin, lambda x, y: np.ones((4, 2, 3)))(tracked()).sum().backward()
     ),
     "blend: shapes (2, 3) and (2,)": lambda: blend(tracked(), X[:, 0]),
-    "not one of its arguments": lambda: ag.elementwise("f", tracked().__mul__, np.cos)(tracked()),
+    "not one of its arguments": lambda: ag.elementwise("f", tracked().__mul__, swish_slope)(
+        tracked()
+    ),
     "cannot be a tensor": lambda: same()(X, by=tracked()),
     "must return (shape, dtype)": lambda: same(shape=lambda x: x.shape)(X),
     "by its shape rule": lambda: same(shape=lambda x: (3, float))(X),

@@ -66,3 +66,19 @@ def test_the_name_of_an_operation_stays_text(name):
     page = ag.step_through(y)._repr_html_()
     assert html.escape(f"L = {name}(v₁)") in page
     assert page.count("<script") == page.count("</script") == 1
+
+
+@pytest.mark.parametrize(
+    ("heading", "compute"),
+    [
+        ("qr(x)[1]", lambda x: np.linalg.qr(x).R),
+        ("qr(x)", lambda x: np.linalg.qr(x, mode="r")),
+        ("split(x, 2)[1]", lambda x: np.split(x, 2)[1]),
+        (
+            "custom_vjp(x)['b']",
+            lambda x: ag.custom_vjp(lambda x: {"b": x}, lambda g, *_: g["b"])(x)["b"],
+        ),
+    ],
+)
+def test_a_heading_says_which_of_several_results_it_is(heading, compute):
+    assert f"y = {heading}" in cards(ag.draw(compute(leaf([[2.0, 1.0], [1.0, 3.0]], "x"))))

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core import LARGE_BYTES
+from .. import storage
 from ..memory import Buffer, View, allocate
 from ..program import Program
+from ..storage import ALIGNMENT
 from .fuse import REDUCTIONS
 from .schedule import Schedule, Step, copy_step
 
-ALIGNMENT = 64
 _LATE_STEPS = 16  # to free a buffer fewer steps earlier than this is not worth a copy
 
 
@@ -125,7 +126,7 @@ def _padded(buffer: Buffer) -> int:
 
 
 def _pool(buffers: list[Buffer], slot: int) -> NDArray[Any]:
-    pool, end = np.zeros(sum(map(_padded, buffers)), np.uint8), 0
+    pool, end = storage.allocate((sum(map(_padded, buffers)),), np.uint8), 0
     for buffer in sorted(buffers, key=lambda b: b.nbytes <= 16):
         assert buffer.data is not None
         buffer.slot, buffer.offset = slot, end

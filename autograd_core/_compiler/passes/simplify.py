@@ -5,6 +5,7 @@ Constants need no folding, since whatever depends on no input was simply compute
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -71,15 +72,15 @@ class _Builder:
 
     def constant(self, array: Array) -> Value:
         """Axes that were broadcast are stored once, and so is a number that fills the array."""
-        data = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        once = tuple(slice(None if stride else 1) for stride in array.strides)
+        data = array[once] if 0 in array.strides else array
         content = np.asarray(data).tobytes()
         if array.size and content == content[: array.itemsize] * np.size(data):
             data, content = np.array(array.flat[0]), content[: array.itemsize]
-        key = (array.shape, array.dtype, np.shape(data), content)
+        key = (array.shape, array.dtype, np.shape(data), hashlib.sha256(content).digest())
         if key not in self.known:
-            self.known[key] = Value(
-                None, (), {}, array.shape, array.dtype, np.array(data, order="C")
-            )
+            data = np.require(data, requirements=("C", "O"))  # a view would keep its base alive
+            self.known[key] = Value(None, (), {}, array.shape, array.dtype, data)
             self.values.append(self.known[key])
         return self.known[key]
 

@@ -25,6 +25,8 @@ from .own_code import INCLUDES, definitions, require_compiling
 from .products import one_element
 
 _MOST_STEPS = 10_000
+# A user's code may call j0 or read M_PI, which strict C99 would leave undeclared.
+_EXTENDED_MATH = "#define _DEFAULT_SOURCE 1\n"
 
 
 def portable_source(program: Program, weights: dict[int, Node], name: str) -> str:
@@ -59,7 +61,7 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
         f"// {head};\n"
         f"// input has shape {array.shape} and output has shape {result.shape}, row by row.\n"
         "// Link with -lm. It works in static memory, so call it from one thread at a time.\n\n"
-        f"{INCLUDES}"
+        f"{_EXTENDED_MATH if own else ''}{INCLUDES}"
     )
     parts = [opening, *arrays.declarations(), definitions_for(code, portable=True)]
     parts += [*(found.text for found in own), code]

@@ -50,8 +50,6 @@ class Native:
         self.source = source.text
         self.function = library(source.text)["run"]
         self.function.restype = ctypes.c_long
-        self.constants = allocate(self.plan.constants.shape, np.uint8)
-        self.constants[...] = self.plan.constants
         self.table = np.array(source.table, np.int64)
         self.pool = _thread_pool() if source.is_threaded else []
 
@@ -79,7 +77,7 @@ class _NativeRunner:
         self.steps, self.function = native.plan.steps, native.function
         self.has_host_steps = any(step.kind == "host" for step in self.steps)
         scratch = [allocate((size,), np.uint8) for size in native.plan.scratch]
-        self.own = [native.constants, *scratch, native.table]
+        self.own = [native.plan.constants, *scratch, native.table]
         first = native.plan.program.slots
         self.memory = (ctypes.c_void_p * (first + len(self.own) + 1))()
         self.pool, self.tuner = native.pool, ThreadTuner()
