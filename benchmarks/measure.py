@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
-ROUNDS = 5
+ROUNDS = 12
 _SETTLING_SECONDS = 0.12  # for the threads of the last contender to stop spinning
 
 Entry = tuple[Any, ...]  # contender, function, its arguments
