@@ -47,6 +47,10 @@ def is_unshared(tensor: BaseTensor) -> bool:
     return is_sole_owner(tensor, "_node") and is_sole_owner(tensor._node, "value")
 
 
+def _layout(array: Array) -> tuple[Any, ...]:
+    return array.shape, array.strides, array.dtype
+
+
 def reusable_memory(tensor: BaseTensor) -> Array | None:
     """The array that owns the tensor's memory, if overwriting it could change nothing else.
 
@@ -60,7 +64,8 @@ def reusable_memory(tensor: BaseTensor) -> Array | None:
         if type(array.base) is not np.ndarray or not is_sole_owner(array, "base"):
             return None
         owner = array.base
-    is_whole = owner.__array_interface__ == array.__array_interface__
+    # A view with its owner's layout has no room to start anywhere but at the first element.
+    is_whole = _layout(owner) == _layout(array)
     is_free = owner.flags.owndata and owner.flags.writeable and not weakref.getweakrefcount(owner)
     return owner if is_whole and is_free else None
 

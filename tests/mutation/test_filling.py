@@ -1,5 +1,6 @@
 """Filling a large array in a loop keeps one version of it, and still gives the right gradients."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -23,6 +24,7 @@ def test_memory_is_linear(row):
     held = []
     for steps in (1000, 2000):
         rate = ag.tensor(0.999, requires_grad=True)
+        gc.collect()  # empties Python's free lists, whose reused objects tracemalloc does not count
         tracemalloc.start()
         last = decay(rate, (steps + 1, *row))[-1].mean()
         held.append(tracemalloc.get_traced_memory()[0])
