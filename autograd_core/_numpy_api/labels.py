@@ -105,6 +105,7 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
 class cluster:
     """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame."""
 
+    # This repeats `calling`, whose generic code would slow down every call of a module.
     __slots__ = ("_label", "_outer")
 
     def __init__(self, label: str) -> None:

@@ -33,9 +33,10 @@ def connect(box: Box, box_of: dict[Node, Box], snapshot: Snapshot) -> dict[tuple
         if not has_link_per_edge:
             # Leave out the constants that the call made for itself, such as the count in a mean.
             # Some stay: those it named, and arrays that may have come in a list, as for `block`.
-            named = [x for x in inside if x.name and x in others]
+            named = [x for x in inside if x.name and x not in matched.values()]
             came_in_list = not matched and (list in call.args or tuple in call.args)
-            rest = [x for x in others if x not in inside or (came_in_list and x.value.ndim)]
+            made_here = set(inside)
+            rest = [x for x in others if x not in made_here or (came_in_list and x.value.ndim)]
             others = list(dict.fromkeys(named + rest))
         written = _written_arguments(call, matched, others)
         if not has_link_per_edge:

@@ -174,9 +174,10 @@ class Comparison:
 
     def _probe(self, array: int, index: Any, direction: Any = 1.0) -> Probe:
         """The same, for the results or weighted sums that `cotangents` select."""
+        each_result = self.probe_each_result(array, index, direction)
 
         def probe(step: float) -> tuple[Floats, Floats]:
-            change, size = self.probe_each_result(array, index, direction)(step)
+            change, size = each_result(step)
             if len(self.rows):
                 return change[self.rows], size[self.rows]
             used = np.isfinite(self.base)

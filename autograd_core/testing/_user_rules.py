@@ -93,11 +93,11 @@ def _forward_rule(node: Node) -> Iterator[str]:
     places = [i for i, x in enumerate(node.inputs) if is_differentiable(x.kept.dtype)]
     point = [np.array(node.inputs[i].value, np.float64) for i in places]
     comparison = Comparison(in_isolation(node, places), point)
+    push = pushforward(comparison.run)
     for array, x in enumerate(point):
         direction = uneven(rng, x.shape) * np.where(x == 0, 1, x)
         tangents = [direction if i == array else np.zeros_like(y) for i, y in enumerate(point)]
-        pushed = pushforward(comparison.run)(tangents)
-        claimed = joined([read(tangent).value for tangent in pushed])
+        claimed = joined([read(tangent).value for tangent in push(tangents)])
         probe = comparison.probe_each_result(array, slice(None), direction.ravel())
         found = measure(probe, 0.0, claimed, comparison.eps)
         for row in np.flatnonzero(found.verdict == Verdict.WRONG)[:1]:
