@@ -6,6 +6,7 @@ python -m tests.notebooks.refresh notebooks/08_descent.ipynb
 import argparse
 import base64
 import io
+import os
 import tempfile
 
 import nbformat
@@ -17,10 +18,16 @@ from PIL import Image
 
 def run(notebook, folder):
     """Replace the notebook's outputs by those of a fresh kernel that works in `folder`."""
-    # With no folder of kernels to search, "python3" is this interpreter.
-    kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     options = {"force_raise_errors": True, "record_timing": False, "coalesce_streams": True}
-    NotebookClient(notebook, kernel, timeout=600, **options).execute(cwd=folder, cleanup_kc=True)
+    with tempfile.TemporaryDirectory() as sockets:
+        # Jupyter picks a TCP port well before the kernel binds it, so a test that runs beside
+        # this one can take the port. Unix sockets in a private folder cannot collide.
+        address = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
+        # With no folder of kernels to search, "python3" is this interpreter.
+        specs = KernelSpecManager(kernel_dirs=[])
+        kernel = AsyncKernelManager(kernel_spec_manager=specs, **address)
+        client = NotebookClient(notebook, kernel, timeout=600, **options)
+        client.execute(cwd=folder, cleanup_kc=True)
 
 
 def shrink(encoded):
