@@ -81,6 +81,8 @@ class Primitive:
         has_python_number = False
         for arg in args:
             if isinstance(arg, BaseTensor):
+                if arg._is_weak:  # type: ignore[attr-defined]  # it stands for a Python number
+                    return self(*arg._typed_operands(self, args), **params)  # type: ignore[attr-defined]
                 node = arg._node if observer is None and arg._view is None else read(arg)
             elif type(arg) in _PYTHON_NUMBERS:  # passed as it is, so that NumPy types it weakly
                 has_python_number = True

@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._core import UNOBSERVED, BaseTensor, Node, Primitive, Scope, observing, read, wrap
+from .._core import UNOBSERVED, BaseTensor, Node, Scope, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, to_function
 from .._ir.tree import Structure, flatten, unflatten
+from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor
-from .._ops.elementwise import Elementwise
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, role_of
-from .floats import TracedFloat, promote
 
 MAX_OPERATIONS = 1_000_000
 
@@ -73,11 +72,6 @@ class _CallTracer(Tracer):
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
                     "unrolled. Compile the body of the loop and call that, or use whole arrays."
                 )
-
-    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        if TracedFloat in map(type, args) and isinstance(op, Elementwise):
-            return promote(args)
-        return args
 
     def input_node(self, value: Any, role: str, owner: Tensor | None = None) -> Node:
         node = Node(value, self.scopes[role])
@@ -139,10 +133,9 @@ class _CallTracer(Tracer):
             result._grad = self.stand_in_for_grad(leaf)
             if result._grad is not None:
                 trace.data.append(result._grad._node)
-        elif type(leaf) is float:
-            result.__class__ = TracedFloat
         else:
-            result._is_result = isinstance(leaf, np.generic)
+            result._is_result = isinstance(leaf, float | np.generic)
+            like(leaf, result)
         return result
 
     def run(self, f: Callable[..., Any], arguments: Arguments, roles: list[str]) -> Trace:

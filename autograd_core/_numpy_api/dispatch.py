@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
+from .._core import state
 from .labels import composite
+from .promotion import for_function
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,13 +51,25 @@ def describe(key: Any) -> str:
     return f"{module.replace('numpy', 'np', 1)}.{key.__name__}".lstrip(".")
 
 
+def _typing_scalars(key: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    """No composition need know of the stand-ins that transforms give for Python numbers."""
+
+    @functools.wraps(rule)
+    def typed(*args: Any, **kwargs: Any) -> Any:
+        if state.transforms:
+            args, kwargs = for_function(key, args, kwargs)
+        return rule(*args, **kwargs)
+
+    return typed
+
+
 def implements(*functions: Any) -> Callable[[F], F]:
     """Register a composition as the rule for NumPy functions. It is drawn as one operation."""
 
     def register(rule: F) -> F:
         for key in functions:
             label = f"{key[0].__name__}.{key[1]}" if isinstance(key, tuple) else key.__name__
-            RULES[key] = composite(rule, label)
+            RULES[key] = _typing_scalars(key, composite(rule, label))
         return rule
 
     return register

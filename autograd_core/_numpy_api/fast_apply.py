@@ -41,6 +41,8 @@ def fast_binary(op: Primitive) -> Callable[[Any, Any], Array]:
             if type(b) is float:
                 y = Node(x.kept.dtype.type(b))
             elif isinstance(b, BaseTensor) and b._view is None and b._node.scopes <= LEAVES_ONLY:
+                if b._is_weak:  # type: ignore[attr-defined]
+                    return op(a, b)
                 y = b._node
             else:
                 return op(a, b)

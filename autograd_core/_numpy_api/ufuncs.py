@@ -10,14 +10,15 @@ from .arguments import operand
 from .assignment import store
 from .dispatch import RULES, describe
 from .labels import composite
-from .tensor import Tensor, as_tensor
+from .promotion import strong
+from .tensor import as_tensor
 from .ufunc_methods import METHODS
 
 
 def _cast_operands(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any, casting: Any) -> list[Any]:
     """The operands in the types of the loop that NumPy picks for `dtype`."""
     operands = [x if type(x) in (float, int) else as_tensor(x) for x in args]
-    given = [x.dtype if isinstance(x, Tensor) else type(x) for x in operands]
+    given = [x.__class__ if x.__class__ in (float, int) else x.dtype for x in operands]
     wanted = None if dtype is None else np.dtype(dtype)
     loop = ufunc.resolve_dtypes(
         (*given, *[None] * ufunc.nout),
@@ -38,6 +39,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
     rule = RULES[ufunc]
     outs = options.pop("out", (None,) * ufunc.nout)
     if method != "__call__":
+        args = tuple(map(strong, args))  # NumPy's methods make arrays of Python numbers
         result = composite(METHODS[method], f"{ufunc.__name__}.{method}")(ufunc, *args, **options)
         return result if outs[0] is None else store(outs[0], result, "unsafe")
 

@@ -2,20 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from .elementwise import ufunc
+from .._core import Array, BaseTensor, Scope
+from .elementwise import UFUNCS, Elementwise, ufunc
 
-ufunc(np.equal, code={"fiub": "{x} == {y}"})
-ufunc(np.not_equal, code={"fiub": "{x} != {y}"})
-ufunc(np.less, code={"fiub": "{x} < {y}"})
-ufunc(np.less_equal, code={"fiub": "{x} <= {y}"})
-ufunc(np.greater, code={"fiub": "{x} > {y}"})
-ufunc(np.greater_equal, code={"fiub": "{x} >= {y}"})
 
-ufunc(np.isnan, code={"fiub": "{x} != {x}"})
-ufunc(np.isinf, code={"f": "fabs{f}({x}) == INFINITY", "iub": "0"})
-ufunc(np.isfinite, code={"f": "fabs{f}({x}) < INFINITY", "iub": "1"})
+class CountingScope(Scope):
+    """It counts the tests of its values, which leave no trace in its graph."""
+
+    tests = 0
+
+
+def count_test(operands: Sequence[Any]) -> None:
+    for scope in {s for x in operands if isinstance(x, BaseTensor) for s in x._node.scopes}:
+        if isinstance(scope, CountingScope):
+            scope.tests += 1
+
+
+class _Test(Elementwise):
+    def __init__(self, function: np.ufunc, code: dict[str, str]) -> None:
+        super().__init__(function.__name__, function, code=code)
+        UFUNCS[function] = self
+
+    def __call__(self, *args: Any, **params: Any) -> Array:
+        count_test(args)
+        return super().__call__(*args, **params)
+
+
+_Test(np.equal, {"fiub": "{x} == {y}"})
+_Test(np.not_equal, {"fiub": "{x} != {y}"})
+_Test(np.less, {"fiub": "{x} < {y}"})
+_Test(np.less_equal, {"fiub": "{x} <= {y}"})
+_Test(np.greater, {"fiub": "{x} > {y}"})
+_Test(np.greater_equal, {"fiub": "{x} >= {y}"})
+
+_Test(np.isnan, {"fiub": "{x} != {x}"})
+_Test(np.isinf, {"f": "fabs{f}({x}) == INFINITY", "iub": "0"})
+_Test(np.isfinite, {"f": "fabs{f}({x}) < INFINITY", "iub": "1"})
 ufunc(np.signbit, code="copysign{f}(1.0{f}, {x}) < 0")
 
 ufunc(np.logical_not, code={"fiub": "{x} == 0"})

@@ -29,7 +29,7 @@ def differentiable(value: Any, transform: str) -> Tensor:
             f"dicts of them, but got a {type(value).__name__}. Put its arrays in a dict, or leave "
             "it out of argnums."
         )
-    result = as_tensor(float(value) if type(value) is int else value)
+    result = as_tensor(value, float if value.__class__ is int else None)
     if not is_differentiable(result.dtype):
         raise TypeError(
             f"ag.{transform} can only differentiate by floating-point values, but an argument is "

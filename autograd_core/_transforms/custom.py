@@ -27,6 +27,7 @@ from .._core import (
 from .._ir.tree import Structure, flatten, leaves_like, tree_map, unflatten
 from .._numpy_api.arguments import broadcasts_to
 from .._numpy_api.labels import composite
+from .._numpy_api.promotion import is_weak
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor, numeric_copy
 from .._ops.results import chosen, each, filled, packed_like, replaced
 from .._ops.shape_rules import by_running
@@ -77,8 +78,11 @@ class CustomCall:
         leaves, self.structure = flatten((args, kwargs))
         self.places = [place for place, leaf in enumerate(leaves) if _is_array(leaf)]
         self.statics = [None if _is_array(leaf) else leaf for leaf in leaves]
-        self.floats = {place for place in self.places if getattr(leaves[place], "_is_weak", False)}
         inputs = [leaves[place] for place in self.places]
+        # A Python number that is differentiated arrives as an array, unless that widens another.
+        widens = any(is_differentiable(x.dtype) and x.itemsize < 8 for x in inputs)
+        numbers = [place for place in self.places if is_weak(leaves[place])]
+        self.floats = {place for place in numbers if widens or not leaves[place].requires_grad}
         return self.nested(self.primitive(inputs)(*inputs))
 
     def primitive(self, inputs: list[Array]) -> Primitive:
@@ -96,7 +100,7 @@ class CustomCall:
         leaves = list(self.statics)
         for place, x in zip(self.places, inputs, strict=True):
             is_float = place in self.floats and not isinstance(x, Tensor)
-            leaves[place] = float(x) if is_float else x  # under jit too, a float is weakly typed
+            leaves[place] = x.item() if is_float else x  # a Python number stays weakly typed
         return unflatten(self.structure, leaves)
 
     def _value(self, *inputs: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core import Scope, placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, unflatten
+from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from .boundary import any_tensor, differentiable, enter, leave
 
@@ -27,7 +28,7 @@ class Recording:
         leaves, self.in_structure = flatten(tuple(args))
         self.scope = Scope(transform, differentiates=True)
         with running(self.scope):
-            arguments = [enter(differentiable(leaf, transform), self.scope) for leaf in leaves]
+            arguments = [like(x, enter(differentiable(x, transform), self.scope)) for x in leaves]
             self.inputs = [x._node for x in arguments]
             out = f(*unflatten(self.in_structure, arguments))
             self.aux = None

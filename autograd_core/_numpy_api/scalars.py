@@ -1,0 +1,279 @@
+"""Stand-ins for scalar arguments: tensors that otherwise act as the numbers they stand for."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._core import Node, differentiated, open_scopes, read, tracing_only, wrap
+from .._ops.elementwise import Elementwise
+from .._ops.logic import count_test
+from .arguments import is_traced, require
+from .promotion import NUMBERS, example, for_primitive, is_stand_in, is_weak, items_of, strong
+from .tensor import Tensor
+from .warning import warn
+
+
+class ValueNeeded(TypeError):
+    """The trace cannot go on without the value of a scalar argument, a float or a NumPy scalar."""
+
+
+class _Missing(TypeError, AttributeError):
+    """Makes `hasattr` false, and is still the error that `len` gives for a number."""
+
+
+class Scalar(Tensor):
+    """Stands for a NumPy scalar, and so does whatever is computed from scalars alone."""
+
+    __slots__ = ()
+    __iter__ = None  # type: ignore[assignment]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` accepts this class besides the real one."""
+        return type(self._node.value.item()) if self._is_weak else self.dtype.type
+
+    @property
+    def __len__(self) -> NoReturn:  # type: ignore[override]
+        raise _Missing("a 0-d tensor has no length. Use .item() to get its number.")
+
+    def _number(self, use: str) -> Any:
+        if not open_scopes.isdisjoint(tracing_only(read(self).scopes)):
+            raise ValueNeeded(
+                f"{use} needs the value of a number that ag.jit is tracing, and would freeze it. "
+                "Bind that argument with functools.partial, or do this outside the function."
+            )
+        value = read(self).value
+        return value.item() if self._is_weak else value[()]
+
+    def __hash__(self) -> int:
+        number = self._number("a dict key, a set or a cache")
+        _lookup.begin()
+        return hash(number) if number == number else id(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        self._number("conversion to a NumPy array")  # which often follows a test for a scalar
+        return super().__array__(dtype, copy)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._number("making a string"), spec)
+
+    def __str__(self) -> str:
+        return str(self._number("making a string"))
+
+    def __repr__(self) -> str:
+        return repr(self._number("making a string"))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if ndigits is None:
+            return _in_python(round, [self])
+        digits = operator.index(ndigits)
+        return _in_python(round, [self, digits]) if self._is_weak else np.round(self, digits)
+
+    def __copy__(self) -> Tensor:
+        return like(self, copy.copy(wrap(read(self))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap(read(self)).__reduce__()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if ufunc is np.equal and _lookup.is_running():  # the stored key is a NumPy scalar
+            return _lookup.matches(*args)
+        return _kept_scalar(super().__array_ufunc__(ufunc, method, *args, **kwargs), args)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if self._is_weak and function in (np.real, np.imag):  # these only read the attribute
+            return self if function is np.real else self.__class__(0)
+        if function is np.result_type:
+            args = [example(x) if is_weak(x) else x for x in args]
+        result = super().__array_function__(function, types, args, kwargs)
+        return _kept_scalar(result, (*args, *kwargs.values()))
+
+    def is_integer(self) -> Any:
+        """Whether this is a whole number."""
+        return _as(PythonScalar, np.isfinite(self) & (np.floor(self) == self))
+
+
+class PythonScalar(Scalar):
+    """Stands for a float, or for an int or bool made from one.
+
+    Its operators are Python's, and it is weakly typed: times a float32 array, it gives float32.
+    """
+
+    __slots__ = ()
+    _is_weak = True
+    _typed_operands = staticmethod(for_primitive)
+
+    def conjugate(self) -> Any:  # type: ignore[override]
+        return +self
+
+
+def like(argument: Any, tensor: Tensor) -> Tensor:
+    """Make the new `tensor` act as `argument` does, if that is a scalar."""
+    if type(argument) in NUMBERS or is_weak(argument):
+        return _as(PythonScalar, tensor)
+    return _as(Scalar, tensor) if isinstance(argument, np.generic) else tensor
+
+
+def _as(kind: type[Scalar], tensor: Tensor) -> Any:
+    vars(object)["__class__"].__set__(tensor, kind)  # `Scalar` hides the attribute
+    return tensor
+
+
+def _kept_scalar(result: Any, operands: Sequence[Any]) -> Any:
+    if type(result) is not Tensor or result.shape or not result._is_result:
+        return result
+    tensors = [x for x in items_of(operands) if isinstance(x, Tensor)]
+    return _as(Scalar, result) if all(isinstance(x, Scalar) for x in tensors) else result
+
+
+class _Lookup(threading.local):
+    """Tells the `==` of a dict, set or cache from the user's: it follows a hash at once.
+
+    A cache that found an equal key would return a result that has another number's gradient.
+    """
+
+    _hashed_at: tuple[int, Any, int] | None = None
+
+    def begin(self) -> None:
+        self._hashed_at = self._instruction()
+
+    def is_running(self) -> bool:
+        return self._hashed_at is not None and self._hashed_at == self._instruction()
+
+    @staticmethod
+    def _instruction() -> tuple[int, Any, int]:
+        """The one that called the stand-in's method."""
+        frame = sys._getframe(3)
+        return id(frame), frame.f_code, frame.f_lasti
+
+    @staticmethod
+    def matches(*keys: Any) -> bool:
+        scopes = [read(x).scopes for x in keys if isinstance(x, Scalar)]
+        a, b = (x._number("a dict key") if isinstance(x, Scalar) else x for x in keys)
+        if a != b or not all(scope <= open_scopes for scope in scopes):  # from an earlier call
+            return False
+        if not any(map(differentiated, scopes)):
+            return True
+        warn(
+            "a number that is being differentiated equals another key of a dict, set or cache. "
+            "No gradient passes through what is stored there. Leave the cache out, or look up "
+            "float(t.detach()) if that is meant."
+        )
+        return len(scopes) == 1
+
+
+_lookup = _Lookup()
+
+# NumPy's own rounding scales by a power of ten first, so it takes 2.675 to 2.68 and not to 2.67.
+_round_decimal = Elementwise(
+    "round",
+    lambda x, n: np.vectorize(lambda x, n: round(float(x), int(n)), [float])(x, n)[()],
+    [0, 0],
+    builtin=False,
+)
+_TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_REPEATABLE = (list, tuple, str)
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+
+
+def _in_python(function: Any, operands: Sequence[Any]) -> Any:
+    """`function` of Python numbers and their stand-ins, with Python's types and errors."""
+    numbers = [x if type(x) in NUMBERS else read(x).value.item() for x in operands]
+    scopes = [scope for x in operands if type(x) not in NUMBERS for scope in read(x).scopes]
+    traced = not all(scope.differentiates for scope in scopes)
+    try:
+        number = function(*numbers)
+    except ArithmeticError:
+        _need_values(operands, "an error in arithmetic")  # a handler must not serve later calls
+        raise
+    if type(number) is complex:
+        raise ValueError(_NOT_REAL)
+    if traced or (scopes and type(number) is float):
+        if traced:
+            _check_later_calls(function, operands, numbers, type(number))
+        return _as(PythonScalar, _on_tensors(function, operands, type(number)))
+    if function in _TESTS:
+        count_test(operands)
+    is_huge = type(number) is int and abs(number) >= 2**63
+    return number if is_huge else _as(PythonScalar, wrap(Node(np.asarray(number)[()])))
+
+
+def _on_tensors(function: Any, operands: Sequence[Any], kind: type) -> Tensor:
+    tensors = list(map(strong, operands))
+    if kind is not bool:  # NumPy adds booleans with `or`
+        tensors = [
+            x.astype(np.int64) if is_weak(given) and x.dtype == bool else x
+            for x, given in zip(tensors, operands, strict=True)
+        ]
+    if function is round and tensors[1:] and kind is float:
+        return _round_decimal(*tensors)
+    return function(*tensors)
+
+
+_NOT_REAL = (
+    "a power of Python floats is complex, or too large: a negative base needs a whole exponent, "
+    "and 0 a positive one. Use np.power to get NaN or inf instead."
+)
+
+
+def _check_later_calls(
+    function: Any, operands: Sequence[Any], numbers: Sequence[Any], kind: type
+) -> None:
+    """Make compiled code raise for the values on which Python and NumPy would part."""
+    x, y = strong(operands[0]), strong(operands[-1])
+    are_integers = float not in map(type, numbers)
+    has_large_constant = any(type(x) is int and abs(x) > 2**53 for x in operands)
+    if are_integers and function in (operator.pow, operator.lshift, operator.rshift):
+        _need_values(operands, "a power of Python ints")
+    elif has_large_constant and (kind is not float or are_integers):
+        _need_values(operands, "an int above 2**53")
+    elif function in _DIVISIONS and is_traced(y):
+        require(y != 0, "division of a Python number by zero. Use np.divide to get inf instead.")
+    elif function is operator.pow and not (type(y) is int and y >= 0):
+        with np.errstate(all="ignore"):
+            require(np.isfinite(x**y) | ~(np.isfinite(x) & np.isfinite(y)), _NOT_REAL)
+    elif kind is int and function in (round, operator.mul):
+        size = abs(1.0 * x if function is round else 1.0 * x * y)
+        require(size < 2.0**53, "an int made from a float is NaN or too large. Use np.rint(x).")
+
+
+def _need_values(operands: Sequence[Any], use: str) -> None:
+    for x in filter(is_stand_in, operands):
+        x._number(use)
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+    in_numpy = getattr(Tensor, f"__{'r' * is_reflected}{name}__")
+
+    def apply(self: Scalar, *other: Any) -> Any:
+        if function is operator.eq and _lookup.is_running():
+            return _lookup.matches(self, *other)
+        operands = (*other, self) if is_reflected else (self, *other)
+        if all(type(x) in NUMBERS or is_weak(x) for x in operands):
+            return _in_python(function, operands)
+        if (
+            name == "mul"
+            and self._is_weak
+            and self.dtype != float
+            and type(other[0]) in _REPEATABLE
+        ):
+            return other[0] * int(self)
+        return _kept_scalar(in_numpy(self, *other), operands)
+
+    return apply
+
+
+for _name in ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(Scalar, f"__{_name}__", _operator(_name))
+for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
+    setattr(Scalar, f"__{_name}__", _operator(_name))
+    setattr(Scalar, f"__i{_name}__", _operator(_name))
+    setattr(Scalar, f"__r{_name}__", _operator(_name, is_reflected=True))
