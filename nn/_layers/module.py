@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._arguments import Data
+from .loading import as_numbers, checked_values, snapshot, write_values
 from .parameter import Buffer, Parameter, Stored
 from .printing import module_table, module_text
 
@@ -158,13 +160,13 @@ class Module:
 
     def state_dict(self) -> dict[str, ag.Tensor]:
         """A snapshot of the parameters and buffers under PyTorch's keys."""
-        return {key: parameter.detach() for key, parameter in self._state().items()}
+        return {key: snapshot(parameter) for key, parameter in self._state().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Data], strict: bool = True) -> None:
         """Copy tensors or arrays into the parameters, which keep their identity and dtype.
 
         If anything does not fit, nothing is changed. With `strict=False`, keys that only one side
-        has are skipped.
+        has are skipped. Inside `ag.grad` and its kin, the gradient reaches the loaded values.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(
@@ -172,24 +174,32 @@ class Module:
                 "Pass model.state_dict()."
             )
         own = self._state()
-        problems, writes = [], []
+        problems = []
         if strict:
             problems += [f"{key!r} is missing" for key in own if key not in state_dict]
             problems += [f"{key!r} is not in the model" for key in state_dict if key not in own]
-        for key, parameter in own.items():
-            if key in state_dict:
-                value = _snapshot(key, state_dict[key], parameter.dtype)
-                writes.append((parameter, value))
-                if value.shape != parameter.shape:
-                    problems.append(f"{key!r} has shape {value.shape}, not {parameter.shape}")
+        given = {key: as_numbers(key, state_dict[key]) for key in own if key in state_dict}
+        problems += [
+            f"{key!r} has shape {value.shape}, not {own[key].shape}"
+            for key, value in given.items()
+            if value.shape != own[key].shape
+        ]
+        refusal = f"these weights do not fit this {type(self).__name__}, which was left unchanged"
         if problems:
-            raise ValueError(
-                f"these weights do not fit this {type(self).__name__}, which was left unchanged: "
-                f"{'; '.join(problems)}. Build the model with the layers that were saved."
-            )
-        with ag.no_grad():
-            for parameter, value in writes:
-                parameter[...] = value
+            fix = "Build the model with the layers that were saved."
+            raise ValueError(f"{refusal}: {'; '.join(problems)}. {fix}")
+        values = checked_values(own, given, refusal)
+        for key, value in values.items():
+            is_cut = value.requires_grad and not snapshot(value).requires_grad
+            if is_cut and not isinstance(given[key], Parameter):
+                message = (
+                    f"load_state_dict copies the values of {key!r}, so backward() will not reach "
+                    "the tensor that was passed. To get that gradient, load it in a function given "
+                    "to ag.grad. To copy on purpose, load it inside `with ag.no_grad():`."
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+                break
+        write_values(own, values)
 
     # Printing
 
@@ -216,11 +226,3 @@ def _unpacked(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Module | 
             items = value.items() if isinstance(value, dict) else enumerate(value)
             wanted, parents = (Module, Parameter, Buffer, *_CONTAINERS), (*parents, id(value))
             pending += [(f"{key}.{i}", x, parents) for i, x in items if isinstance(x, wanted)][::-1]
-
-
-def _snapshot(key: str, value: Data, dtype: np.dtype[Any]) -> ag.Tensor:
-    try:
-        value = value if isinstance(value, ag.Tensor) else np.asarray(value, order="C")
-        return ag.as_tensor(value).detach().astype(dtype)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{key!r} is not an array of numbers: {error}") from None
