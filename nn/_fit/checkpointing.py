@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-import autograd_core as ag
 import optim
 
 from .._history import History
+from .._layers.module import Module
 from .._saving.checkpoint import START_AFRESH, Checkpoint, has_state
 from .._saving.files import FilePath
 from .data import fingerprint
@@ -43,7 +42,7 @@ class FitCheckpoint:
         self._run: dict[str, Any] = {}
         parts: dict[str, Any] = {**strategy.modules()}
         owned = {id(parameter) for module in parts.values() for parameter in module.parameters()}
-        parts["loose"] = _UnownedParameters(p for p in self._optimizer.params if id(p) not in owned)
+        parts["loose"] = LooseParameters([p for p in self._optimizer.params if id(p) not in owned])
         parts["optimizer"] = self._optimizer
         parts |= {name: part for name, part in extras.items() if has_state(part)}
         self._file = Checkpoint(path, **parts, fit=self._run)
@@ -70,9 +69,12 @@ class FitCheckpoint:
         is_new_schedule = (
             self._schedule is not None and self._schedule.state_dict().get("step") == 0
         )
-        self._file._restore(saved)
+        for message in self._file._restore(saved):
+            self._strategy.warn(message)
         self._keep_new_settings(given, run["settings"], is_new_schedule)
-        return History(**run["history"])
+        history = History()
+        vars(history).update(run["history"])  # with any attributes that a callback gave it
+        return history
 
     def _settings(self) -> Settings:
         """The learning rate and the other hyperparameters, as JSON values."""
@@ -83,9 +85,10 @@ class FitCheckpoint:
         return {name: np.asarray(getattr(rule, name)).tolist() for name in names}
 
     def _keep_new_settings(self, given: Settings, first: Settings, is_new_schedule: bool) -> None:
-        """Apply the settings that the user changed: those that are neither `first` nor saved."""
+        """Apply the settings that the user changed: see `Attributes` for the rule."""
         saved = self._settings()
-        new = {name: x for name, x in given.items() if x not in (first[name], saved[name])}
+        old = saved if "optimizer" in self._file._attributes.ahead else first
+        new = {name: x for name, x in given.items() if x not in (old[name], saved[name])}
         self._this_call["settings"] = first | new
         if "lr" in new and is_new_schedule and first["lr"]:  # the whole schedule is scaled
             state, factor = self._schedule.state_dict(), new.pop("lr") / first["lr"]
@@ -100,19 +103,11 @@ class FitCheckpoint:
         self._file.save(history.epochs)
 
 
-class _UnownedParameters:
+class LooseParameters(Module):
     """Trained tensors that no module owns, as when the model is a plain function."""
 
-    def __init__(self, tensors: Iterable[ag.Tensor]) -> None:
-        self._tensors = {str(i): tensor for i, tensor in enumerate(tensors)}
+    def __init__(self, tensors: list[Any]) -> None:
+        self._tensors = dict(enumerate(tensors)).items()  # in a dict, they would be given names
 
-    def state_dict(self) -> dict[str, ag.Tensor]:
-        return {key: tensor.detach() for key, tensor in self._tensors.items()}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        theirs, ours = ({k: x.shape for k, x in each.items()} for each in (state, self._tensors))
-        if theirs != ours:
-            raise ValueError(f"the parameters outside the model have shapes {theirs}, not {ours}.")
-        with ag.no_grad():
-            for key, tensor in self._tensors.items():
-                tensor[...] = state[key]
+    def _state(self) -> dict[str, Any]:
+        return {str(i): tensor for i, tensor in self._tensors}

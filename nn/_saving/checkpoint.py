@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,11 @@ import autograd_core as ag
 import optim
 
 from .._history import DivergenceError
+from .._layers.loading import checked_values
+from .._layers.module import Module
+from .attributes import Attributes
 from .files import (
+    CHECKSUM,
     Arrays,
     FilePath,
     file_path,
@@ -24,7 +29,7 @@ from .files import (
 )
 
 FORMAT = "autograd-core checkpoint"
-VERSION = 1
+VERSION = 2
 START_AFRESH = "To start afresh, delete the file or give another path."
 
 
@@ -35,13 +40,15 @@ class Saved(NamedTuple):
     random: int
     states: dict[str, Arrays]
     notes: dict[str, Any]
+    attributes: dict[str, Any]
 
 
 class Checkpoint:
     """Saves and resumes a hand-written loop: its named parts, and the random stream.
 
     A part is anything with `state_dict` and `load_state_dict` (a module, an optimizer, a
-    schedule), or a list or dict of JSON values, which is refilled in place. If a part is an
+    schedule), or a list or dict of JSON values, which is refilled in place. Which weights are
+    frozen, and the modes and settings of the layers, are restored too. If a part is an
     `optim.DataParallel`, only rank 0 reads and writes the file, and it sends it to the others.
 
         losses = []
@@ -59,10 +66,11 @@ class Checkpoint:
                     f"{name} is a {type(part).__name__}, which a checkpoint cannot restore. Pass "
                     "objects with state_dict and load_state_dict, or keep it in a list or dict."
                 )
+        self._attributes = Attributes(self.path, self._stateful)
 
     def epochs(self, count: int) -> Iterator[int]:
         """Resume, give the epochs below `count` that are still to do, and save after each."""
-        for epoch in range(self.resume(), count):
+        for epoch in range(self._resume(), count):
             yield epoch
             self.save(epoch + 1)
 
@@ -81,6 +89,7 @@ class Checkpoint:
                     f"training diverged: {key!r} holds NaN, so {self.path} was left as it was. "
                     "Lower the learning rate, or clip the gradients."
                 )
+        attributes = self._attributes.record()
         if self._group().rank:
             return
         contents = {
@@ -88,6 +97,7 @@ class Checkpoint:
             "random": ag.random.get_state(),
             "states": list(self._stateful),
             "notes": self._notes,
+            "attributes": attributes,
         }
         text = json.dumps(contents, default=_to_json)
         write_arrays(self.path, arrays, {"format": FORMAT, "version": str(VERSION), "run": text})
@@ -97,10 +107,16 @@ class Checkpoint:
 
         If the file does not fit, this raises `ValueError` and no part is changed.
         """
+        return self._resume()
+
+    def _resume(self) -> int:
         saved = self._read()
-        if saved is not None:
-            self._restore(saved)
-        return 0 if saved is None else saved.epoch
+        if saved is None:
+            return 0
+        for message in self._restore(saved):
+            if self._group().rank == 0:
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return saved.epoch
 
     def _group(self) -> optim.ProcessGroup:
         return group_of(*self._stateful.values())
@@ -117,8 +133,9 @@ class Checkpoint:
         group = self._group()
         content = group.all_gather(None if group.rank else self._content())[0]
         if content is None:
+            self._attributes.restore(self._attributes.describe(), {})
             return None
-        saved = read_checkpoint(self.path, content)
+        saved = as_checkpoint(self.path, *read_arrays(self.path, content))
         if (saved.states.keys(), saved.notes.keys()) != (self._stateful.keys(), self._notes.keys()):
             raise ValueError(
                 f"{self.path} is from another run: it holds {sorted(saved.states | saved.notes)}, "
@@ -130,7 +147,10 @@ class Checkpoint:
                 raise ValueError(f"{self.path} holds a {kind} as {name}. {START_AFRESH}")
         return saved
 
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: Saved) -> list[str]:
+        """Restore every part, and give the warnings that the user should see."""
+        self._check_ties(saved)
+        given = self._attributes.describe()
         before = {name: part.state_dict() for name, part in self._stateful.items()}
         try:
             for name, part in self._stateful.items():
@@ -146,6 +166,17 @@ class Checkpoint:
             (note.extend if isinstance(note, list) else note.update)(saved.notes[name])
         with self._group().shared_random():  # the other ranks derive their streams from this one
             ag.random.set_state(saved.random)
+        return self._attributes.restore(given, saved.attributes)
+
+    def _check_ties(self, saved: Saved) -> None:
+        """A module checks its own ties as it loads, but two parts may share a weight too."""
+        own, given = {}, {}
+        for name, part in self._stateful.items():
+            for key, tensor in part._state().items() if isinstance(part, Module) else ():
+                if key in saved.states[name] and saved.states[name][key].shape == tensor.shape:
+                    own[f"{name}/{key}"] = tensor
+                    given[f"{name}/{key}"] = ag.tensor(saved.states[name][key])
+        checked_values(own, given, f"{self.path} does not fit this run, which was left unchanged")
 
 
 def group_of(*parts: Any) -> optim.ProcessGroup:
@@ -158,17 +189,22 @@ def has_state(part: Any) -> bool:
     return hasattr(part, "state_dict") and hasattr(part, "load_state_dict")
 
 
-def read_checkpoint(path: Path, content: bytes | None = None) -> Saved:
-    arrays, metadata = read_arrays(path, content)
+def as_checkpoint(path: Path, arrays: Arrays, metadata: dict[str, str]) -> Saved:
     if metadata.get("format") != FORMAT:
         raise ValueError(
             f"{path} holds weights but is not a checkpoint. Read it with nn.load, and give the "
             "checkpoint a path of its own."
         )
-    if metadata.get("version") != str(VERSION):
+    version = metadata.get("version")
+    if version not in ("1", str(VERSION)):
         raise ValueError(
-            f"{path} has checkpoint format version {metadata.get('version')}, and this release "
-            f"reads version {VERSION}. Upgrade autograd-core."
+            f"{path} has checkpoint format version {version}, and this release reads versions 1 "
+            f"to {VERSION}. Upgrade autograd-core."
+        )
+    if version != "1" and CHECKSUM not in metadata:
+        raise ValueError(
+            f"{path} is damaged: a checkpoint of version {version} has a checksum, and this one "
+            f"has lost it. {START_AFRESH}"
         )
     try:
         run = json.loads(metadata["run"])
@@ -176,7 +212,8 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> Saved:
         for full_key, array in arrays.items():
             name, _, key = full_key.partition("/")
             states[name][key] = array
-        return Saved(int(run["epoch"]), int(run["random"]), states, dict(run["notes"]))
+        notes, attributes = dict(run["notes"]), dict(run.get("attributes", {}))
+        return Saved(int(run["epoch"]), int(run["random"]), states, notes, attributes)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). {START_AFRESH}") from None
 

@@ -1,10 +1,11 @@
-"""Named arrays in safetensors files, which are written atomically."""
+"""Named arrays in safetensors files, which are written atomically and carry a checksum."""
 
 from __future__ import annotations
 
 import glob
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,6 +24,7 @@ _DTYPES = {"BOOL": "?"} | {
     for size in sizes
 }
 _TOKEN_BYTES = 6
+CHECKSUM = "autograd-core crc32"  # its key in the metadata
 
 
 def file_path(path: FilePath) -> Path:
@@ -47,14 +49,29 @@ def plain_arrays(state: Mapping[str, Any]) -> Arrays:
                 f"{key!r} cannot be saved: a state holds numbers and arrays of up to 64 bits, "
                 f"and this is a {type(value).__name__} of {array.dtype}."
             )
-        arrays[key] = array
+        arrays[key] = array.astype(array.dtype.newbyteorder("<"), copy=False)
     return arrays
 
 
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     from safetensors.numpy import save
 
-    write_atomically(path, save(arrays, metadata))
+    write_atomically(path, save(arrays, metadata | {CHECKSUM: _checksum(arrays, metadata)}))
+
+
+def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
+    """The CRC-32 of all that we read from a file.
+
+    It is not taken of the file's bytes, so that it still holds after another program has written
+    the same tensors in another order, or has added metadata of its own.
+    """
+    ordered = sorted(arrays.items())
+    header = [metadata.get(key) for key in ("format", "version", "run")]
+    layout = [(key, array.dtype.str, array.shape) for key, array in ordered]
+    crc = zlib.crc32(json.dumps([header, layout]).encode())
+    for _, array in ordered:
+        crc = zlib.crc32(array.reshape(-1).data, crc)
+    return f"{crc:08x}"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -94,7 +111,14 @@ def read_arrays(path: Path, content: bytes | None = None) -> tuple[Arrays, dict[
         raise ValueError(f"{path} {_what_is_wrong(content)} ({error})") from None
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     arrays = {key: _decoded(path, key, **entry) for key, entry in entries}
-    return dict(sorted(arrays.items())), header.get("__metadata__") or {}
+    metadata = header.get("__metadata__") or {}
+    if CHECKSUM in metadata and metadata[CHECKSUM] != _checksum(arrays, metadata):
+        raise ValueError(
+            f"{path} is damaged: its contents do not match its checksum. Copy or save it again. If "
+            f"another program changed its weights on purpose, it must leave {CHECKSUM!r} out of "
+            "the metadata."
+        )
+    return dict(sorted(arrays.items())), metadata
 
 
 def _decoded(path: Path, key: str, dtype: str, shape: list[int], data: bytes) -> NDArray[Any]:

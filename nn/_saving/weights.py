@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._layers.module import Module
-from .checkpoint import FORMAT, read_checkpoint
+from .checkpoint import FORMAT, as_checkpoint
 from .files import Arrays, FilePath, file_path, plain_arrays, read_arrays, write_arrays
 
 _MOST_LISTED = 12
@@ -24,7 +24,7 @@ def load(model: Module, path: FilePath) -> None:
     path = file_path(path)
     weights, metadata = read_arrays(path)
     if metadata.get("format") == FORMAT:
-        weights = read_checkpoint(path).states.get("model", weights)
+        weights = as_checkpoint(path, weights, metadata).states.get("model", weights)
     _fill_in_tied(model, weights)
     problems = _differences(model, weights)
     if problems:
@@ -34,7 +34,10 @@ def load(model: Module, path: FilePath) -> None:
             f"{path} does not fit this {type(model).__name__}, which was left unchanged: "
             f"{'; '.join(problems)}. Build the model with the layers that were saved."
         )
-    model.load_state_dict(weights)
+    try:
+        model.load_state_dict(weights)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _check_model(function: str, model: Module) -> None:

@@ -203,8 +203,8 @@ def test_new_settings_apply_and_scale_a_schedule(path):
         ((FILES / "checkpoint-1.safetensors").read_bytes()[:-5], "truncated"),
         ((FILES / "pytorch.safetensors").read_bytes(), "not a checkpoint"),
         (
-            safetensors.numpy.save({}, {"format": "autograd-core checkpoint", "version": "2"}),
-            "version 2",
+            safetensors.numpy.save({}, {"format": "autograd-core checkpoint", "version": "3"}),
+            "version 3",
         ),
     ],
     ids=["truncated", "weights", "newer"],
@@ -222,6 +222,23 @@ def test_format_version_1_still_resumes(path):
     expected_model, _, expected = long_job(None, epochs=6)
     assert_allclose(history.val_loss, expected.val_loss, rtol=1e-5)
     assert_allclose(weights(model), weights(expected_model), atol=1e-5)
+
+
+def freezing_job(path, epochs, seed=0):
+    model, loss, optimizer = classifier(seed)
+
+    def freeze(history):
+        if history.epochs == 2:
+            model[0].weight.requires_grad = False
+
+    options = {"epochs": epochs, "checkpoint": path, "callbacks": freeze, "compiled": False}
+    nn.fit(model, loss, optimizer, classes(), **options)
+    return weights(model)
+
+
+def test_format_version_2_still_resumes(path):
+    shutil.copy(FILES / "checkpoint-2.safetensors", path)  # written by freezing_job(path, 3)
+    assert_allclose(freezing_job(path, 6, seed=99), freezing_job(None, 6), rtol=1e-9)
 
 
 def test_a_hand_written_loop_resumes(path):

@@ -101,3 +101,38 @@ def test_saving_through_a_link_keeps_the_link_and_the_permissions(path):
     nn.save(classifier()[0], link)
     assert link.is_symlink()
     assert (path.stat().st_mode & 0o777, len(safetensors.numpy.load_file(path))) == (0o600, 4)
+
+
+def test_two_matrices_in_a_file_never_go_into_a_tied_weight(path):
+    first, second, tied = (nn.Linear(1, 1, bias=False) for _ in range(3))
+    before, whole = tied.weight.item(), nn.Sequential(tied, tied)
+    nn.save(nn.Sequential(first, second), path)
+    with pytest.raises(ValueError, match=rf"{path.name}.*one tied weight"):
+        nn.load(whole, path)
+
+    nn.Checkpoint(path, model=nn.Sequential(first, second)).save(1)
+    for load in (lambda: nn.load(whole, path)), nn.Checkpoint(path, model=whole).resume:
+        with pytest.raises(ValueError, match="one tied weight"):
+            load()
+
+    nn.Checkpoint(path, encoder=first, decoder=second).save(1)
+    with pytest.raises(ValueError, match=r"'encoder/weight' and 'decoder/weight' are one tied"):
+        nn.Checkpoint(path, encoder=tied, decoder=tied).resume()
+    assert tied.weight.item() == before
+
+
+def test_a_weight_that_overflows_the_models_dtype_is_refused(path):
+    wide, narrow = nn.Linear(1, 1), nn.Linear(1, 1, dtype=np.float16)
+    wide.load_state_dict({"weight": [[1.0]], "bias": [1e5]})
+    before = weights(narrow)
+    nn.save(wide, path)
+    with pytest.raises(ValueError, match=r"'bias' .* float16 cannot hold"):
+        nn.load(narrow, path)
+    assert_array_equal(weights(narrow), before)
+
+
+@pytest.mark.parametrize("name", ["weights", "weights-with-checksum"])
+def test_each_format_of_weights_still_opens(name):
+    layer = nn.Linear(2, 1)
+    nn.load(layer, FILES / f"{name}.safetensors")
+    assert weights(layer).tolist() == [1.5, -2, 0.25]
