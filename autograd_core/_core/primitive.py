@@ -129,15 +129,16 @@ class Primitive:
 
 def _type_numbers(inputs: list[Any], values: list[Array], dtype: Any) -> None:
     """Make a node of each Python number, in the dtype that NumPy computed with."""
-    if dtype is None or dtype.kind == "b":  # the result, as of a comparison, does not show it
+    if is_test := dtype is None or dtype.kind == "b":  # then the result does not show it
         dtype = np.result_type(*values)
         dtype = dtype if dtype.kind in "fb" or dtype == np.uint64 else np.dtype(np.int64)
     for position, number in enumerate(inputs):
         if not isinstance(number, Node):
             try:
                 inputs[position] = Node(dtype.type(number))
-            except OverflowError:  # NumPy allows `unsigned < -1`
-                inputs[position] = Node(np.float64(number))
+            except OverflowError:  # NumPy compares such an int exactly, and `where` wraps it
+                beyond = np.float64(np.inf if number > 0 else -np.inf)
+                inputs[position] = Node(beyond if is_test else np.array(number).astype(dtype)[()])
 
 
 def spec_of(value: Array) -> Any:

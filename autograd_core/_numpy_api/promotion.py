@@ -14,14 +14,15 @@ from .._ops.shape import broadcast_to
 
 NUMBERS = (bool, int, float)
 
-# The functions other than ufuncs in which NumPy types a Python number weakly, each with the place
-# of the first argument that takes part. The rest convert it to an array, which makes it float64.
+# The compositions in which NumPy types a Python number weakly, each with the position of the first
+# argument for which it does. The others make an array of it, so that a float becomes float64.
 _WEAK_FROM = {
-    getattr(np, name): place
-    for place, names in {
-        0: "allclose clip copyto divmod gradient isclose linspace logspace nanpercentile "
-        "nanquantile percentile quantile unwrap",
-        1: "choose select where",
+    getattr(np, name): position
+    for position, names in {
+        0: "allclose divmod isclose linspace logspace",
+        1: "choose clip copyto gradient nanpercentile nanquantile percentile quantile select "
+        "unwrap where",
+        2: "trapezoid",
     }.items()
     for name in names.split()
 }
@@ -55,26 +56,21 @@ def for_primitive(op: Primitive, args: Sequence[Any]) -> list[Any]:
 
 
 def for_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """The same for a composition, which may take them in lists."""
-    given = [*args, *kwargs.values()]
-    if not any(map(is_stand_in, items_of(given))):
+    """The arguments of a composition, with stand-ins left only where their types are weak."""
+    if not any(map(is_stand_in, items_of([*args, *kwargs.values()]))):
         return args, kwargs
-    first = _WEAK_FROM.get(function, len(given))
-    if function is np.clip and is_weak(given[0]):  # only the bounds are weak
-        given[0] = strong(given[0])
-    is_listed = function in (np.choose, np.select)  # other lists become arrays
-    group = [y for x in given[first:] for y in (x if is_listed and _is_list(x) else [x])]
-    numeric = [x for x in group if isinstance(x, (*NUMBERS, list, tuple)) or hasattr(x, "dtype")]
-    dtype = np.result_type(*map(example, numeric), False)
 
-    def replaced(x: Any, place: int) -> Any:
+    def typed(x: Any, stays_weak: bool) -> Any:
         if _is_list(x) and any(map(is_stand_in, items_of(x))):
-            items = [replaced(item, place) for item in x]
-            return items if isinstance(x, list) else tuple(items)
-        return _converted(x, dtype) if place >= first else strong(x)
+            if stays_weak and function in (np.choose, np.select):  # other lists become arrays
+                return tuple(typed(item, True) for item in x)
+            return (list if isinstance(x, list) else tuple)(typed(item, False) for item in x)
+        return x if stays_weak and is_weak(x) else strong(x)
 
-    given = [replaced(x, place) for place, x in enumerate(given)]
-    return given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
+    first = _WEAK_FROM.get(function, len(args))
+    return [typed(x, position >= first) for position, x in enumerate(args)], {
+        key: typed(x, key == "mean" or function in _WEAK_FROM) for key, x in kwargs.items()
+    }
 
 
 def _is_list(x: Any) -> bool:
@@ -94,7 +90,7 @@ def example(x: Any) -> Any:
     return x if type(x) in NUMBERS else read(BaseTensor._convert(x)).value
 
 
-def _converted(x: Any, dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> Array:
+def _converted(x: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     if not is_weak(x) or x.dtype in (dtype, bool):
         return strong(x)
     x = strong(x)

@@ -179,7 +179,6 @@ _round_decimal = Elementwise(
     builtin=False,
 )
 _TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-_REPEATABLE = (list, tuple, str)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 
@@ -259,12 +258,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         operands = (*other, self) if is_reflected else (self, *other)
         if all(type(x) in NUMBERS or is_weak(x) for x in operands):
             return _in_python(function, operands)
-        if (
-            name == "mul"
-            and self._is_weak
-            and self.dtype != float
-            and type(other[0]) in _REPEATABLE
-        ):
+        if name == "mul" and type(other[0]) in (list, tuple, str) and isinstance(self, int):
             return other[0] * int(self)
         return _kept_scalar(in_numpy(self, *other), operands)
 

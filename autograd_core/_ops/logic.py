@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Scope
-from .elementwise import UFUNCS, Elementwise, ufunc
+from .._core import Array, BaseTensor, Scope, state
+from .elementwise import UFUNCS, Elementwise, ufunc, where
 
 
 class CountingScope(Scope):
@@ -29,8 +29,22 @@ class _Test(Elementwise):
         UFUNCS[function] = self
 
     def __call__(self, *args: Any, **params: Any) -> Array:
-        count_test(args)
+        if state.transforms:
+            count_test(args)
+        if state.observer is not None and any(isinstance(x, BaseTensor) for x in args):
+            args = tuple(
+                x if type(x) in (bool, int, float) else BaseTensor._convert(x) for x in args
+            )
+            dtypes = [getattr(x, "dtype", np.dtype(bool)) for x in args]
+            if np.uint64 in dtypes and any(dtype.kind == "i" for dtype in dtypes):
+                return self._of_mixed_signs(args, signed=int(dtypes[1].kind == "i"))
         return super().__call__(*args, **params)
+
+    def _of_mixed_signs(self, args: Sequence[Array], signed: int) -> Array:
+        """Compiled code compares in one type, and none holds both a uint64 and a negative value."""
+        if_negative = self.value(0, -1) if signed else self.value(-1, 0)
+        unsigned = self(*(x.astype(np.uint64, copy=False) for x in args))
+        return where(args[signed] < 0, if_negative, unsigned)
 
 
 _Test(np.equal, {"fiub": "{x} == {y}"})
