@@ -8,14 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Scope, placeholder, pull_back, read, running, wrap
+from .._core import placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, unflatten
 from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
+from .._numpy_api.warning import warn
+from .._ops.logic import CountingScope
 from .boundary import any_tensor, differentiable, enter, leave
 
 AnyFunction = Callable[..., Any]
 Argnums = int | Sequence[int]
+
+# After this many tests of its argument or fewer, a constant is one piece of a piecewise function.
+# A search, such as a bisection, makes more.
+_MOST_BRANCHES = 7
+
+
+class _Differentiating(CountingScope):
+    has_inner_derivative = False  # whether a nested transform has differentiated its values
 
 
 class Recording:
@@ -26,7 +36,7 @@ class Recording:
 
     def __init__(self, f: AnyFunction, args: Any, transform: str, has_aux: bool = False) -> None:
         leaves, self.in_structure = flatten(tuple(args))
-        self.scope = Scope(transform, differentiates=True)
+        self.scope = _Differentiating(transform, differentiates=True)
         with running(self.scope):
             arguments = [like(x, enter(differentiable(x, transform), self.scope)) for x in leaves]
             self.inputs = [x._node for x in arguments]
@@ -42,6 +52,28 @@ class Recording:
             # Tensors of its own keep large results alive, whatever the caller writes to theirs.
             self._results = [wrap(read(as_tensor(result))) for result in results]
             self.outputs = [result._node for result in self._results]
+        self._gave_constants = not any_tensor(results)
+        for scope in {scope for node in self.inputs + self.outputs for scope in node.scopes}:
+            if isinstance(scope, _Differentiating) and scope is not self.scope:
+                scope.has_inner_derivative = True
+
+    def checked(self) -> Recording:
+        """Warn if no result depends on an argument, unless there is a good reason for that."""
+        scope = self.scope
+        if any(scope in y.scopes for y in self.outputs):
+            return self
+        has_reason = scope.has_inner_derivative  # the slope of a line is a constant
+        if self._gave_constants and scope.tests:
+            has_reason = scope.tests <= _MOST_BRANCHES
+        is_empty = not all(any(x.kept.size for x in nodes) for nodes in (self.inputs, self.outputs))
+        if not has_reason and not is_empty:
+            warn(
+                f"ag.{scope.name}: the result does not depend on the argument through any "
+                "operation that has a derivative, so the derivative is 0. Comparisons, integers, "
+                "detach and no_grad pass no gradient. Give a search, such as a bisection, its "
+                "derivative with ag.custom_vjp, or add 0 * x to the result if 0 is meant."
+            )
+        return self
 
     @property
     def out(self) -> Any:
@@ -90,7 +122,7 @@ def vjp(f: AnyFunction, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...
     >>> [float(g) for g in pullback(1.0)]
     [3.0, 2.0]
     """
-    run, has_tensor = Recording(f, args, "vjp"), any_tensor(args)
+    run, has_tensor = Recording(f, args, "vjp").checked(), any_tensor(args)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return leave(run.pull(cotangent), has_tensor or any_tensor(cotangent))
@@ -114,7 +146,7 @@ def value_and_grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) 
                 f"ag.grad needs a function that returns one scalar, but it returned {found}. "
                 "Reduce it with .sum(), use ag.jacobian, or pass has_aux=True for extra results."
             )
-        gradients = run.pull(np.ones(out.shape))
+        gradients = run.checked().pull(np.ones(out.shape))
         gradient = gradients[0] if isinstance(argnums, int | np.integer) else gradients
         return leave(((out, run.aux) if has_aux else out, gradient), any_tensor((args, kwargs)))
 

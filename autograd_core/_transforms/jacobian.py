@@ -37,7 +37,7 @@ def jacobian(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> Any
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         run = Recording(*select_arguments(f, argnums, args, kwargs), "jacobian", has_aux)
         rows = []
-        for blocks in _blocks(run):
+        for blocks in _blocks(run.checked()):
             row = unflatten(run.in_structure, blocks)
             rows.append(row[0] if isinstance(argnums, int | np.integer) else row)
         result = unflatten(run.out_structure, rows)

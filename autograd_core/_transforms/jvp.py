@@ -74,7 +74,7 @@ def jvp(f: AnyFunction, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
             "ag.jvp takes its arguments and their tangents as two tuples, even if there is only "
             "one of each. Write ag.jvp(f, (x,), (v,))."
         )
-    run = Recording(f, args, "jvp")
+    run = Recording(f, args, "jvp").checked()
     pairs = zip(run.inputs, leaves_like(run.in_structure, tangents, "the tangents"), strict=True)
     given = [_checked_tangent(tangent, node) for node, tangent in pairs]
     pushed = unflatten(run.out_structure, pushforward(run)(given))

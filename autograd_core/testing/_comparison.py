@@ -13,7 +13,7 @@ import numpy as np
 from .._core import Array, read
 from .._debug.snapshot import Snapshot
 from .._numpy_api.tensor import Tensor, as_tensor
-from .._transforms.grad import Recording, vjp
+from .._transforms.grad import Recording
 from ._differences import SAFETY, Floats, Probe, Verdict, measure
 
 # Takes floating-point tensors and gives a list of them.
@@ -53,10 +53,10 @@ def derivative(f: Function, times: int) -> Function:
     """The gradient of a fixed, unevenly weighted sum of the results, taken `times` times."""
 
     def gradient(*inputs: Tensor) -> list[Tensor]:
-        results, pullback = vjp(derivative(f, times - 1), *inputs)
+        run = Recording(derivative(f, times - 1), inputs, "vjp")
         rng = np.random.default_rng(times)
         with _backward_pass():
-            return list(pullback([uneven(rng, result.shape) for result in results]))
+            return run.pull_flat([uneven(rng, y.kept.shape) for y in run.outputs])
 
     return gradient if times else f
 
