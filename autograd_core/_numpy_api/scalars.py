@@ -40,7 +40,7 @@ class Scalar(Tensor):
         return type(self._node.value.item()) if self._is_weak else self.dtype.type
 
     @property
-    def __len__(self) -> NoReturn:  # type: ignore[override]
+    def __len__(self) -> NoReturn:
         raise _Missing("a 0-d tensor has no length. Use .item() to get its number.")
 
     def _number(self, use: str) -> Any:
@@ -110,7 +110,7 @@ class PythonScalar(Scalar):
     _is_weak = True
     _typed_operands = staticmethod(for_primitive)
 
-    def conjugate(self) -> Any:  # type: ignore[override]
+    def conjugate(self) -> Any:
         return +self
 
 

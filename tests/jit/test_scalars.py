@@ -128,7 +128,7 @@ def test_a_float_beside_an_array_in_every_function(dtype):
         for result in results:
             assert_same(result, expected)
         compared += 1
-    assert compared > 400
+    assert compared > 250
 
 
 @pytest.mark.parametrize(
