@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import warnings
 from collections.abc import Iterator
@@ -67,6 +68,11 @@ class Checkpoint:
                     "objects with state_dict and load_state_dict, or keep it in a list or dict."
                 )
         self._attributes = Attributes(self.path, self._stateful)
+
+    @functools.cached_property
+    def _attributes(self) -> Attributes:
+        """For a checkpoint from an old pickle, which lacks the attribute."""
+        return Attributes(self.path, self._stateful)
 
     def epochs(self, count: int) -> Iterator[int]:
         """Resume, give the epochs below `count` that are still to do, and save after each."""
