@@ -69,14 +69,16 @@ def _walk(
         if True not in wanted:
             sources[node] = _own_tensor(placeholder(node.kept) if g is None else g)
         elif g is not None:
+            if isinstance(g, Accumulator) and node.op.in_place_pullback is None:
+                g = g.array()
             for position, part in enumerate(apply_rule(node, g, inputs, wanted)):
                 if part is not None and wanted[position]:
                     source, like = node.inputs[position], inputs[position]
                     if part.shape != like.shape or part.dtype is not like.dtype:
                         part = unbroadcast(part, like)
-                    totals[source] = total = totals[source] + part if source in totals else part
+                    totals[source] = _sum(totals[source], part) if source in totals else part
                     if on_edge is not None:
-                        on_edge(node, position, g, part, total)
+                        on_edge(node, position, g, part, totals[source])
     return sources
 
 
@@ -87,27 +89,28 @@ def _rule_on_arrays(node: Node, g: Array, inputs: list[Array], wanted: list[bool
 def rule_on_tensors(node: Node, g: Array, inputs: list[Array], wanted: list[bool]) -> Parts:
     *inputs, out = [x.kept if type(x.kept) is Spec else wrap(x) for x in (*node.inputs, node)]
     out = unpack(node) if type(node.kept) is Results else out
-    return node.op.pullback(g, out, inputs, wanted, **node.params)
+    return (node.op.in_place_pullback or node.op.pullback)(g, out, inputs, wanted, **node.params)
 
 
 class Accumulator:
-    """A cotangent in memory that only the walk can see, so that `+` may add to it in place.
+    """A cotangent that only the walk can see, so that `+` may change it, or put the work off.
 
-    This is the walk's one fast path. With it, the gradient of a loop over the slices of a large
-    array costs as much as the slices do. Only an `in_place_pullback` gives or is given one.
+    This is the walk's one fast path. With it, the gradient of a loop over the pieces of a large
+    array costs as much as the pieces do. Only an `in_place_pullback` gives or is given one.
     """
-
-    __array_ufunc__ = None  # so that `array + accumulator` calls `__radd__`
 
     def array(self) -> Array:
         raise NotImplementedError
 
 
+def _sum(total: Array, part: Array) -> Array:
+    return part + total if isinstance(part, Accumulator) else total + part
+
+
 def _rule_in_place(node: Node, g: Array, inputs: list[Array], wanted: list[bool]) -> Parts:
     op = node.op
-    if op.in_place_pullback is not None and inputs[0].nbytes > LARGE_BYTES:
+    if op.in_place_pullback and (inputs[0].nbytes > LARGE_BYTES or isinstance(g, Accumulator)):
         return op.in_place_pullback(g, node.kept, inputs, wanted, **node.params)
-    g = g.array() if isinstance(g, Accumulator) else g
     if not node.params:  # the same call, which Python makes much more quickly without `**`
         return op.pullback(g, node.kept, inputs, wanted)
     return op.pullback(g, node.kept, inputs, wanted, **node.params)
@@ -125,11 +128,11 @@ def unbroadcast(cotangent: Array, like: Array) -> Array:
 
 def _own_tensor(g: Array) -> Any:
     """A tensor that shares nothing, so that writing to one gradient changes no other."""
+    g = g.array() if isinstance(g, Accumulator) else g
     if isinstance(g, BaseTensor):
         node = read(g)
         result = wrap(rescope(node, recording(node.scopes)))
     else:
-        g = g.array() if isinstance(g, Accumulator) else g
         # A broadcast is copied out, or a write through a reshaped view of it would be lost.
         result = wrap(Node(g.copy() if 0 in g.strides else g))
     result._is_result = False

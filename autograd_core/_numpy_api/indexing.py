@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, read, state, wrap
+from .._core import Array, read, wrap
 from .._mutation.views import View, view
 from .._mutation.writes import write
 from .._ops import indexing as ops
@@ -167,7 +167,7 @@ def getitem(x: Tensor, key: Any) -> Array:
     if is_basic:
         # A tensor that is being filled in a loop can be written in place only while no slice
         # shares its memory.
-        if x._node.op is set_slice and x._held is not None and state.observer is None:
+        if x._node.op is set_slice and x._held is not None:
             return view(get_slice, x, key=entries, copy=True)
         return view(get_slice, x, key=entries)
     result = _gather(x, entries)

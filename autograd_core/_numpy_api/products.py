@@ -13,6 +13,7 @@ from .._core import Array
 from .._ops import matmul as ops
 from .._ops.shape import reshape
 from .dispatch import implements
+from .einsum import einsum
 from .shapes import at_least
 from .tensor import as_tensor
 
@@ -97,8 +98,11 @@ def vecdot(a: Array, b: Array, /, *, axis: int = -1, keepdims: bool = False) -> 
     a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
-    product = a * b
-    total = product.sum(-1, product.dtype)
+    if math.prod(np.broadcast_shapes(a.shape, b.shape)) > min(a.size, b.size):
+        total = einsum("...i,...i", a, b, order="C")  # a matrix product, as vectors are shared
+    else:
+        product = a * b
+        total = product.sum(-1, product.dtype)
     return np.expand_dims(total, axis) if keepdims else total
 
 

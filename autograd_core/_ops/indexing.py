@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from .._core import Array, Primitive, Spec
+from .deferred import Deferred, are_bare, dense
 from .elementwise import align_batches
 from .linear import linear, reads_nothing
 from .shape import batch_all
@@ -30,6 +32,34 @@ def _gather_shape(x: Spec, *indices: Spec) -> Spec:
     return Spec(places + x.shape[len(indices) :], x.dtype)
 
 
+def _gather_in_place(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
+    return [Deferred.piece(inputs[0], _add_gathered, object(), inputs[1:], dense(g))]
+
+
+def _add_gathered(total: Array, places: Sequence[list[Array]], parts: Sequence[Array]) -> Array:
+    """One `scatter` serves all the parts whose indices cover the same axes."""
+    groups: dict[int, list[tuple[Array, ...]]] = {}
+    for indices, part in zip(places, parts, strict=True):
+        if are_bare(total, part, *indices):
+            np.add.at(total, tuple(indices), part)
+        else:
+            groups.setdefault(len(indices), []).append((part, *indices))
+    for group in groups.values():
+        if len(group) > 1:
+            flat = [_flattened(total, *operands) for operands in group]
+            group = [tuple(map(np.concatenate, zip(*flat, strict=True)))]
+        total = scatter(total, *group[0], add=True)
+    return total
+
+
+def _flattened(x: Array, part: Array, *indices: Array) -> list[Array]:
+    """The same operands of `scatter`, with their places along one axis."""
+    row = x.shape[len(indices) :]
+    places = part.shape[: part.ndim - len(row)]
+    flat = [np.broadcast_to(index, places).ravel().astype(np.intp) for index in indices]
+    return [part.reshape(math.prod(places), *row), *flat]
+
+
 # x[i, j, ...] for integer arrays, which broadcast together and index the leading axes.
 gather: Primitive = Primitive(
     "gather",
@@ -40,6 +70,7 @@ gather: Primitive = Primitive(
     ),
     _batch_gather,
     reads=reads_nothing,
+    in_place_pullback=_gather_in_place,
     checks=True,
 )
 

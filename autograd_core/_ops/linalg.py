@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 
 from .._core import Array, Primitive, Pullback, Spec
 from .elementwise import align_batches, chain, where
+from .matmul import shared_axes, side_by_side, summed_product
 from .results import filled
 
 EPS = float(np.finfo(np.float64).eps)  # NumPy factorises in float64, whatever the input
@@ -85,16 +86,22 @@ def unmirrored(g: Array) -> Array:
 
 
 def _solve(a: Array, b: Array) -> Array:
-    if a.ndim == 2 and b.ndim > 2 and b.size:  # a shared matrix is factorised once
-        columns = np.moveaxis(b, -2, 0)
-        solved = np.linalg.solve(a, columns.reshape(len(columns), -1))
-        return np.ascontiguousarray(np.moveaxis(solved.reshape(columns.shape), 0, -2))
-    return np.linalg.solve(a, b)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shared = shared_axes(a, stack)
+    if not shared or not b.size or 0 in stack:
+        return np.linalg.solve(a, b)
+    # A shared matrix is factorised once, with all of its right-hand sides as columns.
+    b = np.broadcast_to(b, stack + b.shape[-2:])
+    columns = side_by_side(b, shared)
+    solved = np.linalg.solve(a.reshape(*columns.shape[:-1], -1), columns)
+    joined = range(-1 - len(shared), -1)
+    solved = solved.reshape(np.moveaxis(b, shared, joined).shape)
+    return np.ascontiguousarray(np.moveaxis(solved, joined, shared))
 
 
 def _solve_pullback(g: Array, x: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     to_b = solve(inputs[0].mT, g)
-    return [-to_b @ x.mT if wanted[0] else None, to_b]
+    return [summed_product(-to_b, x.mT, inputs[0]) if wanted[0] else None, to_b]
 
 
 solve: Primitive = stacked(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import Array, Primitive, Spec
+from .deferred import through_view
 from .shape_rules import of_view
 
 
@@ -29,6 +30,8 @@ def linear(
     `transpose(g, x, **params)` is its reverse rule, and may read only the shape and dtype of `x`.
     `batch(x, **params)` is given an `x` with a leading batch axis.
     """
+    if "write_back" in options:
+        options.setdefault("in_place_pullback", through_view(transpose))
     return Primitive(
         name,
         value,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._core import Array, Primitive, Spec
@@ -11,15 +13,43 @@ from .linear import reads_the_other
 
 def _pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> tuple[Array, Array]:
     a, b = inputs
-    return g @ b.mT if wanted[0] else None, _transposed_times(a, g, b) if wanted[1] else None
+    return (
+        summed_product(g, b.mT, a) if wanted[0] else None,
+        _transposed_times(a, g, b) if wanted[1] else None,
+    )
 
 
 def _transposed_times(a: Array, g: Array, b: Array) -> Array:
-    if b.ndim == 2 and a.ndim > 2 and g.size and a.size:  # one product, not a stack to sum over
-        a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
-    if type(b) is np.ndarray and b.flags.f_contiguous:
-        return (g.mT @ a).mT  # laid out like b, which is usually weight.T, so updates run fast
-    return a.mT @ g
+    if type(b) is np.ndarray and b.flags.f_contiguous:  # usually weight.T
+        return summed_product(g.mT, a, b.mT).mT  # laid out like b, so that updates run fast
+    return summed_product(a.mT, g, b)
+
+
+def summed_product(left: Array, right: Array, like: Array) -> Array:
+    """`left @ right`, summed over the axes of the stack along which `like` was broadcast.
+
+    Those axes join the inner one, so the stack of products is never built.
+    """
+    if left.ndim == right.ndim == 2:
+        return left @ right
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shared = shared_axes(like, stack)
+    if not shared:
+        return left @ right
+    return (side_by_side(left, shared) @ side_by_side(right.mT, shared).mT).reshape(like.shape)
+
+
+def shared_axes(x: Array, stack: tuple[int, ...]) -> list[int]:
+    """The axes along which the matrices of `x` are repeated to fill `stack`, from the end."""
+    lengths = (1,) * len(stack) + x.shape[:-2]
+    return [axis - 2 for axis in range(-len(stack), 0) if lengths[axis] != stack[axis]]
+
+
+def side_by_side(x: Array, axes: list[int]) -> Array:
+    """Join the matrices along these axes of the stack, which count from the end, into wide ones."""
+    kept = [axis for axis in range(-x.ndim, -1) if axis not in axes]
+    width = math.prod(x.shape[axis] for axis in (*axes, -1))
+    return x.transpose([*kept, *axes, -1]).reshape(*(x.shape[axis] for axis in kept), width)
 
 
 def _batch(inputs: list[Array], batched: list[bool]) -> Array:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._core import Accumulator, Array, Primitive
+from .._core import Array, Primitive
 from .._mutation.ownership import writable
+from .deferred import Deferred, are_bare, owned
 from .linear import linear, reads_nothing
 from .shape import batch_all
 from .shape_rules import like_first
@@ -16,51 +18,39 @@ Key = tuple[Any, ...]  # ints, slices, None and Ellipsis
 _BATCH = (slice(None),)
 
 
-class _SliceCotangent(Accumulator):
-    """The cotangent of a large array: `whole`, or until that is needed, zero but for one slice."""
-
-    def __init__(self, like: Array, whole: Array = None, key: Key = (), part: Array = None) -> None:
-        self.shape, self.dtype = like.shape, like.dtype
-        self.whole, self.key, self.part = whole, key, part
-
-    def array(self) -> Array:
-        if self.whole is None:
-            self.whole = np.zeros(self.shape, self.dtype)
-            self.whole[self.key] = self.part
-        return self.whole
-
-    def __add__(self, other: Array) -> _SliceCotangent:
-        is_accumulator = isinstance(other, _SliceCotangent)
-        if is_accumulator and other.whole is None:
-            self.array()[other.key] += other.part
-        elif self.whole is None:
-            self.whole = _owned(other)
-            self.whole[self.key] += self.part
-        else:
-            self.whole += other.whole if is_accumulator else other
-        return self
-
-    __radd__ = __add__
-
-
-def _owned(g: Array) -> Array:
-    """A cotangent as an array that may be changed."""
-    return g.array() if isinstance(g, Accumulator) else np.array(g)
-
-
 def _get_slice_in_place(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], key: Key, copy: bool = False
+) -> Sequence[Array]:
+    if not isinstance(g, Deferred) and g.size == inputs[0].size:  # as for x[:, None]
+        return [set_slice(np.zeros(inputs[0].shape, g.dtype), g, key=key)]
+    return [Deferred.piece(inputs[0], _add_pieces, repr(key), key, g)]
+
+
+def _add_pieces(total: Array, keys: Sequence[Key], parts: Sequence[Array]) -> Array:
+    if not are_bare(total, *parts):
+        return add_slices(total, *parts, keys=tuple(keys))
+    total = np.asarray(total)
+    for key, part in zip(keys, parts, strict=True):
+        total[key] += part
+    return total
+
+
+def _set_slice_pullback(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], key: Key
 ) -> list[Array]:
-    return [_SliceCotangent(inputs[0], None, key, g.array() if isinstance(g, Accumulator) else g)]
+    part = get_slice(g, key=key, copy=True) if wanted[1] else None  # a view would keep g alive
+    return [set_slice(g, np.zeros(inputs[1].shape, g.dtype), key=key) if wanted[0] else None, part]
 
 
 def _set_slice_in_place(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], key: Key
 ) -> list[Array]:
-    rest = _owned(g)
+    rest = owned(g)
+    if type(rest) is not np.ndarray:
+        return _set_slice_pullback(rest, out, inputs, wanted, key)
     part = rest[key].copy()
     rest[key] = 0
-    return [_SliceCotangent(rest, rest), part]
+    return [Deferred(rest, rest), part]
 
 
 def _get_slice(x: Array, key: Key, copy: bool = False) -> Array:
@@ -86,7 +76,7 @@ get_slice: Primitive = linear(
     "index",
     _get_slice,
     lambda g, x, key, copy=False: set_slice(np.zeros(x.shape, g.dtype), g, key=key),
-    lambda x, key, copy=False: get_slice(x, key=_BATCH + key),
+    lambda x, key, copy=False: get_slice(x, key=_BATCH + key, copy=copy),
     in_place_pullback=_get_slice_in_place,
     write_back=lambda base, view, key, copy=False: set_slice(base, view, key=key),
 )
@@ -103,11 +93,23 @@ set_slice: Primitive = Primitive(
     "assign",
     _set_slice,
     like_first,
-    lambda g, out, inputs, wanted, key: (
-        set_slice(g, np.zeros(inputs[1].shape, g.dtype), key=key) if wanted[0] else None,
-        get_slice(g, key=key) if wanted[1] else None,
-    ),
+    _set_slice_pullback,
     lambda inputs, batched, key: set_slice(*batch_all(inputs, batched), key=_BATCH + key),
     reads=reads_nothing,
     in_place_pullback=_set_slice_in_place,
+)
+
+# `x` with each of `parts` added to the slice at its key. The slices may overlap.
+add_slices: Primitive = Primitive(
+    "add_slices",
+    lambda x, *parts, keys: _add_pieces(writable(x), keys, parts),
+    like_first,
+    lambda g, out, inputs, wanted, keys: [
+        g,
+        *(get_slice(g, key=key) if w else None for key, w in zip(keys, wanted[1:], strict=True)),
+    ],
+    lambda inputs, batched, keys: add_slices(
+        *batch_all(inputs, batched), keys=tuple(_BATCH + key for key in keys)
+    ),
+    reads=reads_nothing,
 )

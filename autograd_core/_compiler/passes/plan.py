@@ -31,7 +31,7 @@ class Plan:
 
 def plan(program: Program, schedule: Schedule, share: bool = True) -> Plan:
     """Without `share`, each temporary is a block of its own, which a sanitizer can watch."""
-    steps = _with_late_reads_copied(_with_outputs(program, schedule))
+    steps = _without_needless_copies(_with_late_reads_copied(_with_outputs(program, schedule)))
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
     if share:
@@ -49,8 +49,7 @@ def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
     claimed: set[Buffer] = set()
     for slot, view in results.items():
         buffer = view.buffer
-        is_temporary = buffer.slot is None and buffer.data is None
-        if not is_temporary or buffer in claimed or not view.is_whole:
+        if not _is_temporary(buffer) or buffer in claimed or not view.is_whole:
             results[slot] = allocate(view.shape, view.dtype)
             steps.append(copy_step(view, results[slot]))
         claimed.add(buffer)
@@ -83,6 +82,7 @@ def _with_late_reads_copied(steps: list[Step]) -> list[Step]:
     """Copy out the few elements of a large temporary that are read long after all the others.
 
     Otherwise a loop that notes one number in each step would keep the whole array of each step.
+    Where the array is copied in order to be changed, they are taken first, to spare that copy.
     """
     last_use: dict[Buffer, int] = {}
     small_reads: dict[Buffer, list[tuple[int, int]]] = {}
@@ -90,21 +90,58 @@ def _with_late_reads_copied(steps: list[Step]) -> list[Step]:
         last_use.update((view.buffer, position) for view in step.writes)
         for number, view in enumerate(step.reads):
             buffer = view.buffer
-            is_large = buffer.slot is None and buffer.data is None and buffer.nbytes > LARGE_BYTES
+            is_large = _is_temporary(buffer) and buffer.nbytes > LARGE_BYTES
             if is_large and 8 * view.unbroadcast().size < buffer.size:
                 small_reads.setdefault(buffer, []).append((position, number))
             else:
                 last_use[buffer] = position
     copies: dict[int, list[Step]] = {}
     for buffer, reads in small_reads.items():
-        late = [(steps[at].reads, n) for at, n in reads if at > last_use[buffer] + _LATE_STEPS]
+        last = last_use[buffer]
+        is_copied = _copies_a_temporary(steps[last]) and steps[last].reads[0].buffer is buffer
+        last, margin = (last - 1, 0) if is_copied else (last, _LATE_STEPS)
+        late = [(steps[at].reads, n) for at, n in reads if at > last + margin]
         if 8 * sum(views[n].unbroadcast().size for views, n in late) < buffer.size:
             for views, n in late:
                 source = views[n].unbroadcast()
                 copy = allocate(source.shape, source.dtype)
-                copies.setdefault(last_use[buffer], []).append(copy_step(source, copy))
+                copies.setdefault(last, []).append(copy_step(source, copy))
                 views[n] = copy.broadcast(views[n].shape)
     return [new for at, step in enumerate(steps) for new in (step, *copies.get(at, ()))]
+
+
+def _without_needless_copies(steps: list[Step]) -> list[Step]:
+    """A copy of a temporary that nothing reads afterwards takes over its memory.
+
+    So a loop that changes one slice of an array in each step costs only as much as the slices.
+    """
+    last_use = {view.buffer: step for step in steps for view in (*step.reads, *step.writes)}
+    taken: dict[Buffer, Buffer] = {}
+    kept = []
+    for step in steps:
+        if _copies_a_temporary(step) and last_use[source := step.reads[0].buffer] is step:
+            taken[step.writes[0].buffer] = taken.get(source, source)
+            continue
+        for views in (step.reads, step.writes):
+            views[:] = [
+                v._replace(buffer=taken[v.buffer]) if v.buffer in taken else v for v in views
+            ]
+        kept.append(step)
+    return kept
+
+
+def _is_temporary(buffer: Buffer) -> bool:
+    return buffer.slot is None and buffer.data is None
+
+
+def _copies_a_temporary(step: Step) -> bool:
+    """Whether all it does is to copy the whole of one temporary to another, in the same layout."""
+    views = (*step.reads, *step.writes)
+    return (
+        not step.values
+        and all(_is_temporary(view.buffer) and view.size == view.buffer.size for view in views)
+        and _same_elements(*views)
+    )
 
 
 def _updates_pointwise(step: Step, old: Buffer, new: Buffer) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..._core import Primitive, select
 from ..._ir.function import Value
-from ..._ops import indexing, reduction, shape, slicing
+from ..._ops import arithmetic, indexing, reduction, shape, slicing
 from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
 from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
@@ -132,6 +132,15 @@ class Schedule:
         self.add(copy_step(reads[1], result.sliced(value.params["key"])))
         return result
 
+    def accumulated(self, value: Value, reads: list[View]) -> View:
+        result = self.copied(reads[0])
+        for key, part, view in zip(value.params["keys"], value.inputs[1:], reads[1:], strict=True):
+            old, target = Value.like(part.spec), result.sliced(key)
+            new = Value.like(part.spec, arithmetic.add, (old, part))
+            target, view = (x.transposed(_by_layout(target)) for x in (target, view))
+            self.add(Step("loop", [new], [target, view], [target], [old, part], [new]))
+        return result
+
     def scattered(self, value: Value, reads: list[View]) -> View:
         if reads[1].size == 0:
             return reads[0]
@@ -178,11 +187,12 @@ _VIEWS: dict[Primitive, Callable[[Schedule, Value, Any], Any]] = {
         value.shape, (*x.strides[:-2], sum(x.strides[-2:]))
     ),
 }
-# Operations that are made of copies, which every back end can do.
+# Operations that are made of copies and sums, which every back end can do.
 _COPIES: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
     shape.copy: lambda schedule, value, reads: schedule.contiguous(reads[0]),
     shape.concatenate: Schedule.joined,
     slicing.set_slice: Schedule.assigned,
+    slicing.add_slices: Schedule.accumulated,
 }
 # Operations whose kernel changes a result that has been filled first.
 _KERNEL_STEPS: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
