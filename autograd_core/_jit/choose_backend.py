@@ -6,7 +6,7 @@ from .._compiler.backends.c.build import CompilerError
 from .._compiler.backends.c.native import Native
 from .._compiler.backends.interpreter import Executable, Interpreter
 from .._compiler.program import Program
-from .guard import warn
+from .capture import warn
 
 BACKENDS = ("c", "cuda", "numpy")
 _already_said: set[str] = set()

@@ -17,11 +17,13 @@ from .._core import LEAVES, state
 from .._ir.tree import flatten, unflatten
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
+from .backstop import unnoticed
+from .capture import Capture, Uncompilable, warn
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
 from .fast_call import FastCall, fast_call
-from .guard import Guard, warn
 from .launch import NO_MATCH, Launcher
+from .pickling import renamed_for_pickle
 from .trace import trace_call
 
 MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
@@ -35,27 +37,33 @@ class Compiled:
     """A function under `ag.jit`.
 
     `backend` is what the last call ran on, and `source` its generated code; None before a call.
+    A call that no program can serve runs the function itself, and its `backend` is `"eager"`.
     """
 
     def __init__(self, f: Callable[..., Any], backend: str | None, check: bool) -> None:
         functools.update_wrapper(self, f, updated=())
         self._function, self._wanted_backend, self._check = f, backend, check
+        self._eager: set[Any] = set()  # the keys of calls that no one program can serve
+        self._is_suspect = False  # it has been seen to read something that no guard sees
+        self._compilations = 0
+        self._compiling = threading.RLock()
+        self._last: Launcher | str | None = None
+        self._forget()
+
+    def _forget(self) -> None:
         self._forms: dict[Any, list[Launcher]] = {}
         self._history: list[tuple[Any, Launcher]] = []
         self._outside: dict[int, Tensor] = {}
-        self._compilations = 0
-        self._compiling = threading.RLock()
-        self._last: Launcher | None = None
         self._recent: list[tuple[Launcher, FastCall]] = []  # the newest first
         self._fast_calls: dict[Launcher, FastCall | None] = {}
 
     @property
     def backend(self) -> str | None:
-        return None if self._last is None else self._last.executable.backend
+        return self._last.executable.backend if isinstance(self._last, Launcher) else self._last
 
     @property
     def source(self) -> str | None:
-        return None if self._last is None else self._last.executable.source
+        return self._last.executable.source if isinstance(self._last, Launcher) else None
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -63,22 +71,59 @@ class Compiled:
     def __deepcopy__(self, memo: dict[int, Any]) -> Compiled:
         return Compiled(deepcopy(self._function, memo), self._wanted_backend, self._check)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self._picklable, self._wanted_backend, self._check)
+
+    @functools.cached_property
+    def _picklable(self) -> Any:
+        return renamed_for_pickle(self, self._function, "_picklable")
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.transforms:
             return self._function(*args, **kwargs)
         if not kwargs:
             for launcher, fast in self._recent:
-                if (result := fast(args)) is not NO_MATCH:
-                    self._last = launcher
-                    return result
+                try:
+                    if (result := fast(args)) is not NO_MATCH:
+                        self._last = launcher
+                        return result
+                except Exception as error:
+                    return self._handle(error, launcher, describe(args, kwargs, self._outside))
 
-        launcher, arguments = self._launcher_for(args, kwargs)
+        found, arguments = self._launcher_for(args, kwargs)
+        if found is None:
+            return self._function(*args, **kwargs)
         if self._check:
-            return checked_call(self._function, launcher, arguments)
-        result = launcher.call(arguments.data, arguments.leaves, 1)
+            return checked_call(self._function, found, arguments)
+        result = self._run(found, arguments, 1)
         if not kwargs and _ONLY_ARRAYS.issuperset(map(type, arguments.leaves)):
-            self._offer_fast_call(launcher, args)
+            self._offer_fast_call(found, args)
         return result
+
+    def _run(self, launcher: Launcher, arguments: Arguments, times: int) -> Any:
+        if launcher.backstop is not None:
+            launcher.backstop.calls_left -= times
+        try:
+            return launcher.call(arguments.data, arguments.leaves, times)
+        except Exception as error:
+            if times > 1 or launcher.backstop is None:
+                raise
+            return self._handle(error, launcher, arguments)
+
+    def _handle(self, error: Exception, launcher: Launcher, arguments: Arguments) -> Any:
+        """Compiled code raised, and changed nothing. The function may have a handler for that."""
+        if not launcher.guard.has_handlers or launcher.calls_out:
+            raise error
+        try:
+            with launcher.guard.undoing_effects(), unnoticed():
+                caught = trace_call(self._function, arguments).caught
+        except Exception as raised:  # it may be an error that the handler raises in its place
+            raise raised from raised.__cause__
+        once = None if caught is None else self._compile(arguments, None, "")
+        if once is None:
+            raise error
+        self._last = once
+        return once.call(arguments.data, arguments.leaves, 1)
 
     def _offer_fast_call(self, launcher: Launcher, args: tuple[Any, ...]) -> None:
         """Generating a fast call takes time, so it waits until a compilation is used again."""
@@ -105,25 +150,55 @@ class Compiled:
             return self(*args, **kwargs)
         while times:
             launcher, arguments = self._launcher_for(args, kwargs)
-            started = time.perf_counter()
-            steps = min(times, launcher.steps_per_chunk) if launcher.can_repeat else 1
-            result = launcher.call(arguments.data, arguments.leaves, steps)
-            each = max(time.perf_counter() - started, 1e-7) / steps
-            launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
+            if launcher is None:
+                result, steps = self._function(*args, **kwargs), 1
+            else:
+                started, steps = time.perf_counter(), min(times, launcher.steps_at_once())
+                result = self._run(launcher, arguments, steps)
+                each = max(time.perf_counter() - started, 1e-7) / steps
+                launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
             times -= steps
         return result
 
-    def _launcher_for(self, args: Any, kwargs: Any) -> tuple[Launcher, Arguments]:
-        while True:  # twice, if an argument turns out to be reached from outside as well
+    def _launcher_for(self, args: Any, kwargs: Any) -> tuple[Launcher | None, Arguments]:
+        """The compilation for this call, or None if the call must run eagerly."""
+        while True:  # again, if a compilation is stale or an argument is also reached from outside
             arguments = describe(args, kwargs, self._outside)
             key = LEAVES in state.muted, arguments.key
             launcher, reason = self._find(key)
-            if launcher is None:
+            if launcher is not None and self._is_stale(launcher, arguments):
+                continue
+            if launcher is None and key not in self._eager:
                 with self._compiling:
                     launcher = self._find(key)[0] or self._compile(arguments, key, reason)
-            if launcher is not None:
-                self._last = launcher
-                return launcher, arguments
+                if launcher is None:
+                    continue
+            if launcher is not None and launcher.may_alias and launcher.is_aliased(arguments):
+                launcher = None
+            self._last = launcher or "eager"
+            return launcher, arguments
+
+    def _is_stale(self, launcher: Launcher, arguments: Arguments) -> bool:
+        """Ask the backstop, if it is due. If it finds a difference, drop every compilation."""
+        if launcher.backstop is None or launcher.backstop.calls_left > 0:
+            return False
+        try:
+            difference = launcher.backstop.check(self._function, arguments)
+        except Exception:  # compiling again raises it where the user can see it
+            self._forget()
+            return True
+        if difference is not None:
+            self._forget()
+            self._is_suspect = True
+            warn(
+                f"{self._name()} now computes something else at {difference.line}, because "
+                "something that it reads has changed unseen. It is compiled again, but recent "
+                "calls may have used the old value. Pass that value as an argument"
+            )
+        return difference is not None
+
+    def _name(self) -> str:
+        return getattr(self, "__name__", "the function")
 
     def _find(self, key: Any) -> tuple[Launcher | None, str]:
         reasons: list[str] = []
@@ -138,34 +213,34 @@ class Compiled:
         return None, reasons[0] if reasons else "a shape, a dtype or a static argument"
 
     def _compile(self, arguments: Arguments, key: Any, reason: str) -> Launcher | None:
-        static = [x for x, at in zip(arguments.leaves, arguments.places, strict=True) if at is None]
-        guard = Guard([self._function, *static])
+        """A new compilation, or None if the call must be looked up again."""
         try:
-            traced = trace_call(self._function, arguments)
-        except BaseException:
-            guard.undo()
-            raise
-        self._outside.update((id(use.tensor), use.tensor) for use in traced.values + traced.grads)
-        args, kwargs = unflatten(arguments.structure, arguments.leaves)
-        if describe(args, kwargs, self._outside).places != arguments.places:
+            capture = Capture(self._function, arguments)
+            uses = capture.trace.values + capture.trace.grads
+            self._outside.update((id(use.tensor), use.tensor) for use in uses)
+            args, kwargs = unflatten(arguments.structure, arguments.leaves)
+            if describe(args, kwargs, self._outside).places != arguments.places:
+                capture.undo()
+                return None
+            launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
+            del capture.trace, uses
+            launcher.simplify()
+            launcher.guard, launcher.backstop = capture.guard(self._is_suspect, self._check)
+        except Uncompilable as why:
+            self._eager.add(key)
+            warn(f"{self._name()} runs eagerly, which is slower, because {why}")
             return None
-
-        launcher = Launcher(traced, guard, any(isinstance(x, Tensor) for x in arguments.leaves))
-        stored_new_tensors = traced.stored_new_tensors
-        del traced
-        launcher.simplify()
-        guard.finish(sum(v.data.nbytes for v in launcher.program.values if v.data is not None))
-        is_kept = guard.is_repeatable and not stored_new_tensors
-        launcher.can_repeat &= is_kept
         launcher.executable = prepare(launcher.program, self._wanted_backend)
-        if is_kept:
+        if key is None:
+            return launcher
+        if launcher.backstop is not None:
             self._keep(key, launcher)
         self._compilations += 1
         if self._compilations == _WARN_AFTER:
             warn(
-                f"{getattr(self, '__name__', 'the function')} has been compiled {_WARN_AFTER} "
-                f"times, most recently because {reason} changed. Pass what varies as a float or "
-                "as an array of fixed shape, or keep it in a tensor"
+                f"{self._name()} has been compiled {_WARN_AFTER} times, most recently because "
+                f"{reason} changed. Pass what varies as a float or as an array of fixed shape, or "
+                "keep it in a tensor"
             )
         return launcher
 

@@ -18,7 +18,7 @@ class Conditions:
 
     def name(self, thing: Any) -> str:
         """What to call `thing` in a test."""
-        name = f"o{len(self._objects)}"
+        name = f"o{id(thing)}"
         self._objects[name] = thing
         return name
 
@@ -28,7 +28,7 @@ class Conditions:
             "try:",
             f"    result = {result}",
             f"    if not ({' and '.join(self.tests) or 'True'}): return {failure}",
-            f"except (AttributeError, LookupError, ValueError): return {failure}",
+            f"except Exception: return {failure}",
         ]
 
     def define(self, parameters: str, lines: list[str]) -> Callable[..., Any]:

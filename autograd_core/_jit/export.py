@@ -11,8 +11,7 @@ from .._core import Node
 from .._numpy_api.tensor import as_tensor
 from .._transforms.no_grad import no_grad
 from .arguments import describe
-from .guard import Guard
-from .trace import trace_call
+from .capture import Capture, Uncompilable
 
 
 def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
@@ -27,10 +26,18 @@ def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name={name!r} is not a C identifier. Use letters, digits and _.")
     array = as_tensor(example).numpy()
-    guard = Guard([f])
-    with no_grad():
-        traced = trace_call(f, describe((array,), {}, ()))
-    guard.finish(0)
+    try:
+        with no_grad():
+            capture = Capture(f, describe((array,), {}, ()))
+            capture.guard(is_suspect=False)
+    except Uncompilable as reason:
+        raise ValueError(f"ag.to_c cannot export this: {reason}.") from None
+    traced = capture.trace
+    if traced.caught is not None:
+        raise ValueError(
+            f"ag.to_c: the function caught {traced.caught!r}, so only the handler's branch would "
+            "be exported. Give an example that raises no error."
+        )
     if traced.structure is not None or not isinstance(traced.results[0], Node):
         raise TypeError("to export a function, it must return one array computed from its input.")
     if traced.assigned or any(use.is_written for use in traced.values):

@@ -39,10 +39,13 @@ def fast_call(launcher: Launcher, structure: Structure) -> FastCall | None:
     for i, (leaf, (_, shape, dtype, _)) in enumerate(zip(leaves, launcher.data, strict=True)):
         conditions.tests.append(f"{name(type)}(a{i} := {leaf}) is {name(np.ndarray)}")
         conditions.tests += [f"a{i}.shape == {shape}", f"a{i}.dtype is {name(dtype)}"]
+    calls_left = f"{name(launcher.backstop)}.calls_left"
+    conditions.tests.append(f"{calls_left} > 0")
     launcher.guard.add_tests(conditions)
     held = workspace.binding.add_tests(conditions)
 
     lines = conditions.check(held, name(NO_MATCH))
+    lines.append(f"{calls_left} -= 1")
     lines += [f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs]
     outputs = name(workspace.small_outputs)
     if workspace.has_large:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from .._core import Node, wrap
 from .._ir.tree import unflatten
 from .._mutation.writes import write
 from .._numpy_api.tensor import Tensor
-from .arguments import PLAIN, SCOPES, TRACKED, role_of
+from .._transforms.call_out import CallOut
+from .arguments import PLAIN, SCOPES, TRACKED, Arguments, role_of
+from .backstop import Backstop
 from .binding import Binding, Port, State, repoint
 from .guard import Guard
 from .trace import Trace, Use
@@ -26,9 +29,10 @@ _COPIED_BYTES = 1 << 14  # for a smaller array, copying is quicker than finding 
 
 class Launcher:
     executable: Executable
+    guard: Guard
+    backstop: Backstop | None  # None for a compilation that serves only one call
 
-    def __init__(self, trace: Trace, guard: Guard, has_tensors: bool) -> None:
-        self.guard = guard
+    def __init__(self, trace: Trace, has_tensors: bool) -> None:
         self.workspaces: list[Workspace] = []  # one for each call that is running at the same time
         inputs: dict[int, Node] = {}
         outputs: dict[int, Node] = {}
@@ -58,13 +62,26 @@ class Launcher:
             _kind(s.before) == _kind(s.after) for s in self.values
         ) and all((s.before is None) == (s.after is None) for s in self.grads if s.is_read)
         self.writes_arguments = bool(self.assigned or self.assigned_grads)
+        self.may_alias = self.writes_arguments or any(s.is_read for s in self.grads)
         self.steps_per_chunk, self.has_run = 1, False
-        self.can_repeat = self.leaves_state_alike and not self.writes_arguments
 
     def simplify(self) -> None:
         """A separate step, so that the caller can first free the trace's graph."""
         self.program = Program(simplify(self._function), *self._slots_of)
         del self._function
+
+    @property
+    def calls_out(self) -> bool:
+        """Whether a call that fails may already have had an effect."""
+        return any(isinstance(value.op, CallOut) for value in self.program.values)
+
+    def steps_at_once(self) -> int:
+        """How many calls in a row may run without returning to Python."""
+        if self.backstop is None or self.writes_arguments or not self.leaves_state_alike:
+            return 1
+        if self.guard.is_complete:
+            return self.steps_per_chunk
+        return max(min(self.steps_per_chunk, self.backstop.calls_left), 1)
 
     def _port(self, node: Node, table: dict[int, Node], slot: int | None = None) -> Port:
         if slot is None:
@@ -127,14 +144,36 @@ class Launcher:
         return wrap(Node(value)) if self.has_tensors else value
 
     def _refuse_unwritable(self, leaves: Any) -> None:
-        arrays = {i: x for i, x in enumerate(leaves) if isinstance(x, np.ndarray)}
-        for i in self.assigned.keys() & arrays.keys():
-            others = (array for j, array in arrays.items() if j != i)
-            if not arrays[i].flags.writeable or any(np.shares_memory(arrays[i], x) for x in others):
+        for i in self.assigned:
+            if isinstance(leaves[i], np.ndarray) and not leaves[i].flags.writeable:
                 raise ValueError(
-                    "ag.jit: the function writes to an array argument, which must be writeable and "
-                    "must not share memory with another argument. Pass a copy."
+                    "ag.jit: the function writes to an array argument that is read-only. "
+                    "Pass a copy."
                 )
+
+    def is_aliased(self, arguments: Arguments) -> bool:
+        """Whether something that is written shares memory with another input.
+
+        The trace took each input to be separate, so it would not show the write in the other.
+        """
+        leaves = arguments.leaves
+        first = {place: i for i, place in reversed(list(enumerate(arguments.places)))}
+        given = [(i, leaves[i]) for place, i in first.items() if place is not None]
+        tensors = [(s.tensor, s.is_written) for s in self.values]
+        tensors += [(s.tensor._grad, s.is_written) for s in self.grads if s.is_read]
+        arrays = [(array, False) for array in self.guard.arrays]
+        for i, leaf in given:
+            if isinstance(leaf, Tensor):
+                tensors += (leaf, i in self.assigned), (leaf._grad, i in self.assigned_grads)
+            elif isinstance(leaf, np.ndarray):
+                arrays.append((leaf, i in self.assigned))
+        bases = [(id(t._view.base if t._view else t), w) for t, w in tensors if t is not None]
+        counts = Counter(base for base, _ in bases)
+        return any(counts[base] > 1 for base, is_written in bases if is_written) or any(
+            i != j and np.shares_memory(array, other)
+            for i, (array, is_written) in enumerate(arrays)
+            for j, (other, _) in enumerate(arrays if is_written else ())
+        )
 
     def _write_arguments(self, leaves: Any, outputs: dict[int, Any]) -> None:
         for i, port in self.assigned.items():

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._capture.origins import users_line
 from .._core import UNOBSERVED, BaseTensor, Node, Scope, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, to_function
@@ -22,6 +23,8 @@ from .._numpy_api.tensor import Tensor
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, role_of
 
 MAX_OPERATIONS = 1_000_000
+
+Lines = dict[int, tuple[str, int]]
 
 
 @dataclass
@@ -47,6 +50,10 @@ class Trace:
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
     stored_new_tensors: bool = False
+    caught: Exception | None = (
+        None  # an error that this call's data caused, and the function handled
+    )
+    refusal: Exception | None = None  # an error that only tracing causes, which it also handled
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
         return to_function(self.tracer, list(inputs), list(outputs))[0]
@@ -55,8 +62,9 @@ class Trace:
 class _CallTracer(Tracer):
     """Gives each outside tensor a stand-in, which takes its reads and writes."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: Lines | None) -> None:
         super().__init__(Scope("jit", differentiates=False))
+        self.lines = lines
         self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
@@ -67,6 +75,8 @@ class _CallTracer(Tracer):
         super().created(tensor)
         if tensor._node.op is not None:
             self.operations += 1
+            if self.lines is not None and (line := users_line()):
+                self.lines.setdefault(tensor._node.serial, line)
             if self.operations > MAX_OPERATIONS:
                 raise ValueError(
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
@@ -182,9 +192,10 @@ def _refuse_changed_containers(before: Any, after: Any) -> None:
         )
 
 
-def trace_call(f: Callable[..., Any], arguments: Arguments) -> Trace:
+def trace_call(f: Callable[..., Any], arguments: Arguments, lines: Lines | None = None) -> Trace:
+    """`lines` is filled with the user's line for each operation, by the serial of its node."""
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
-    tracer = _CallTracer()
+    tracer = _CallTracer(lines)
     with tracer.active():
         result = tracer.run(f, arguments, roles)
 

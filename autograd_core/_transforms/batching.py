@@ -52,7 +52,8 @@ class Batching(Tracer):
             *examples, scope.number = rows = [enter(_first(x), scope) for x in self._batches]
             self._sources = {x._node: read(y) for x, y in zip(rows, self._batches, strict=True)}
             # Tensors of its own keep alive the results that do not depend on the example.
-            results = [None if x is None else wrap(read(as_tensor(x))) for x in f(*examples)]
+            given = self._draws.run(f, examples)
+            results = [None if x is None else wrap(read(as_tensor(x))) for x in given]
             self._results = [None if x is None else x._node for x in results]
             self._shared = [x for x in results if x is not None and scope not in x._node.scopes]
             self._draws.refuse_new()

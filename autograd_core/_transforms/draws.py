@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._ir.captured_values import CapturedValues, random_state
+from .._capture.follower import following
+from .._capture.reads import Reads
+from .._numpy_api.warning import warn
 
 
 class Draws:
-    """The states of the random generators that can be reached from `roots`."""
+    """Watches the random generators that a function reaches from `roots`, if there are any."""
 
     def __init__(self, roots: list[Any]) -> None:
-        captured = CapturedValues(roots) if roots else None
-        self._generators = captured.generators if captured else []
-        if captured and captured.makes_generator:
-            message = "ag.vmap: all examples get one draw from a new default_rng(). Use ag.random."
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
-        self.accept()
+        self._reads = Reads(roots, compares_arrays=False) if roots else None
 
-    def _states(self) -> list[Any]:
-        return [random_state(generator) for generator in self._generators]
+    def run(self, f: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        if self._reads is None:
+            return f(*arguments)
+        with following(self._reads):
+            results = f(*arguments)
+        if self._reads.seeds_from_system:
+            warn("ag.vmap: all examples get one draw from a new generator. Use ag.random.")
+        return results
 
     def accept(self) -> None:
-        self._accepted = self._states()
+        if self._reads is not None:
+            self._reads.generators.accept_draws()
 
     def refuse_new(self) -> None:
-        if self._states() != self._accepted:
+        if self._reads is not None and self._reads.generators.have_drawn():
             raise TypeError(
                 "ag.vmap: the function draws from np.random or random, but it runs only once, so "
                 "all examples would get the same numbers. Use ag.random, or draw outside and pass "

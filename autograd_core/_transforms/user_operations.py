@@ -56,7 +56,7 @@ class _UserOperation:
                     f"{caller}: the {role} of {name} must be a function, not {function!r}."
                 )
         self.__name__ = name
-        self._user_functions = tuple(functions.values())  # `jit` watches what these read
+        self._user_functions = tuple(functions.values())  # `jit` finds their closures here
 
     def __repr__(self) -> str:
         return f"<operation {self.__name__}>"

@@ -86,16 +86,52 @@ def test_a_tensor_reached_twice_is_one_tensor(backend):
     assert compiled(shared[:1], other).tolist() == [14.0]
 
 
-def test_arrays_that_overlap_a_written_one_are_refused(backend):
+@pytest.mark.parametrize("make", [np.array, ag.tensor])
+@pytest.mark.parametrize("second", [np.s_[:3], np.s_[1:], np.s_[:0:-1]])
+def test_a_write_shows_in_an_argument_that_overlaps(backend, make, second):
     def f(a, b):
         a += 1
         return b * 1
 
-    compiled, x = ag.jit(f, backend), np.zeros(3)
-    compiled(x, np.zeros(3))
-    with pytest.raises(ValueError, match="share memory"):
-        compiled(x, x)
-    assert x.tolist() == [1, 1, 1]
+    compiled, x, plain = ag.jit(f, backend), make(np.arange(4.0)), np.arange(4.0)
+    for _ in range(3):
+        compiled(make(np.zeros(3)), make(np.zeros(3)))
+    assert compiled(x[:3], x[second]).tolist() == f(plain[:3], plain[second]).tolist()
+    assert (x.tolist(), compiled.backend) == (plain.tolist(), "eager")
+    compiled(x[:3], x[second].copy())
+    assert compiled.backend == backend
+
+
+@pytest.mark.parametrize("make", [np.array, ag.tensor])
+@pytest.mark.parametrize("size", [2, 200_000])
+def test_a_write_shows_in_what_is_read_from_outside(backend, make, size):
+    total = make(np.ones(size))
+    end = total[-2:]
+
+    def f(a):
+        a += 10
+        return a[-2:] - end
+
+    compiled = ag.jit(f, backend)
+    assert compiled(make(np.ones(size))).tolist() == [10, 10]
+    assert compiled(total).tolist() == [0, 0]
+    assert end.tolist() == [11, 11]
+
+
+def test_a_write_to_a_gradient_shows_under_its_other_name(backend):
+    w = ag.tensor([1.0], requires_grad=True)
+    w.grad = [3.0]
+
+    def f(g):
+        w.grad *= 2
+        return g + 0
+
+    assert ag.jit(f, backend)(w.grad).tolist() == w.grad.tolist() == [6]
+
+
+def test_a_read_only_argument_is_not_written(backend):
+    with pytest.raises(ValueError, match="read-only"):
+        ag.jit(lambda a: np.add(a, 1, out=a), backend)(np.broadcast_to(1.0, 3))
 
 
 def test_a_changed_container_argument_is_refused():

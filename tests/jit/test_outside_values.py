@@ -160,8 +160,7 @@ def test_storing_a_traced_tensor_is_refused():
     with pytest.raises(TypeError, match="stored a tensor"):
         jit(f)(1.0)
     assert (kept, holder.mean.tolist(), holder.calls) == ([], [0, 0], 0)
-    with pytest.raises(TypeError, match="kept after the call"):
-        holder.new + 1
+    assert not hasattr(holder, "new")
 
 
 def test_the_checking_mode_finds_the_rest():

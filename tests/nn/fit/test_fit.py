@@ -62,7 +62,7 @@ def test_each_epoch_sees_each_row_once_in_a_new_order():
 
 
 def test_a_second_fit_does_not_trace_and_nothing_keeps_the_model_alive(monkeypatch):
-    from autograd_core._jit import compiled as jit
+    from autograd_core._jit import capture as jit
 
     traces, trace = [], jit.trace_call
     monkeypatch.setattr(jit, "trace_call", lambda *args: traces.append(1) or trace(*args))

@@ -1,0 +1,131 @@
+"""Traces a call while following what it reads, and decides whether that trace can serve again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._capture.follower import following
+from .._capture.places import Content, Place
+from .._capture.reads import Reads
+from .._numpy_api import warning
+from .arguments import Arguments
+from .backstop import Backstop, locate, unnoticed
+from .fingerprint import Fingerprint
+from .guard import Guard
+from .trace import Trace, trace_call
+
+
+class Uncompilable(Exception):
+    """No one program stands for this function. The message says why, and what to do about it."""
+
+
+class Capture:
+    """One trace. Take `trace` and delete it before `guard`, which may trace again."""
+
+    def __init__(self, f: Callable[..., Any], arguments: Arguments) -> None:
+        self._f, self._arguments = f, arguments
+        self.trace, self._reads = _record(f, arguments)
+        self._fingerprint = Fingerprint(self.trace)
+        self._is_reusable = not self.trace.stored_new_tensors and self.trace.caught is None
+
+    def undo(self) -> None:
+        """Take back what the function assigned and appended."""
+        self._reads.undo()
+
+    def guard(self, is_suspect: bool, may_vary: bool = False) -> tuple[Guard, Backstop | None]:
+        """What a later call must pass to use this trace. With no backstop, it serves one call.
+
+        A function `is_suspect` once it is known to read something that no guard sees.
+        """
+        reads, is_reusable = self._reads, self._is_reusable
+        changed = reads.changed()
+        is_unsure = is_suspect or reads.unguarded or any(place.is_read for place in changed)
+        if is_reusable and is_unsure and not may_vary:
+            # The first run may have filled a cache, so it is the second that later calls repeat.
+            with unnoticed():
+                reads, changed, is_reusable = self._trace_again()
+        for place in filter(_is_numeric_state, changed if is_reusable else ()):
+            warn(
+                f"the function changes {place.label}, which happens only while it compiles. Keep "
+                "such state in a tensor and update it in place"
+            )
+        guard = Guard(reads, changed, self._fingerprint.constant_bytes)
+        guard.is_complete &= not is_suspect
+        return guard, Backstop(self._fingerprint, guard) if is_reusable else None
+
+    def _trace_again(self) -> tuple[Reads, list[Place], bool]:
+        """The reads of a second trace, what it changed, and whether it is like the first."""
+        try:
+            trace, reads = _record(self._f, self._arguments)
+        except Exception as error:
+            self.undo()
+            raise Uncompilable(_varies(f"raises {error!r} when it runs a second time")) from error
+        try:
+            second, difference = Fingerprint(trace), None
+            del trace
+            if second.first_difference(self._fingerprint) is not None:
+                difference = locate(self._f, self._arguments, self._fingerprint, second)
+            changed = reads.changed()
+        finally:
+            reads.undo()
+        if difference is not None and not difference.is_lasting:
+            self.undo()
+            state = [f"changes {place.label} and " for place in changed if place.is_read][:1]
+            raise Uncompilable(
+                _varies(f"{''.join(state)}computes something else in each run at {difference.line}")
+            )
+        return reads, changed, difference is None
+
+
+def _varies(how: str) -> str:
+    return (
+        f"the function {how}. Draw random numbers from ag.random, keep state in a tensor, and "
+        "pass anything else that changes as an argument"
+    )
+
+
+def _record(f: Callable[..., Any], arguments: Arguments) -> tuple[Trace, Reads]:
+    pairs = zip(arguments.leaves, arguments.places, strict=True)
+    reads = Reads([f, *(leaf for leaf, place in pairs if place is None)])
+
+    def followed(*args: Any, **kwargs: Any) -> Any:
+        with following(reads):
+            return f(*args, **kwargs)
+
+    try:
+        trace = trace_call(followed, arguments)
+        if reads.generators.have_drawn():
+            raise TypeError(
+                "ag.jit: the function draws from np.random or random, and every later call would "
+                "repeat those numbers. Use ag.random, or draw outside and pass the numbers in."
+            )
+        if reads.consumed is not None:
+            raise TypeError(
+                f"ag.jit: the function takes the next item of the iterator {reads.consumed}, and "
+                "every later call would repeat it. Pass the item in instead."
+            )
+        if trace.refusal is not None:
+            raise Uncompilable(f"the function caught this error: {str(trace.refusal).rstrip('.')}")
+        if reads.traps_float_errors:
+            raise Uncompilable(
+                "the function tells np.errstate to raise, which compiled code never does. Test "
+                "the result with np.isfinite instead"
+            )
+    except BaseException:
+        reads.undo()
+        raise
+    return trace, reads
+
+
+def _is_numeric_state(place: Place) -> bool:
+    """Whether the user's own code keeps a number or an array here, and reads it."""
+    is_number = isinstance(place.value, int | float | np.number) and type(place.value) is not bool
+    is_numeric = isinstance(place, Content) or (is_number and place.key is not None)
+    return is_numeric and place.is_users and place.is_read
+
+
+def warn(message: str) -> None:
+    warning.warn(f"ag.jit: {message}.")
