@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,11 +57,11 @@ def for_primitive(op: Primitive, args: Sequence[Any]) -> list[Any]:
 
 def for_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """The arguments of a composition, with stand-ins left only where their types are weak."""
-    if not any(map(is_stand_in, items_of([*args, *kwargs.values()]))):
+    if not any(map(is_stand_in, tensors_in([*args, *kwargs.values()]))):
         return args, kwargs
 
     def typed(x: Any, stays_weak: bool) -> Any:
-        if _is_list(x) and any(map(is_stand_in, items_of(x))):
+        if isinstance(x, list | tuple) and any(map(is_stand_in, tensors_in(x))):
             if stays_weak and function in (np.choose, np.select):  # other lists become arrays
                 return tuple(typed(item, True) for item in x)
             return (list if isinstance(x, list) else tuple)(typed(item, False) for item in x)
@@ -73,14 +73,13 @@ def for_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     }
 
 
-def _is_list(x: Any) -> bool:
-    return isinstance(x, list | tuple)
-
-
-def items_of(nested: Sequence[Any], depth: int = 0) -> list[Any]:
-    """The depth is limited as NumPy's is, so that a list may contain itself."""
-    inner = (items_of(x, depth + 1) if _is_list(x) and depth < 64 else [x] for x in nested)
-    return [x for items in inner for x in items]
+def tensors_in(items: Iterable[Any], depth: int = 0) -> Iterator[BaseTensor]:
+    """Also those in nested lists, down to NumPy's limit, since a list may contain itself."""
+    for x in items:
+        if isinstance(x, BaseTensor):
+            yield x
+        elif isinstance(x, (list, tuple)) and depth < 64:
+            yield from tensors_in(x, depth + 1)
 
 
 def example(x: Any) -> Any:

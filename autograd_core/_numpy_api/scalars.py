@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import Node, differentiated, open_scopes, read, tracing_only, wrap
+from .._core import NO_SCOPES, Node, differentiated, open_scopes, read, tracing_only, wrap
 from .._ops.elementwise import Elementwise
 from .._ops.logic import count_test
 from .arguments import is_traced, require
-from .promotion import NUMBERS, example, for_primitive, is_stand_in, is_weak, items_of, strong
+from .promotion import NUMBERS, example, for_primitive, is_stand_in, is_weak, strong, tensors_in
 from .tensor import Tensor
 from .warning import warn
 
@@ -97,7 +97,7 @@ class Scalar(Tensor):
 
     def is_integer(self) -> Any:
         """Whether this is a whole number."""
-        return _as(PythonScalar, np.isfinite(self) & (np.floor(self) == self))
+        return _as(PythonScalar, strong(np.isfinite(self) & (np.floor(self) == self)))
 
 
 class PythonScalar(Scalar):
@@ -122,15 +122,14 @@ def like(argument: Any, tensor: Tensor) -> Tensor:
 
 
 def _as(kind: type[Scalar], tensor: Tensor) -> Any:
-    vars(object)["__class__"].__set__(tensor, kind)  # `Scalar` hides the attribute
+    tensor.__class__ = kind
     return tensor
 
 
 def _kept_scalar(result: Any, operands: Sequence[Any]) -> Any:
     if type(result) is not Tensor or result.shape or not result._is_result:
         return result
-    tensors = [x for x in items_of(operands) if isinstance(x, Tensor)]
-    return _as(Scalar, result) if all(isinstance(x, Scalar) for x in tensors) else result
+    return _as(Scalar, result) if all(map(is_stand_in, tensors_in(operands))) else result
 
 
 class _Lookup(threading.local):
@@ -184,36 +183,32 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 def _in_python(function: Any, operands: Sequence[Any]) -> Any:
     """`function` of Python numbers and their stand-ins, with Python's types and errors."""
-    numbers = [x if type(x) in NUMBERS else read(x).value.item() for x in operands]
-    scopes = [scope for x in operands if type(x) not in NUMBERS for scope in read(x).scopes]
-    traced = not all(scope.differentiates for scope in scopes)
+    numbers, tensors, scopes = list(operands), list(operands), NO_SCOPES
+    for place, x in enumerate(operands):
+        if type(x) not in NUMBERS:
+            node = read(x)
+            numbers[place], tensors[place] = node.value.item(), wrap(node)
+            scopes |= node.scopes
     try:
         number = function(*numbers)
     except ArithmeticError:
         _need_values(operands, "an error in arithmetic")  # a handler must not serve later calls
         raise
-    if type(number) is complex:
+    kind = type(number)
+    if kind is complex:
         raise ValueError(_NOT_REAL)
-    if traced or (scopes and type(number) is float):
-        if traced:
-            _check_later_calls(function, operands, numbers, type(number))
-        return _as(PythonScalar, _on_tensors(function, operands, type(number)))
-    if function in _TESTS:
-        count_test(operands)
-    is_huge = type(number) is int and abs(number) >= 2**63
-    return number if is_huge else _as(PythonScalar, wrap(Node(np.asarray(number)[()])))
-
-
-def _on_tensors(function: Any, operands: Sequence[Any], kind: type) -> Tensor:
-    tensors = list(map(strong, operands))
-    if kind is not bool:  # NumPy adds booleans with `or`
-        tensors = [
-            x.astype(np.int64) if is_weak(given) and x.dtype == bool else x
-            for x, given in zip(tensors, operands, strict=True)
-        ]
-    if function is round and tensors[1:] and kind is float:
-        return _round_decimal(*tensors)
-    return function(*tensors)
+    if tracing_only(scopes):
+        _check_later_calls(function, operands, numbers, kind)
+    elif kind is not float or not scopes:  # it has no derivative, so Python's own result serves
+        if function in _TESTS:
+            count_test(operands)
+        is_huge = kind is int and abs(number) >= 2**63
+        return number if is_huge else _as(PythonScalar, wrap(Node(np.asarray(number)[()])))
+    for place, x in enumerate(tensors):
+        if type(numbers[place]) is bool and kind is not bool:  # NumPy would add with `or`
+            tensors[place] = 1 * x
+    is_decimal = function is round and kind is float
+    return _as(PythonScalar, (_round_decimal if is_decimal else function)(*tensors))
 
 
 _NOT_REAL = (
@@ -256,7 +251,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         if function is operator.eq and _lookup.is_running():
             return _lookup.matches(self, *other)
         operands = (*other, self) if is_reflected else (self, *other)
-        if all(type(x) in NUMBERS or is_weak(x) for x in operands):
+        if self._is_weak and (not other or type(other[0]) in (*NUMBERS, PythonScalar)):
             return _in_python(function, operands)
         if name == "mul" and type(other[0]) in (list, tuple, str) and isinstance(self, int):
             return other[0] * int(self)

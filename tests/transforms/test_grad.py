@@ -91,7 +91,8 @@ def test_one_array_passed_twice_is_two_arguments():
 
 
 def test_a_constant_function_has_zero_gradient():
-    assert_array_equal(ag.grad(lambda x: 4)(X), np.zeros(3))
+    with pytest.warns(RuntimeWarning, match="does not depend on the argument"):
+        assert_array_equal(ag.grad(lambda x: 4)(X), np.zeros(3))
 
 
 def test_nested_derivatives_are_not_confused():

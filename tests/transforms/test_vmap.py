@@ -55,6 +55,7 @@ def test_values_and_gradients_equal_those_of_a_loop(name, in_axes):
 
 @pytest.mark.parametrize("count", [0, 1])
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.filterwarnings("ignore:.*does not depend on the argument")  # where only tests `a`
 def test_batches_of_none_and_of_one(name, count):
     f = RULES[name]
     expected = f(A[0], B[0])[None][:count]
