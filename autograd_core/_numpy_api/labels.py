@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._core import BaseTensor, Node, state
+from .._core import LARGE_BYTES, BaseTensor, Node, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_PLAIN = {int, float, type(None)}
+_PLAIN = {int, float, bool, type(None)}
 _CONTAINERS = (tuple, list, dict)
 _MOST_AXES = 64  # NumPy's limit, which also ends the loop over a list that contains itself
+_MOST_ITEMS, _MOST_DEPTH = 16, 3  # of the containers that are recorded item by item
 _NO_KEYWORDS: dict[str, Any] = {}
+
+
+class Definition(NamedTuple):
+    """What a drawing needs to know of a function. The function itself might keep arrays alive."""
+
+    module: str = __name__
+    parameters: tuple[str, ...] = ()  # those that can be given by position
 
 
 class Call:
@@ -25,7 +35,7 @@ class Call:
     `results` has the index or key of each, by the serial of its node.
     """
 
-    __slots__ = ("args", "is_cluster", "kwargs", "label", "parent", "results")
+    __slots__ = ("args", "definition", "is_cluster", "kwargs", "label", "parent", "results")
 
     def __init__(
         self,
@@ -34,34 +44,72 @@ class Call:
         parent: Call | None,
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] = _NO_KEYWORDS,
+        definition: Definition = Definition(),  # noqa: B008
     ) -> None:
         self.label = label
         self.is_cluster = is_cluster
         self.parent = parent
         self.args = args
         self.kwargs = kwargs
+        self.definition = definition
         self.results: dict[int, Any] | None = None
 
 
-def _summary(x: Any) -> Any:
-    """What a call records of an argument. It must not keep an array or a graph alive.
+def _summary(x: Any, depth: int = 0) -> Any:
+    """What a call records of an argument. It must not keep a large array or a graph alive.
 
-    A tensor gives `(shape, serial of its node, None)`, and an array or a list of numbers gives
-    `(shape, None, first element)`. A plain number stands for itself. Anything else gives its type.
+    An array or tensor gives `(shape, serial of its node, name, _content)`, with None for what it
+    lacks. Lists and tuples give lists, and dicts give dicts. A plain number stands for itself.
+    Anything else gives its type.
     """
     if isinstance(x, BaseTensor):
-        return x._node.kept.shape, x._node.serial, None
+        node, view = x._node, x._view
+        if view is not None and view.base_serial != view.base._node.serial:
+            return node.kept.shape, view.base._node.serial, node.name, None  # it is taken again
+        if node.scopes and not state.transforms:  # the graph will have this very node
+            return node.kept.shape, node.serial, node.name, None
+        return node.kept.shape, node.serial, node.name, _content(node.value, False)
     kind = type(x)
     if kind in _PLAIN:
         return x
     if kind is np.ndarray:
-        return x.shape, None, x.item(0) if x.size else None
-    if kind is list:
-        shape: tuple[int, ...] = ()
-        while type(x) is list and x and len(shape) < _MOST_AXES:
-            shape, x = (*shape, len(x)), x[0]
-        return (shape, None, x) if isinstance(x, int | float) else list
+        return x.shape, None, None, _content(x, True)
+    if kind is tuple and _PLAIN.issuperset(map(type, x)):  # data, or a setting such as a shape
+        return (len(x),), None, None, x[:1] + x[-1:], True
+    if kind is list or kind is tuple:
+        if x and (len(x) > _MOST_ITEMS or type(x[0]) is list) and (array := _of_numbers(x)):
+            return array
+        if depth < _MOST_DEPTH:
+            return [_summary(item, depth + 1) for item in x[:_MOST_ITEMS]]
+    elif kind is dict and depth < _MOST_DEPTH:
+        items = itertools.islice(x.items(), _MOST_ITEMS)
+        return {
+            k if type(k) is str else n: _summary(v, depth + 1) for n, (k, v) in enumerate(items)
+        }
     return x.item() if isinstance(x, np.number) else kind
+
+
+def _content(array: Any, may_change: bool) -> Any:
+    """A small array itself. Of a large one, the first and last elements, to recognise it by."""
+    if array.nbytes > LARGE_BYTES:
+        return array.item(0), array.item(-1)
+    return array.copy() if may_change or array.base is not None else array
+
+
+def _of_numbers(items: Any) -> Any:
+    """The summary of nested lists as an array, if they begin and end with a number."""
+    shape: tuple[int, ...] = ()
+    first = last = items
+    while all(type(x) in (list, tuple) and x for x in (first, last)) and len(shape) < _MOST_AXES:
+        shape, first, last = (*shape, len(first)), first[0], last[-1]
+    are_numbers = all(isinstance(x, int | float | np.number) for x in (first, last))
+    return (shape, None, None, (first, last)) if are_numbers else None
+
+
+def _definition(function: Any) -> Definition:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    names = code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
+    return Definition(getattr(function, "__module__", None) or "", names)
 
 
 def calls_around(node: Node) -> list[Call]:
@@ -83,18 +131,21 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
     >>> float(swish(ag.tensor(0.0)))
     0.0
     """
-    shown = label or function.__name__
+    shown, definition = label or function.__name__, _definition(function)
 
     @functools.wraps(function)
     def labelled(*args: P.args, **kwargs: P.kwargs) -> R:
         outer = state.call
         keywords = {key: _summary(x) for key, x in kwargs.items()} if kwargs else _NO_KEYWORDS
-        state.call = call = Call(shown, False, outer, [*map(_summary, args)], keywords)
+        state.call = call = Call(shown, False, outer, [*map(_summary, args)], keywords, definition)
         try:  # `with calling(...)` does the same, but would slow down every NumPy function
             result = function(*args, **kwargs)
         finally:
             state.call = outer
-        if type(result) is not BaseTensor._public and isinstance(result, _CONTAINERS):
+        if type(result) is BaseTensor._public:
+            if not result._node.scopes:  # type: ignore[attr-defined]
+                call.args, call.kwargs = (), _NO_KEYWORDS  # it has no graph to draw
+        elif isinstance(result, _CONTAINERS):
             items = result.items() if isinstance(result, dict) else enumerate(result)
             call.results = {x._node.serial: key for key, x in items if isinstance(x, BaseTensor)}
         return result

@@ -9,6 +9,8 @@ from .._core import Array, Node
 from .._numpy_api.labels import Call
 from . import figures
 
+_PACKAGES = ("autograd_core", "nn")
+
 
 class Kind(StrEnum):
     INPUT = "input"
@@ -32,6 +34,7 @@ class Box:
     call: Call | None = None  # for a composite operation
     symbol: str = ""  # the name, or one made up; unique in the drawing
     arguments: list[int | str] = field(default_factory=list)  # places in `operands`, or text
+    keywords: dict[int, str] = field(default_factory=dict)  # of `arguments`, by position
     result_key: object = None  # which of its operation's several results it is
     gradient: Array | None = None
     inner: list[Node] = field(default_factory=list)  # its primitives, the last one first
@@ -47,7 +50,8 @@ class Box:
     @property
     def builtin(self) -> str:
         """`operation`, or "" if a user defined it, since its name then says nothing about it."""
-        return self.operation if self.inner and self.node.op.builtin else ""
+        is_ours = not self.call or self.call.definition.module.partition(".")[0] in _PACKAGES
+        return self.operation if is_ours and self.inner and self.node.op.builtin else ""
 
     @property
     def is_dead(self) -> bool:

@@ -120,11 +120,13 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
         return f"{terms[0].text} with [{key}] = {terms[1].text}"
     first = box.inner[-1]
     axes = first.params.get("axes", ())
-    if box.builtin not in _REDUCTIONS and box.arguments:
+    if box.arguments and (box.builtin not in _REDUCTIONS or len(box.operands) > 1):
         shown = dict(enumerate(terms))
         terms = [
             shown.get(x, Term("…")) if isinstance(x, int) else numeral(x) for x in box.arguments
         ]
+        for place, keyword in box.keywords.items():
+            terms[place] = Term(f"{figures.legible(keyword)}={terms[place].text}")
     elif box.builtin in _REDUCTIONS and 0 < len(axes) < first.inputs[0].value.ndim:
         terms = [*terms, Term(f"axis={axes[0] if len(axes) == 1 else axes}")]
     text = (applied if box.builtin else called)(box.operation, terms).text

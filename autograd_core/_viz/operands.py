@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Node, is_differentiable
+from .._core import Node
 from .._debug.snapshot import Snapshot
 from .._numpy_api.labels import Call, calls_around
 from .._ops.elementwise import where
@@ -18,6 +19,16 @@ JOINS = {"concatenate", "concat", "stack", "hstack", "vstack", "column_stack"}
 _SETTING = "setting"  # an argument such as a string or a shape, which is left out if it is last
 
 
+class _Given(NamedTuple):
+    """What a call recorded of an array; see `labels._summary`."""
+
+    shape: tuple[int, ...]
+    serial: int | None
+    name: str | None
+    content: Any
+    may_be_setting: bool = False  # as a tuple of numbers may be data, or a shape
+
+
 def connect(box: Box, box_of: dict[Node, Box], snapshot: Snapshot) -> dict[tuple[Node, int], Link]:
     """Link `box` to its operands. Returns the link that each edge of a primitive belongs to."""
     edges = _entering_edges(box, box_of)
@@ -25,24 +36,19 @@ def connect(box: Box, box_of: dict[Node, Box], snapshot: Snapshot) -> dict[tuple
     has_own_mask = box.node.op is where and box.builtin != "where"  # as clip has
     has_link_per_edge = box.builtin in JOINS or (len(box.inner) == 1 and not has_own_mask)
     if call := box.call:
-        inside = [x for x in sources if not x.tracked and call in calls_around(x.node)]
-        matched = _match_arguments(call, sources, inside, snapshot)
+        given = list(_arguments(call))
+        arrays = [x for _, x in given if isinstance(x, _Given) and not x.may_be_setting]
+        direct = [_known(x, box_of, snapshot) for x in arrays]
         # `x @ x` takes x twice and uses it twice, whereas `var(x)` takes it once.
-        has_link_per_edge |= len(set(matched.values())) < len(matched) == len(sources)
-        others = [x for x in sources if x not in matched.values()]
+        has_link_per_edge |= len(set(direct)) < len(direct) and direct == sources
+        finder = _Finder(call, sources, direct, box_of, snapshot, has_link_per_edge)
+        written = [(key, finder.written(x)) for key, x in given]
+        written = _with_others(written, finder.others())
         if not has_link_per_edge:
-            # Leave out the constants that the call made for itself, such as the count in a mean.
-            # Some stay: those it named, and arrays that may have come in a list, as for `block`.
-            named = [x for x in inside if x.name and x not in matched.values()]
-            came_in_list = not matched and (list in call.args or tuple in call.args)
-            made_here = set(inside)
-            rest = [x for x in others if x not in made_here or (came_in_list and x.value.ndim)]
-            others = list(dict.fromkeys(named + rest))
-        written = _written_arguments(call, matched, others)
-        if not has_link_per_edge:
-            operands = list(dict.fromkeys(x for x in [*written, *others] if isinstance(x, Box)))
-        places = {operand: place for place, operand in enumerate(operands)}
-        box.arguments = [places[x] if isinstance(x, Box) else x for x in written]
+            operands = list(dict.fromkeys(x for _, x in written if isinstance(x, Box)))
+        places = {operand: place for place, operand in [*enumerate(operands)][::-1]}
+        box.arguments = [places[x] if isinstance(x, Box) else x for _, x in written]
+        box.keywords = {place: key for place, (key, _) in enumerate(written) if key}
 
     box.operands = operands
     box.inputs = [Link(operand, box, place) for place, operand in enumerate(operands)]
@@ -69,78 +75,139 @@ def _entering_edges(box: Box, box_of: dict[Node, Box]) -> list[tuple[Node, int]]
     return found
 
 
-def _match_arguments(
-    call: Call, sources: list[Box], constants: list[Box], snapshot: Snapshot
-) -> dict[int | str, Box]:
-    """The source that stands for each array argument of `call`, by position or keyword.
+def _arguments(call: Call) -> Iterator[tuple[str, Any]]:
+    """Each argument with its keyword or "", in the order of the function's parameters."""
+    args, kwargs = list(call.args), dict(call.kwargs)
+    for name in call.definition.parameters[len(args) :]:
+        if not isinstance(kwargs.get(name), tuple | list):  # a number reads better with its name
+            break
+        args.append(kwargs.pop(name))
+    for key, argument in [*(("", x) for x in args), *kwargs.items()]:
+        yield from _items(key, argument, call)
 
-    Untracked data keeps no history, so it may reach the graph as one of the `constants` that were
-    made in the call, after it was converted or reshaped.
+
+def _items(key: Any, argument: Any, call: Call) -> Iterator[tuple[str, Any]]:
+    """An argument, or each item of a container in turn."""
+    key = key if isinstance(key, str) else ""
+    if isinstance(argument, tuple):
+        yield key, _Given(*argument)
+    elif isinstance(argument, dict):
+        for name, item in argument.items():
+            yield from _items(name, item, call)
+    elif not isinstance(argument, list):
+        yield key, argument
+    elif argument and all(isinstance(x, int | float) for x in argument):
+        # NumPy's functions also take axes in lists, so theirs get a box only if the graph has one.
+        is_numpy = call.definition.module.startswith("autograd_core.")
+        content = (argument[0], argument[-1]) if is_numpy else np.array(argument)
+        yield key, _Given((len(argument),), None, None, content)
+    else:
+        for place, item in enumerate(argument):
+            yield from _items("" if place else key, item, call)
+
+
+def _known(given: _Given, box_of: dict[Node, Box], snapshot: Snapshot) -> Box | None:
+    node = None if given.serial is None else snapshot.by_serial.get(given.serial)
+    return None if node is None else box_of.get(node)
+
+
+class _Finder:
+    """Finds the box that stands for each argument of one call.
+
+    Untracked data keeps no history, so it may reach the graph only after the call has converted it
+    or computed with it. `ag.vmap` records a call on the first example, and the graph has the batch.
     """
-    by_node = {source.node: source for source in sources}
-    unused = sorted(dict.fromkeys(constants), key=lambda x: x.node.serial)
-    matched: dict[int | str, Box] = {}
-    given: list[tuple[int | str, Any]] = [*enumerate(call.args), *call.kwargs.items()]
-    for key, argument in given:
-        if not isinstance(argument, tuple):
-            continue
-        shape, serial, first = argument
-        if (node := snapshot.by_serial.get(serial)) in by_node:
-            matched[key] = by_node[node]
-        elif constant := next((x for x in unused if _holds(x, shape, first)), None):
-            unused.remove(matched.setdefault(key, constant))
-            if len(shape) == 1:  # a matrix product makes a matrix of a vector
-                constant.node = Node(constant.value.ravel())
-        elif key == 1 and 0 in matched and shape:
-            # A loss may have turned its second argument into one-hot or smoothed rows.
-            like = matched[0].value.shape
-            for x in unused:
-                is_rows = x.value.shape == like and is_differentiable(x.value.dtype)
-                if is_rows and shape in (like, like[:-1], like[:1] + like[2:]):
-                    matched.setdefault(key, x)
-    return matched
+
+    def __init__(
+        self,
+        call: Call,
+        sources: list[Box],
+        direct: list[Box | None],
+        box_of: dict[Node, Box],
+        snapshot: Snapshot,
+        shows_sources: bool,
+    ) -> None:
+        self.sources, self.box_of, self.snapshot = set(sources), box_of, snapshot
+        self.shows_sources = shows_sources  # exactly as the primitives read them, and nothing else
+        self.unused = [x for x in dict.fromkeys(sources) if x not in direct]
+        self.made = {x for x in self.unused if not x.tracked and call in calls_around(x.node)}
+        self.found: dict[int | None, Box] = {}
+
+    def written(self, argument: Any) -> Box | str:
+        """A box, or else the text that a heading shows."""
+        if type(argument) is float:
+            return f"{argument:.4g}"
+        if not isinstance(argument, _Given):
+            return str(argument) if argument is None or type(argument) is int else _SETTING
+        name = figures.legible(argument.name) if argument.name else None
+        return self._box(argument, name) or (_SETTING if argument.may_be_setting else name or "…")
+
+    def _box(self, given: _Given, name: str | None) -> Box | None:
+        """The array itself, or else a source with its elements, or else one named after it."""
+        known = self.found.get(given.serial) or _known(given, self.box_of, self.snapshot)
+        if known in self.sources:
+            return known
+        source = next((x for x in self.unused if _holds(x, given, x in self.made)), None)
+        if source is not None and source not in self.made:
+            return self._taken(source, given)
+        suffix = f"({name or 'input'})"  # as in `windows(X)`
+        for prepared in self.unused:
+            if prepared in self.made and (prepared.name or "").endswith(suffix):
+                return self._taken(prepared, given)
+        if not self.shows_sources and isinstance(given.content, np.ndarray | np.generic):
+            if source is not None:
+                self.unused.remove(source)
+            if known is None and (name or given.shape):
+                known = Box(Node(given.content), Kind.DATA, name=name)
+                if given.serial is not None:  # other calls may take it too
+                    self.snapshot.by_serial[given.serial] = known.node
+                    self.box_of[known.node] = known
+            return None if known is None or known.tracked else known
+        if source is None:
+            return None
+        source.name = source.name or name
+        if len(given.shape) == 1 and not self.shows_sources:
+            source.node = Node(source.value.ravel())  # a matrix product makes a matrix of a vector
+        return self._taken(source, given)
+
+    def _taken(self, source: Box, given: _Given) -> Box:
+        self.unused.remove(source)
+        if given.serial is not None and not (self.shows_sources and source in self.made):
+            self.found[given.serial] = source
+        return source
+
+    def others(self) -> list[Box]:
+        """The sources that are no argument, such as a layer's weights.
+
+        The constants that the call made for itself are left out, such as the count in a mean.
+        """
+        return [x for x in self.unused if x not in self.made or x.name]
 
 
-def _holds(constant: Box, shape: tuple[int, ...], first: Any) -> bool:
-    """Whether it has as many elements as `shape`, and starts with `first` if that is known."""
-    value = constant.value
-    if value.size != math.prod(shape):
+def _holds(box: Box, given: _Given, is_converted: bool) -> bool:
+    """Whether the box has what was recorded of an array, in any shape or as its first example."""
+    value, content = box.value, given.content
+    if not is_converted:
+        if given.serial is None or value.ndim <= len(given.shape) or not value.size:
+            return False
+        value = value[(0,) * (value.ndim - len(given.shape))]
+    if content is None or value.size != math.prod(given.shape):
         return False
-    if not isinstance(first, int | float):
-        return value.dtype != bool  # a mask of that size is more likely the call's own
-    return bool(np.isclose(value.flat[0], first, rtol=1e-3, equal_nan=True))
+    if isinstance(content, tuple):
+        value, content = value.flat[[0, -1] if content else []], np.array(content)
+    is_number = content.dtype.kind in "biuf"
+    return is_number and np.allclose(value.ravel(), content.ravel(), 1e-3, 0, equal_nan=True)
 
 
-def _written_arguments(
-    call: Call, matched: dict[int | str, Box], others: list[Box]
-) -> list[Box | str]:
-    """The arguments as a heading shows them: boxes, plain numbers, and "…" for anything else.
-
-    `others` are the operands that matched no argument, such as the items of a list, or weights.
-    """
-    has_numbers = any(isinstance(x, int | float) for x in call.args)  # each is written only once
-    others = [x for x in others if not (has_numbers and x.kind is Kind.CONSTANT)]
-    written: list[Box | str] = []
-    for position, argument in enumerate(call.args):
-        if position in matched:
-            written.append(matched[position])
-        elif others and argument in (list, tuple):
-            written, others = written + others, []
-        elif others and isinstance(argument, tuple):
-            written.append(others.pop(0))
-        elif isinstance(argument, int | float | None):
-            written.append(_number(argument))
-        elif isinstance(argument, tuple):
-            written.append("…")
-        elif written:  # a method's `self` is not written
-            written.append(_SETTING)
-    while written and written[-1] in (_SETTING, "None") and not others:
-        written.pop()
-    written = ["…" if x is _SETTING else x for x in written]
-    written += [matched[key] for key in call.kwargs if key in matched] + others
-    settings = [(key, x) for key, x in call.kwargs.items() if isinstance(x, int | float)]
-    return written + [f"{figures.legible(key)}={_number(x)}" for key, x in settings]
-
-
-def _number(x: float | None) -> str:
-    return f"{x:.4g}" if isinstance(x, float) else str(x)
+def _with_others(
+    written: list[tuple[str, Box | str]], others: list[Box]
+) -> list[tuple[str, Box | str]]:
+    """The arguments worth showing, with `others` between the positional ones and the keywords."""
+    count = next((place for place, (key, _) in enumerate(written) if key), len(written))
+    positional, keywords = [x for _, x in written[:count]], written[count:]
+    while positional and positional[0] is _SETTING:  # such as a method's `self`
+        positional.pop(0)
+    while positional and positional[-1] in (_SETTING, "None"):
+        positional.pop()
+    positional = ["…" if x is _SETTING else x for x in positional] + others
+    return [("", x) for x in positional] + [x for x in keywords if x[1] not in (_SETTING, "None")]

@@ -133,7 +133,7 @@ def gap(a, b):
         (lambda a, v: np.einsum("ij,j", np.eye(2) + 1, v), "einsum(c₁, v)"),
         (lambda a, v: np.linalg.norm(a, 3, -1), "norm(A, 3, -1)"),
         (lambda a, v: gap(a, v), "gap(A, v)"),
-        (lambda a, v: gap(b=v, a=[1.0, 2.0]), "gap(v, c₁)"),
+        (lambda a, v: gap(b=v, a=[1.0, 2.0]), "gap(c₁, v)"),
     ],
 )
 def test_arguments_are_written_in_the_order_of_the_call(function, heading, expand):
