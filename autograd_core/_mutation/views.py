@@ -14,7 +14,7 @@ class View:
 
     __slots__ = ("base", "base_serial", "muted", "op", "params", "previous")
 
-    def __init__(self, parent: BaseTensor, op: Primitive, params: dict[str, Any]) -> None:
+    def __init__(self, parent: BaseTensor, op: Any, params: dict[str, Any]) -> None:
         self.previous: View | None = parent._view
         self.base: BaseTensor = parent if self.previous is None else self.previous.base
         self.base_serial = read(self.base).serial
@@ -49,9 +49,9 @@ def view(op: Primitive, parent: Array, **params: Any) -> Array:
     result = op(parent, **params)
     if isinstance(parent, BaseTensor):
         value = result._node.value
-        is_slice = "key" in params  # always a view, even where its node holds a copy
+        # Only a reshape may copy. A slice is a view even where its node holds a copy.
         if type(value) is np.ndarray and (
-            is_slice or np.may_share_memory(value, read(parent).value)
+            op.name != "reshape" or np.may_share_memory(value, read(parent).value)
         ):
             result._view = View(parent, op, params)
             result._is_result = False

@@ -33,7 +33,7 @@ from .._core import (
     tracing_only,
     wrap,
 )
-from .._mutation.writes import leaf_node
+from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
 
@@ -76,7 +76,9 @@ class Tensor(ArrayMethods):
         if state.observer is not None:
             state.observer.created(self)
         if requires_grad:
-            self.requires_grad = True
+            _require_differentiable(self)
+            self._is_leaf = True
+            point(self, leaf_node(node, self))
         if name is not None:
             self.named(name)
 
@@ -113,23 +115,18 @@ class Tensor(ArrayMethods):
 
     @property
     def requires_grad(self) -> bool:
-        """Whether a gradient can flow through this tensor. Assign it to freeze or thaw a leaf."""
+        """Whether a gradient can flow through this tensor. Assign it to freeze or thaw a leaf.
+
+        Setting it on a tracked result fills that result's `.grad`, and the gradient flows on.
+        """
         return differentiated(read(self).scopes & open_scopes)
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if wanted and not is_differentiable(self.dtype):
-            raise TypeError(
-                f"only floating-point tensors can have gradients, but this one is {self.dtype}. "
-                "Pass dtype=float, or convert the data with .astype(float)."
-            )
-        if bool(wanted) != self._is_leaf or not wanted:
-            node = read(self)
-            self._is_leaf, self._view = bool(wanted), None
-            point(
-                self,
-                leaf_node(node, self) if wanted else rescope(node, node.scopes - permanent_scopes),
-            )
+        if wanted:
+            _require_differentiable(self)
+        if bool(wanted) != self._is_leaf or (not wanted and self.requires_grad):
+            set_tracking(self, bool(wanted))
 
     @property
     def grad(self) -> Tensor | None:
@@ -278,6 +275,14 @@ class Tensor(ArrayMethods):
         return twin
 
 
+def _require_differentiable(x: Tensor) -> None:
+    if not is_differentiable(x.dtype):
+        raise TypeError(
+            f"only floating-point tensors can have gradients, but this one is {x.dtype}. "
+            "Pass dtype=float, or convert the data with .astype(float)."
+        )
+
+
 def _rebuild(kind: type[Tensor], data: Array, is_leaf: bool, name: str | None, grad: Any) -> Tensor:
     twin = object.__new__(kind)
     Tensor.__init__(twin, data, requires_grad=is_leaf, name=name)
@@ -310,6 +315,8 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
         if type(data) is np.ndarray or not holds_tensor(data):
             return wrap(Node(numeric_copy(data, dtype)))
         data = RULES[np.stack](data)
+    elif data._view is not None:
+        data = getattr(data, "_plain", data)  # the labels from pandas or xarray are dropped
     assert isinstance(data, Tensor)
     if dtype is None or data._node.kept.dtype == dtype:
         return data
