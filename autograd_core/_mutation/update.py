@@ -25,7 +25,7 @@ def update(rule: Callable[..., Any], written: Sequence[BaseTensor], *read: BaseT
     for tensor in written:
         node = tensor._node
         is_plain &= tensor._view is None and (node.owner is not None or not node.scopes)
-        arrays.append(node.value.copy() if node.value.ndim else node.value[...].copy())
+        arrays.append(node.value.copy("K") if node.value.ndim else node.value[...].copy())
     for tensor in read:
         is_plain &= tensor._view is None and tensor._node.scopes <= permanent_scopes
         arrays.append(tensor._node.value)

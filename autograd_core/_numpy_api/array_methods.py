@@ -6,13 +6,16 @@ Nothing is computed here. Each of them looks its rule up in the dispatch table.
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from .._core import BaseTensor
+from .._core import BaseTensor, keeps_graph, read
 from .dispatch import RULES
+from .foreign import IS_FOREIGN
+from .layouts import FOLLOWS_NUMPY, laid_out
 
 T = TypeVar("T")
 
@@ -55,16 +58,32 @@ def _unary(ufunc: np.ufunc) -> Method:
     return lambda self: RULES[ufunc](self)
 
 
-def _binary(ufunc: np.ufunc) -> Method:
-    return lambda self, other: RULES[ufunc](self, other)
+def _binary(ufunc: np.ufunc) -> Any:
+    def apply(a: Any, b: Any) -> Any:
+        if IS_FOREIGN[type(b)] or (a._view and IS_FOREIGN[type(a)]):  # only views have labels
+            return RULES["labels"](ufunc, a, b)
+        return RULES[ufunc](a, b)
+
+    return apply
+
+
+def _reflected(ufunc: np.ufunc) -> Any:
+    def apply(b: Any, a: Any) -> Any:
+        if IS_FOREIGN[type(a)] or (b._view and IS_FOREIGN[type(b)]):
+            return RULES["labels"](ufunc, a, b)
+        return RULES[ufunc](a, b)
+
+    return apply
 
 
 def _equality(ufunc: np.ufunc) -> Any:
+    apply = _binary(ufunc)
+
     def compare(self: Any, other: Any) -> Any:
         opts_out = getattr(other, "__array_ufunc__", ufunc) is None  # as pytest.approx does
         if other is None or type(other) is str or opts_out:
             return NotImplemented
-        return RULES[ufunc](self, other)
+        return apply(self, other)
 
     return compare
 
@@ -72,11 +91,17 @@ def _equality(ufunc: np.ufunc) -> Any:
 def _arithmetic(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """The plain, reflected and in-place forms of one operator."""
 
-    def in_place(self: Any, other: Any) -> Any:
-        result = RULES[ufunc](self, other)
-        return result if self._is_result and not self.shape else RULES["out"](self, result)
+    apply = _binary(ufunc)
 
-    return _binary(ufunc), lambda self, other: RULES[ufunc](other, self), in_place
+    def in_place(self: Any, other: Any) -> Any:
+        result = apply(self, other)
+        if self._is_result and not self.shape:
+            return result
+        RULES["out"](self, result)
+        # After `array += series`, the name is that of a series.
+        return result._relabel(self) if self._is_result and IS_FOREIGN[type(result)] else self
+
+    return apply, _reflected(ufunc), in_place
 
 
 def _spread(values: tuple[Any, ...]) -> Any:
@@ -89,18 +114,43 @@ class ArrayMethods(BaseTensor):
 
     _is_weak = False  # whether it stands for a Python float, which takes the type of an array
 
+    @property
+    def __pandas_priority__(self) -> int:
+        """Above pandas' own, `series - t` is left to `t`. A series could not hold a gradient."""
+        if not (IS_FOREIGN[type(self)] or keeps_graph(read(self).scopes)):
+            return -1
+        if sys._getframe(2).f_code.co_name == "_inplace_method":  # which cannot leave it to us
+            raise TypeError("pandas data cannot hold this tensor. Write a = a + t, not a += t.")
+        return 5000
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and not kwargs and ufunc in RULES:
+        for x in args:
+            if IS_FOREIGN[type(x)]:
+                function = ufunc if method == "__call__" else getattr(ufunc, method)
+                return RULES["labels"](function, *args, **kwargs)
+        if method == "__call__" and not kwargs and ufunc in RULES and ufunc is not np.vecdot:
             return RULES[ufunc](*args)
-        return RULES[np.ufunc](ufunc, method, *args, **kwargs)
+        result = RULES[np.ufunc](ufunc, method, *args, **kwargs)
+        if "out" in kwargs or (method == "__call__" and ufunc not in FOLLOWS_NUMPY):
+            return result
+        return laid_out(
+            result, ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs
+        )
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if IS_FOREIGN[type(x)]:
+                return RULES["labels"](function, *args, **kwargs)
         out = kwargs.pop("out", None)
         place = _OUT_POSITIONS.get(function)
         if place is not None and place < len(args):
             out, args = args[place], args[:place] + args[place + 1 :]
         result = RULES[function](*args, **kwargs)
-        return result if out is None else RULES["out"](out, result)
+        if out is not None:
+            return RULES["out"](out, result)
+        if function in FOLLOWS_NUMPY or "initial" in kwargs:
+            return laid_out(result, function, args, kwargs)
+        return result
 
     def __getitem__(self, key: Any) -> Self:
         return RULES[operator.getitem](self, key)

@@ -55,7 +55,7 @@ def clip(
             outside = beyond(a, bound)
             is_plain_number = type(bound) in (int, float) and bound == bound
             a = select(outside if is_plain_number else outside | np.isnan(bound), bound, a)
-    return a.copy() if low is None and high is None else a
+    return np.positive(a) if low is None and high is None else a
 
 
 @implements(np.round, np.around)
@@ -117,7 +117,7 @@ def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **kw
             result[condition] = piece
         elif is_traced(condition):  # x[condition] has no fixed shape, so the piece gets all of x
             with np.errstate(all="ignore"):
-                result = select(condition, as_tensor(piece(x, *args, **kw), x.dtype), result)
+                result[...] = select(condition, as_tensor(piece(x, *args, **kw), x.dtype), result)
         elif condition.any():
             result[condition] = piece(x[condition], *args, **kw)
     return result
@@ -135,7 +135,7 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 
 @implements(np.imag)
 def imag(val: Array) -> Array:
-    return np.zeros_like(val)
+    return np.broadcast_to(np.zeros_like(val, order="A"), val.shape)  # read-only, as in NumPy
 
 
 @implements(np.angle)

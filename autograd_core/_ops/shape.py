@@ -42,7 +42,7 @@ transpose: Primitive = linear(
 
 def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     if np.size(x) == 1 and np.ndim(x) <= len(shape):  # common in gradients; this way is quicker
-        return np.ndarray(shape, np.asarray(x).dtype, x.tobytes(), strides=(0,) * len(shape))
+        return np.ndarray(shape, x.dtype, x.data.toreadonly(), strides=(0,) * len(shape))
     return np.broadcast_to(x, shape)
 
 
@@ -56,10 +56,17 @@ broadcast_to: Primitive = linear(
     "broadcast_to", _broadcast, lambda g, x, shape: g, _batch_broadcast
 )
 
+
+def _copy(x: Array, order: Any) -> Array:
+    if type(order) is tuple:  # the axes from the largest stride to the smallest
+        return _untranspose(x.transpose(order).copy(), x, order)
+    return x.copy(order)
+
+
 # A copy differs from the original only in its memory order, which decides what reshape can view.
 copy: Primitive = linear(
     "copy",
-    lambda x, order: x.copy(order),
+    _copy,
     lambda g, x, order: g,
     lambda x, order: copy(x, order="C"),
     like_first,

@@ -20,7 +20,7 @@ def test_the_clip_method_of_a_plain_array():
         (lambda t: sparse.csr_matrix(np.eye(3)).todense() * t[:, None], "np.asarray"),
         (lambda t: t @ sparse.eye(3), "toarray"),
         (lambda t: sparse.eye(3) @ t, "custom_vjp"),
-        (lambda t: pd.Series(X) - t, "to_numpy"),
+        (lambda t: pd.DataFrame(np.eye(3)) @ t, "to_numpy"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:the matrix subclass")

@@ -1,6 +1,7 @@
 """Spread, quantiles, counting and the reductions that skip NaN."""
 
 import numpy as np
+import pandas as pd
 
 from ..entry import between, booleans, integers, op
 
@@ -18,6 +19,9 @@ def quantiles_by(*methods):
 
 
 ENTRIES = [
+    op(lambda a: (a * pd.Series([1, 2, np.nan, 3], dtype=a.dtype)).std(), "4").without(
+        "int64", because="pandas has no NaN among integers"
+    ),
     op(np.ptp, "N m", 0, keepdims=True),
     op(np.count_nonzero, integers("n m", 0, 2), axis=1),
     op(np.cumulative_sum, "n m", axis=1, include_initial=True),

@@ -1,0 +1,144 @@
+"""A transformed function gets copies of its arguments. These keep their labels and their layout.
+
+A copy does not share writes with its original. Where that could change the answer, this warns.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from .._core import Array, read
+from .._ir.tree import Structure, flatten, unflatten
+from .._numpy_api.foreign import IS_FOREIGN
+from .._numpy_api.labelled import with_labels_of
+from .._numpy_api.tensor import Tensor, as_tensor
+from .._numpy_api.warning import warn
+
+_MOST_OBJECTS = 10_000  # in the search for what a function can reach
+_LIBRARIES = ("autograd_core.", "numpy.", "scipy.")  # whose globals hold none of the user's arrays
+
+
+def call_on_stand_ins(
+    f: Callable[..., Any],
+    structure: Structure,
+    originals: Sequence[Any],
+    stand_ins: Sequence[Any],
+    transform: str,
+    axes: Sequence[int | None] | None = None,
+) -> Any:
+    """`f(*unflatten(structure, stand_ins))`. A stand-in with an axis is one slice along it."""
+    given = list(stand_ins)
+    watched: list[tuple[Any, ...]] = []
+    for place, (original, x) in enumerate(zip(originals, stand_ins, strict=True)):
+        axis = axes[place] if axes else None
+        if x is original:
+            continue
+        if isinstance(original, Tensor):
+            watched.append((place, x, read(x), original, read(original).value))
+        elif type(original) is np.ndarray and original.size:
+            source = original if axis is None else np.moveaxis(original, axis, 0)[0]
+            before = read(x).value
+            given[place] = x = x if source.flags.forc else _with_gaps(x, source)
+            watched.append((place, x, read(x), source, before))
+        if IS_FOREIGN[type(original)]:
+            given[place] = with_labels_of(original, x, axis)
+
+    result = f(*unflatten(structure, given))
+
+    for place, x, node, source, before in watched:
+        is_shared = False
+        if read(x) is not node:
+            others = itertools.chain(originals[:place], originals[place + 1 :], _within_reach(f))
+            is_shared = any(_overlap(originals[place], other) for other in others)
+        if is_shared or _has_changed(source, before):
+            _warn_of_sharing(f"ag.{transform}")
+    return result
+
+
+def watching_shared(f: Callable[..., Any], name: str, arguments: Any) -> Callable[..., Any]:
+    """`f`, for a call on copies of `arguments`. If some overlap, it warns of a write to those."""
+    pairs = itertools.combinations(enumerate(flatten(arguments)[0]), 2)
+    shared = {place for (i, a), (j, b) in pairs if _overlap(a, b) for place in (i, j)}
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        leaves = flatten((args, kwargs))[0]
+        before = {place: np.array(leaves[place]) for place in shared}
+        result = f(*args, **kwargs)
+        if any(_has_changed(np.asarray(leaves[place]), old) for place, old in before.items()):
+            _warn_of_sharing(name)
+        return result
+
+    return watched if shared else f
+
+
+def _warn_of_sharing(name: str) -> None:
+    warn(
+        f"{name}: the function wrote to memory that an argument shares with another argument, or "
+        "with an array from outside. It works on copies of its arguments, so the write shows in "
+        "only one of them. Pass x.copy(), or write a = a + b instead of a += b."
+    )
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    is_pair = any(isinstance(a, kind) and isinstance(b, kind) for kind in (np.ndarray, Tensor))
+    return is_pair and bool(a.ndim) and np.shares_memory(a, b)
+
+
+def _has_changed(x: Array, before: Array) -> bool:
+    now = read(x).value if isinstance(x, Tensor) else x
+    if now is before or (now.nbytes <= 4096 and now.tobytes() == before.tobytes()):
+        return False
+    return not (np.array_equal(now, before) or np.array_equal(now, before, equal_nan=True))
+
+
+def _within_reach(f: Any) -> Iterator[Any]:
+    """What `f` closes over, and the globals, attributes and items that its code may lead to."""
+    found, seen, names, bound = [f], {id(f)}, set[str](), set()
+    for x in itertools.islice(found, _MOST_OBJECTS):  # the list grows as it is read
+        more: list[Any] = []
+        if isinstance(x, np.ndarray | Tensor):
+            yield x
+        elif isinstance(x, FunctionType):
+            more = [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
+            if not x.__globals__.get("__name__", "").startswith(_LIBRARIES):
+                names |= (own := _names_in(x.__code__))
+                more += [x.__globals__.get(name) for name in own]
+        elif isinstance(x, MethodType):
+            more = [x.__func__, x.__self__]
+            bound.add(id(x.__self__))
+        elif isinstance(x, functools.partial):
+            more = [x.func, x.args, x.keywords]
+        elif isinstance(x, list | tuple | dict):
+            more = list(itertools.islice(x.values() if isinstance(x, dict) else x, _MOST_OBJECTS))
+        elif attributes := getattr(x, "__dict__", None):
+            called = names if id(x) in bound else names | {"__call__", "forward"}
+            more = [vars(kind)[n] for kind in type(x).__mro__ for n in called & vars(kind).keys()]
+            names = names.union(*(_names_in(m.__code__) for m in more if type(m) is FunctionType))
+            more += [attributes[name] for name in names if name in attributes]
+        found += [y for y in more if id(y) not in seen]
+        seen.update(map(id, more))
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(x) for x in code.co_consts if isinstance(x, CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _with_gaps(x: Array, like: Array) -> Array:
+    """`x` as a slice of a larger tensor, so that `reshape` copies it where it would copy `like`."""
+    order = sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis]))
+    shape, long = list(like.shape), [axis for axis in order if like.shape[axis] > 1]
+    for outer, inner in itertools.pairwise(long):
+        shape[inner] += like.strides[outer] != like.strides[inner] * like.shape[inner]
+    step = 1 if like.strides[long[-1]] == like.itemsize else 2
+    whole = as_tensor(np.zeros([*(shape[axis] for axis in order), step], x.dtype))
+    part = whole[..., 0].transpose(np.argsort(order).tolist())[tuple(map(slice, like.shape))]
+    part[...] = x
+    return part
