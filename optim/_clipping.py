@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ def clip_grad_norm(
     (5.0, array([0.6, 0.8]))
     """
     found = [params] if isinstance(params, ag.Tensor) else list(params)
+    if not found and isinstance(params, Iterator):
+        warnings.warn(
+            "clip_grad_norm got an empty or exhausted generator of parameters, and clips nothing. "
+            "A generator can be read only once: pass list(model.parameters()).",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     if not all(isinstance(p, ag.Tensor) for p in found):
         raise TypeError("clip_grad_norm takes tensors. Pass model.parameters().")
     if not isinstance(max_norm, ag.Tensor) and max_norm != math.inf:  # a tensor may be traced
@@ -47,7 +55,7 @@ def _clip(found: list[ag.Tensor], max_norm: float | ag.Tensor, norm_type: float)
         norm = _norm([g.astype(np.float64) for _, g in pairs], norm_type)
         factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
         for p, g in pairs:
-            p.grad = g * factor.astype(g.dtype)
+            p.grad = g * factor.astype(np.promote_types(g.dtype, np.float32))
     return norm
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 import autograd_core as ag
 
+_MASTER = "master"  # the name of a float16 weight's float32 copy
+
 
 class Optimizer:
     """The base of the update rules.
@@ -24,7 +26,24 @@ class Optimizer:
 
     def __init__(self, params: Iterable[ag.Tensor], lr: float) -> None:
         self._lr = ag.tensor(setting("lr", lr), name="lr")
-        self._slots = tuple((p, self._initial_state(p)) for p in _leaves(params))
+        self._slots = tuple((p, self._new_state(p)) for p in _leaves(params))
+        self._for_schedules: dict[str, ag.Tensor] = {}  # the first schedule adds "initial_lr"
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """Older pickles have no initial rate, and hold the state of float16 weights in float16."""
+        vars(self).update({"_for_schedules": {}} | attributes)
+        for parameter, state in attributes.get("_slots", ()):
+            if parameter.dtype == np.float16 and _MASTER not in state:
+                new = self._new_state(parameter)
+                for name in list(state):
+                    new[name][...] = state.pop(name)
+                state.update(new)
+
+    def _new_state(self, parameter: ag.Tensor) -> dict[str, ag.Tensor]:
+        if parameter.dtype != np.float16:
+            return self._initial_state(parameter)
+        master = ag.tensor(np.zeros(parameter.shape, np.float32))
+        return {_MASTER: master, **self._initial_state(master)}
 
     def _configure(self, *args: Any, **settings: Any) -> None:
         """Check all the settings, then assign them."""
@@ -38,6 +57,14 @@ class Optimizer:
         It gets tensors under `ag.jit` and bare arrays otherwise, so it is written in plain NumPy.
         """
         raise NotImplementedError("use one of the update rules, such as optim.SGD or optim.Adam.")
+
+    def _update_float16(self, p: Any, master: Any, *others: Any) -> None:
+        """Update a float32 copy and round it, so that steps too small for float16 still add up."""
+        *state, gradient, lr = others
+        # A copy that does not round to the weight is out of date: the weight was assigned since.
+        master[...] = np.where(master.astype(p.dtype) == p, master, p)
+        self._update(master, *state, gradient.astype(master.dtype), lr)
+        p[...] = master
 
     @property
     def params(self) -> tuple[ag.Tensor, ...]:
@@ -79,14 +106,18 @@ class Optimizer:
         for parameter, state in self._slots:
             gradient, dtype = parameter.grad, parameter.dtype
             if gradient is not None:
+                rule = self._update
+                if _MASTER in state:
+                    rule, dtype = self._update_float16, state[_MASTER].dtype
                 if dtype not in rates:
                     rates[dtype] = ag.as_tensor(self._lr, dtype)
-                ag.update(self._update, (parameter, *state.values()), gradient, rates[dtype])
+                ag.update(rule, (parameter, *state.values()), gradient, rates[dtype])
 
     def state_tensors(self) -> dict[str, ag.Tensor]:
-        """The tensors besides `params` that `step` writes to, under their `state_dict` keys."""
+        """The tensors besides `params` that training writes to, under their `state_dict` keys."""
         numbered = enumerate(state for _, state in self._slots)
-        return {f"{i}.{name}": tensor for i, state in numbered for name, tensor in state.items()}
+        own = {f"{i}.{name}": tensor for i, state in numbered for name, tensor in state.items()}
+        return own | self._for_schedules
 
     def state_dict(self) -> dict[str, ag.Tensor]:
         """A flat snapshot: the settings, and each parameter's state under keys like `"0.step"`."""
@@ -102,8 +133,12 @@ class Optimizer:
             )
         own = self.state_dict()
         values = {key: ag.as_tensor(state_dict[key]).detach() for key in own if key in state_dict}
-        problems = [f"{key!r} is missing" for key in own if key not in state_dict]
-        problems += [f"{key!r} is unknown" for key in state_dict if key not in own]
+        unmatched = [key for key in own | dict(state_dict) if key not in values]
+        problems = [
+            f"{key!r} is {'missing' if key in own else 'unknown'}"
+            for key in unmatched
+            if not str(key).endswith((_MASTER, "initial_lr"))  # only some runs have these
+        ]
         problems += [
             f"{key!r} has shape {value.shape}, not {own[key].shape}"
             for key, value in values.items()
@@ -116,11 +151,17 @@ class Optimizer:
             )
         lr = setting("lr", values["lr"].item())
         settings = {name: values[name].tolist() for name in self._settings}
+        for_schedules = {
+            key: ag.tensor(setting(key, state_dict[key]))
+            for key in {"initial_lr"} & state_dict.keys()
+        }
         if any(own[name].tolist() != settings[name] for name in settings):
             self._configure(**settings)  # only on a change, as it makes compiled steps trace again
         self.lr = lr
         for key, tensor in self.state_tensors().items():
-            tensor[...] = values[key]
+            tensor[...] = values.get(key, 0)
+        self._for_schedules.clear()
+        self._for_schedules.update(for_schedules)
 
     def __repr__(self) -> str:
         settings = [f"{name}={getattr(self, name)}" for name in ("lr", *self._settings)]

@@ -13,6 +13,8 @@ import autograd_core as ag
 
 from ._optimizer import Optimizer, setting
 
+_LEAST_REDUCTION = 1e-8  # `eps` in PyTorch's ReduceLROnPlateau
+
 
 class Schedule:
     """The base of the schedules. Call `step()` after each epoch, or after each batch.
@@ -28,6 +30,10 @@ class Schedule:
             raise TypeError(f"a schedule takes an optimizer, not a {type(optimizer).__name__}.")
         self.optimizer = optimizer
         self._state = {"step": ag.tensor(0.0), "initial_lr": ag.tensor(optimizer.lr)}
+        if not self.needs_loss:
+            # The first schedule fixes the initial rate for later ones, as it may lower the rate.
+            first = optimizer._for_schedules.setdefault("initial_lr", ag.tensor(optimizer.lr))
+            self._state["initial_lr"][...] = first
 
     def rate(self, n: Any, lr: Any) -> Any:
         """The rate after `n` steps, given the rate `lr` before the last. Both are tensors."""
@@ -62,6 +68,8 @@ class Schedule:
         self.optimizer.lr = values["lr"].item()
         for key, tensor in self._state.items():
             tensor[...] = values[key].item()
+        if not self.needs_loss:
+            self.optimizer._for_schedules["initial_lr"] = ag.tensor(values["initial_lr"].item())
 
     def __repr__(self) -> str:
         public = {k: v for k, v in vars(self).items() if k != "optimizer" and k[0] != "_"}
@@ -151,12 +159,12 @@ class CosineAnnealingLR(Schedule):
         # At the minimum the height is 0 and cannot be scaled, so the rise uses the initial rate.
         was_lowest = (n - 1) % (2 * self.T_max) == self.T_max
         full = self._state["initial_lr"] - self.eta_min
-        span = np.where(was_lowest, full, (lr - self.eta_min) / height(n - 1))
-        return self.eta_min + span * height(n)
+        scaled = self.eta_min + (lr - self.eta_min) / height(n - 1) * height(n)
+        return np.where(was_lowest, lr + full * height(n), scaled)
 
 
 class LambdaLR(Schedule):
-    """Sets the rate to its initial value times `lr_lambda(n)`, for the count `n` of steps.
+    """Sets the rate to `lr_lambda(n)` times the rate before any schedule, after `n` steps.
 
     `n` is an int. Under `ag.jit` it is a tensor: use `np.where` in place of `if`.
     """
@@ -222,8 +230,9 @@ class ReduceLROnPlateau(Schedule):
         waited[...] = np.where(waited > self.patience, 0, waited)
 
     def rate(self, n: Any, lr: Any) -> Any:
-        lower = np.minimum(lr, np.maximum(lr * self.factor, self.min_lr))
-        return np.where(self._state["waited"] > self.patience, lower, lr)
+        lower = np.maximum(lr * self.factor, self.min_lr)
+        is_due = self._state["waited"] > self.patience
+        return np.where(is_due & (lr - lower > _LEAST_REDUCTION), lower, lr)
 
 
 def _count(name: str, value: Any, least: int = 1) -> int:

@@ -56,6 +56,7 @@ class DataParallel(Optimizer):
         optimizer = self.optimizer
         self._group = ProcessGroup.world()
         self._slots = getattr(optimizer, "_slots", None) or tuple((p, {}) for p in optimizer.params)
+        self._for_schedules = getattr(optimizer, "_for_schedules", {})
         # The gradients that are averaged already, and the parameters that had none on this rank.
         self._means: weakref.WeakValueDictionary[int, ag.Tensor] = weakref.WeakValueDictionary()
         self._absent: set[int] = set()

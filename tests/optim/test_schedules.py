@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -60,6 +61,39 @@ def test_two_schedules_multiply_inside_a_repeated_step():
     assert_allclose(
         w.item(), (np.interp(N, [0, 3], [0.25, 1]) * (1 + np.cos(np.pi * N / 12))).sum()
     )
+
+
+@pytest.mark.parametrize("wrap", [lambda opt: opt, optim.DataParallel])
+def test_later_schedules_start_from_the_rate_before_the_first(wrap):
+    opt = wrap(optimizer())
+    optim.ReduceLROnPlateau(opt)  # as in PyTorch, this one does not fix the initial rate
+    opt.lr = 4.0
+    warm_up = optim.LinearLR(opt, 0.1)
+    loaded, resumed = optimizer(), optimizer()
+    loaded.load_state_dict(opt.state_dict())
+    optim.LinearLR(resumed, 0.1).load_state_dict(warm_up.state_dict())
+    for each in opt, pickle.loads(pickle.dumps(opt)), loaded, resumed:
+        assert optim.LambdaLR(each, lambda n: 0.5).get_last_lr() == [2.0]
+
+
+def test_a_cosine_rises_from_the_rate_that_other_schedules_left():
+    opt = optimizer()
+    schedules = optim.CosineAnnealingLR(opt, 2, 1.0), optim.ExponentialLR(opt, 0.5)
+    for schedule in schedules * 3:
+        schedule.step()
+    assert opt.lr == pytest.approx((0.5 + 0.5) / 2)
+
+
+def test_a_plateau_makes_no_negligible_reduction():
+    schedule = optim.ReduceLROnPlateau(optimizer(), patience=0)
+    assert rates(schedule, schedule.step, [1] * 20)[-1] == pytest.approx(2e-9)
+
+
+def test_clipping_an_exhausted_generator_is_reported():
+    params = iter(optimizer().params)
+    optim.clip_grad_norm(params, 1.0)
+    with pytest.warns(RuntimeWarning, match="exhausted generator"):
+        optim.clip_grad_norm(params, 1.0)
 
 
 def test_a_state_that_does_not_fit_changes_nothing():
