@@ -20,6 +20,7 @@ from ._layers.linear import Linear, linear
 from ._layers.module import Module
 from ._layers.parameter import Parameter
 from ._layers.sequential import Sequential
+from ._precision import widened
 from ._saving.files import FilePath, file_path, numbered_path
 
 Units: TypeAlias = Literal["binary", "gaussian"]
@@ -68,7 +69,8 @@ class RBM(Module):
     def decode(self, h: Data) -> ag.Tensor:
         """The mean of the visible units, given the hidden ones."""
         h = features(self, h, self.hidden, self.weight.dtype)
-        return _mean(self.visible_units, h @ self.weight + self.visible_bias)
+        net = widened(h) @ self.weight + self.visible_bias
+        return ag.as_tensor(_mean(self.visible_units, net), h.dtype)
 
     def sample_hidden(self, v: Data) -> ag.Tensor:
         """A draw from `p(h | v)`."""
@@ -97,7 +99,10 @@ class RBM(Module):
     @ag.composite
     def free_energy(self, v: Data) -> ag.Tensor:
         """`-log(sum over h of exp(-energy))` for each example: `-log p(v)` plus a constant."""
-        v = self._visible(v)
+        return ag.as_tensor(self._free_energy(v), self.weight.dtype)
+
+    def _free_energy(self, v: Data) -> ag.Tensor:
+        v = widened(self._visible(v))
         net = linear(v, self.weight, self.hidden_bias)
         own = -v * self.visible_bias
         if self.visible_units == "gaussian":
@@ -114,7 +119,10 @@ class RBM(Module):
         Descending its gradient is the CD-k rule (Hinton, 2002). Its value does not measure the fit.
         """
         negative = self.gibbs(v, steps, mean_field=mean_field)
-        return (self.free_energy(v) - self.free_energy(negative)).mean()
+        # Energies are large and their gaps small, so in float16 subtract before rounding.
+        energy = self._free_energy if self.weight.dtype == np.float16 else self.free_energy
+        gaps = energy(v) - energy(negative)
+        return ag.as_tensor(gaps.mean(), self.weight.dtype)
 
     def extra_repr(self) -> str:
         always = ["visible", "hidden"]
@@ -183,7 +191,7 @@ class RBMStack(Sequential):
             opt = optim.SGD(rbm.parameters(), lr if is_binary else gaussian_lr, momentum=0.5)
 
             def loss(_: Data, v: Data, rbm: Any = rbm) -> ag.Tensor:
-                penalty = decay / 2 * np.square(rbm.weight).sum()
+                penalty = decay / 2 * np.square(widened(rbm.weight)).sum()
                 return rbm.contrastive_divergence(v, mean_field=True) + penalty
 
             def raise_momentum(history: Any, opt: Any = opt) -> None:

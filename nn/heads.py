@@ -24,7 +24,8 @@ from ._arguments import Data, integer, number
 from ._layers.common import features, settings_text
 from ._layers.linear import Linear
 from ._losses.functions import binary_cross_entropy_with_logits, cross_entropy
-from ._losses.reduction import Reduction, reduced
+from ._losses.reduction import Reduction, blanked, reduced, row_weights
+from ._precision import widened
 
 __all__ = ["Bernoulli", "Categorical", "Gaussian", "GaussianMixture", "Head"]
 
@@ -63,14 +64,20 @@ class Head(Linear):
         sample_weight: Data = None,
     ) -> ag.Tensor:
         """The negative log-likelihood of each example, by default averaged over the examples."""
-        return reduced(-self.log_prob(output, target), reduction, sample_weight)
+        if sample_weight is not None and isinstance(self, Bernoulli | Categorical):
+            target = _without_missing(ag.as_tensor(target), sample_weight, self)
+        log_p = self.log_prob(output, target)
+        return reduced(-widened(log_p), log_p.dtype, reduction, sample_weight)
 
     def _raw(self, output: Data) -> ag.Tensor:
         return features(self, output, self.weight.shape[0], self.weight.dtype)
 
+    def _rounded(self, x: Data) -> ag.Tensor:
+        return ag.as_tensor(x, self.weight.dtype)
+
     def _target(self, target: Data, output: Data) -> ag.Tensor:
         """`target` with `out_features` values for each example. A single one needs no axis."""
-        target = ag.as_tensor(target, self.weight.dtype)
+        target = ag.as_tensor(target, np.promote_types(self.weight.dtype, np.float32))
         shape = (*np.shape(output)[:-1], self.out_features)
         if target.shape != shape and (*target.shape, 1) != shape:
             raise ValueError(
@@ -94,9 +101,9 @@ class Bernoulli(Head):
         return ag.sigmoid(self._raw(output))
 
     def log_prob(self, output: Data, target: Data) -> ag.Tensor:
-        logits = self._raw(output)
+        logits = widened(self._raw(output))
         target = self._target(target, logits)
-        return -binary_cross_entropy_with_logits(logits, target, "none").sum(-1)
+        return self._rounded(-binary_cross_entropy_with_logits(logits, target, "none").sum(-1))
 
     def predict(self, output: Data) -> ag.Tensor:
         """The likelier of 0 and 1."""
@@ -159,8 +166,8 @@ class Gaussian(Head):
         return raw[..., :count], self.min_std + ag.softplus(raw[..., count:])
 
     def log_prob(self, output: Data, target: Data) -> ag.Tensor:
-        mean, std = self.distribution(output)
-        return _log_normal(self._target(target, mean), mean, std)
+        mean, std = map(widened, self.distribution(output))
+        return self._rounded(_log_normal(self._target(target, mean), mean, std))
 
     def predict(self, output: Data) -> ag.Tensor:
         """The mean."""
@@ -205,9 +212,10 @@ class GaussianMixture(Head):
         return ag.softmax(logits), means, stds
 
     def log_prob(self, output: Data, target: Data) -> ag.Tensor:
-        logits, means, stds = self._parts(output)
+        logits, means, stds = map(widened, self._parts(output))
         target = self._target(target, logits)[..., None, :]
-        return ag.logsumexp(ag.log_softmax(logits) + _log_normal(target, means, stds), axis=-1)
+        joint = ag.log_softmax(logits) + _log_normal(target, means, stds)
+        return self._rounded(ag.logsumexp(joint, axis=-1))
 
     def predict(self, output: Data) -> ag.Tensor:
         """The mean of the likeliest component. The overall mean may lie between the branches."""
@@ -222,6 +230,15 @@ class GaussianMixture(Head):
 
     def extra_repr(self) -> str:
         return settings_text(self, ["in_features", "out_features", "components"], min_std=1e-4)
+
+
+def _without_missing(target: ag.Tensor, sample_weight: Data, head: Head) -> Data:
+    """`target` with 0 for the values that `log_prob` would refuse in rows of weight 0."""
+    if target.dtype.kind == "b" or target.shape[:1] != np.shape(sample_weight):
+        return target
+    is_index = isinstance(head, Categorical) and target.dtype.kind != "f"
+    rows = row_weights(sample_weight, target.shape, np.dtype(float))
+    return blanked(target, head.out_features - 1 if is_index else 1, rows)
 
 
 def _log_normal(x: Data, mean: Data, std: Data) -> ag.Tensor:

@@ -48,6 +48,8 @@ def relu(x: Array) -> Array:
 
 def _over(op: Primitive, x: Array, axis: Any) -> Array:
     """Apply a primitive that works along one axis over any set of them."""
+    if x.dtype == np.float16:  # too coarse to hold the sums
+        return _over(op, x.astype(np.float32), axis).astype(np.float16)
     if type(axis) is int and x.size:
         return op(x, axis=normalize_axis_index(axis, x.ndim))
     axes = axes_of(axis, x.ndim)
@@ -64,7 +66,9 @@ def _over(op: Primitive, x: Array, axis: Any) -> Array:
 
 @composite
 def softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
-    """`exp(x)` scaled to sum to 1 along `axis`. An element of `-inf` gets probability 0.
+    """`exp(x)` scaled to sum to 1 along `axis`.
+
+    An element of `-inf` gets probability 0. One of `inf` gets 1, or several share it equally.
 
     >>> softmax([0.0, -np.inf, 0.0])
     array([0.5, 0. , 0.5])

@@ -14,6 +14,12 @@ from .elementwise import align_batches, chain
 from .indexing import in_range
 from .linear import reads_the_other
 from .shape import batch_all
+from .softmax import minus_peak
+
+
+def _column_sums(g: Array) -> Array:
+    # NumPy would round after each row, and in float16 2048 + 1 is 2048.
+    return np.add.reduce(g.astype(np.float32) if g.dtype.char == "e" else g, 0)
 
 
 def _affine_pullback(
@@ -23,7 +29,7 @@ def _affine_pullback(
     return (
         g @ weight if wanted[0] else None,
         g.T @ x if wanted[1] else None,
-        np.add.reduce(g, 0) if wanted[2] else None,
+        _column_sums(g) if wanted[2] else None,
     )
 
 
@@ -53,7 +59,7 @@ _classes = functools.lru_cache(maxsize=16)(np.arange)
 def _softmax_terms(logits: Array, labels: Array) -> tuple[Array, ...]:
     """The label's 1 is taken off before the sum, so that a confident row keeps its tiny loss."""
     is_label = labels[..., None] == _classes(logits.shape[-1])
-    below = logits - np.maximum.reduce(logits, -1, keepdims=True)
+    below = minus_peak(logits, np.maximum.reduce(logits, -1, keepdims=True))
     excess = np.exp(below) - is_label
     return is_label, below, excess, np.add.reduce(excess, -1, keepdims=True)
 

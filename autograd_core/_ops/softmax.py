@@ -14,10 +14,17 @@ def _total(x: Array, axis: int) -> Array:
     return reduce_sum(x, axes=(axis,), keepdims=True)
 
 
+def minus_peak(x: Array, peak: Array) -> Array:
+    """`x - peak`, whose exp cannot overflow. An element of +inf is the peak, and so gives 0."""
+    if type(peak) is np.ndarray and np.vdot(peak, peak) < np.inf:  # a quick test for the usual case
+        return x - peak
+    is_certain = x == np.inf
+    return where(is_certain, 0, x) - where(is_certain, 0, peak)
+
+
 def _below_peak(x: Array, axis: int) -> tuple[Array, Array]:
-    """The largest element, and how far each lies below it: exp of that cannot overflow."""
     peak = reduce_max(x, axes=(axis,), keepdims=True)
-    return peak, x - peak
+    return peak, minus_peak(x, peak)
 
 
 def _log_total(below: Array, axis: int) -> Array:

@@ -4,37 +4,41 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import autograd_core as ag
 
-from .data import CHUNK_BYTES, BatchFunction, Dataset, Rows, batch_weight, is_native, split_batches
+from .._losses.reduction import Divisor
+from .data import CHUNK_BYTES, Array, Dataset, Rows, is_native, split_batches
 from .progress import HIDDEN, Progress
 from .strategy import Strategy
 
 
 class BatchLoop:
-    """Calls `on_batch(x, y)` on each batch, and averages the losses that it returns.
+    """Calls `on_batch(x, y)` on each batch, which returns a loss and its divisor, and averages.
 
     `_run_eagerly` is the general path. `_run_compiled` is the fast path: it repeats one compiled
     step that gathers its own batch, and falls back on the general path if tracing fails.
     """
 
-    def __init__(self, on_batch: BatchFunction, strategy: Strategy, compiled: bool) -> None:
+    def __init__(
+        self, on_batch: Callable[..., tuple[Any, Divisor]], strategy: Strategy, compiled: bool
+    ) -> None:
         self._on_batch, self._strategy = on_batch, strategy
         self._cursor = cursor = ag.tensor(0)
-        self._total = total = ag.tensor(0.0)
+        self._sums = total, weight = ag.tensor(0.0), ag.tensor(0.0)
 
-        # The step resets the cursor and the total itself, so Python writes nothing between passes.
-        def training_step(batches: Any, *arrays: Any) -> ag.Tensor:
+        # The step resets the cursor and the sums itself, so Python writes nothing between passes.
+        def training_step(batches: Any, *arrays: Any) -> None:
             rows = batches[cursor]
-            batch = [array[rows] for array in arrays]
-            loss = on_batch(*batch).detach().astype(np.float64)
-            total[...] = np.where(cursor == 0, 0.0, total) + loss * batch_weight(batch)
+            loss, divisor = on_batch(*(array[rows] for array in arrays))
+            undivided = loss.detach().astype(np.float64) * divisor.divided_by
+            total[...] = np.where(cursor == 0, 0.0, total) + undivided
+            weight[...] = np.where(cursor == 0, 0.0, weight) + divisor.total
             cursor[...] = np.where(cursor == len(batches) - 1, 0, cursor + 1)
-            return total
 
         self._step = ag.jit(training_step) if compiled else None
 
@@ -46,21 +50,21 @@ class BatchLoop:
     def mean_loss(
         self, data: Dataset, order: Rows, batch_size: int, progress: Progress = HIDDEN
     ) -> float:
-        """Go through the rows `order`. Each batch counts by its rows, or by their weights."""
-        run, total = functools.partial(self._run, data, progress), 0.0
+        """Go through the rows `order`. Batches count by their divisors, or add up if all are 0."""
+        run, sums = functools.partial(self._run, data, progress), np.zeros(2)
         for batches in split_batches(order, batch_size):
-            total += self._strategy.total_loss(run, batches)
-        weight = len(order) if len(data.arrays) < 3 else data.arrays[2][order].sum(dtype=float)
-        return total / float(weight) if weight else 0.0
+            sums += self._strategy.total_loss(run, batches)
+        total, weight = sums.tolist()
+        return total / (weight or 1.0)
 
-    def _run(self, data: Dataset, progress: Progress, batches: Rows) -> float:
-        """The weighted sum of the losses. Each row of `batches` lists the rows of one batch."""
+    def _run(self, data: Dataset, progress: Progress, batches: Rows) -> Array:
+        """The weighted sum of the losses, and their weight. Each row of `batches` is one batch."""
         if all(map(is_native, data.arrays)):
             return self._run_compiled(data, progress, batches, (batches, *data.arrays))
         # Compiled code cannot read a memory map with gaps or in another byte order, so such data
         # is copied for it in pieces.
         stride = max(1, CHUNK_BYTES // (batches.shape[1] * data.row_bytes))
-        total = 0.0
+        total = np.zeros(2)
         for start in range(0, len(batches), stride):
             piece = batches[start : start + stride]
             arguments = np.arange(piece.size).reshape(piece.shape), *data.take(piece.ravel())
@@ -69,14 +73,14 @@ class BatchLoop:
 
     def _run_compiled(
         self, data: Dataset, progress: Progress, batches: Rows, arguments: Any
-    ) -> float:
+    ) -> Array:
         step = self._step
         if step is None:
             return self._run_eagerly(data, progress, batches)
         try:
             for count in progress.strides(len(batches)):
-                total = step(*arguments) if count == 1 else step.repeat(count, *arguments)
-            return float(total)
+                step(*arguments) if count == 1 else step.repeat(count, *arguments)
+            return np.array([x.item() for x in self._sums])
         except BaseException as error:
             done = self._cursor.item()
             self._cursor[...] = 0
@@ -85,7 +89,7 @@ class BatchLoop:
             reason = str(error)
         # The failed step changed nothing, so run it again eagerly. An error in the user's code is
         # then raised as it is. If there is none, it was tracing that failed.
-        total = self._total.item() if done else 0.0
+        total = np.array([x.item() if done else 0.0 for x in self._sums])
         total += self._run_eagerly(data, progress, batches[done : done + 1])
         self._step = None
         self._strategy.warn(
@@ -93,17 +97,18 @@ class BatchLoop:
         )
         return total + self._run_eagerly(data, progress, batches[done + 1 :])
 
-    def _run_eagerly(self, data: Dataset, progress: Progress, batches: Rows) -> float:
-        total = 0.0
+    def _run_eagerly(self, data: Dataset, progress: Progress, batches: Rows) -> Array:
+        total = weight = 0.0
         for rows in batches:
-            batch = data.take(rows)
             try:
-                total += self._on_batch(*batch).item() * float(batch_weight(batch))
+                loss, divisor = self._on_batch(*data.take(rows))
             except IndexError as error:
                 self._name_the_row(error, data, rows)
                 raise
+            total += loss.item() * float(divisor.divided_by)
+            weight += float(divisor.total)
             progress.advance(1)
-        return total
+        return np.array([total, weight])
 
     def _name_the_row(self, error: IndexError, data: Dataset, rows: Rows) -> None:
         """Replace a bad label's position in the batch by its row in the data, in the message."""

@@ -44,7 +44,7 @@ class Dataset(NamedTuple):
 def dataset(data: Any, name: str, scan: bool = True) -> Dataset:
     """Check `(x, y)` or `(x, y, sample_weight)`. Errors name the argument and the row.
 
-    Without `scan`, looking for NaN and infinity is left to the caller.
+    Without `scan`, looking for NaN and infinity in `x` and `y` is left to the caller.
     """
     if isinstance(data, Dataset):
         return data
@@ -57,18 +57,19 @@ def dataset(data: Any, name: str, scan: bool = True) -> Dataset:
     labels = [f"{part} of {name}" for part in _PARTS]
     arrays = tuple(map(numeric_array, data, labels))
     count = len(arrays[0])
-    for part, label, array in zip(_PARTS, labels, arrays, strict=False):
+    for part, array in zip(_PARTS, arrays, strict=False):
         if len(array) != count:
             raise ValueError(
                 f"{name}: x has {count} rows but {part} has {len(array)}, so row "
                 f"{min(count, len(array))} has no partner. Give each example one row in both."
             )
-        if scan:
-            _check_finite(array, label)
     if not count:
         raise ValueError(f"{name} has no rows.")
     if len(arrays) == 3:
         _check_weights(arrays[2], labels[2])
+    if scan:
+        _check_finite(arrays[0], labels[0])
+        _check_finite(arrays[1], labels[1], *arrays[2:])
     return Dataset(name, arrays, np.arange(count))
 
 
@@ -181,7 +182,8 @@ def _is_number(kind: type) -> bool:
     return hasattr(kind, "__float__") and not issubclass(kind, str | bytes | complex | np.ndarray)
 
 
-def _check_finite(array: Array, label: str) -> None:
+def _check_finite(array: Array, label: str, weights: Array | None = None) -> None:
+    """Refuse NaN and infinity, except in the rows whose `weights` are 0."""
     if array.dtype.kind != "f" or not array.size:
         return
     # The sum of squares is a quick test with no temporary array. It can overflow on finite data,
@@ -192,6 +194,7 @@ def _check_finite(array: Array, label: str) -> None:
     others = tuple(range(1, array.ndim))
     chunks = (array[start : start + stride] for start in range(0, len(array), stride))
     bad = np.flatnonzero(~np.concatenate([np.isfinite(chunk).all(others) for chunk in chunks]))
+    bad = bad if weights is None else bad[weights[bad] != 0]
     if bad.size:
         example = np.ravel(array[bad[0]])
         column = np.flatnonzero(~np.isfinite(example))[0]
@@ -208,6 +211,7 @@ def _check_finite(array: Array, label: str) -> None:
 def _check_weights(weights: Array, label: str) -> None:
     if weights.ndim != 1:
         raise ValueError(f"{label} needs one number for each row, not shape {weights.shape}.")
+    _check_finite(weights, label)
     if weights.min() < 0:
         row = np.argmax(weights < 0)
         raise ValueError(f"{label} is {weights[row]} in row {row}. Weights must be 0 or more.")

@@ -13,8 +13,19 @@ import autograd_core as ag
 import optim
 
 from .._layers.modes import Modes
+from .._losses.reduction import Divisor
 from .._saving.checkpoint import group_of
-from .data import CHUNK_BYTES, Array, Dataset, Rows, dataset, fingerprint, is_mapped, split_batches
+from .data import (
+    CHUNK_BYTES,
+    Array,
+    Dataset,
+    Rows,
+    batch_weight,
+    dataset,
+    fingerprint,
+    is_mapped,
+    split_batches,
+)
 from .loss_probe import loss_and_divisor, probe_reduction
 from .strategy import NO_GRADIENT, BatchLoss, Strategy
 
@@ -25,7 +36,7 @@ SAME_DATA = (
 
 
 class ShardedLoss(BatchLoss):
-    """Given this rank's shard, it returns the loss of the whole batch and computes its gradient."""
+    """Given this rank's shard, it computes the loss of the whole batch and its gradient."""
 
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
         super().__init__(model, loss, optimizer)
@@ -35,23 +46,17 @@ class ShardedLoss(BatchLoss):
         self.has_rows, self.shard_count = ag.tensor(1.0), ag.tensor(1.0)
         self.has_gradient = ag.tensor(True)
 
-    def compute_gradients(self, *batch: Any) -> ag.Tensor:
-        value, weight = self._weighted(batch)
+    def compute_gradients(self, *batch: Any) -> tuple[ag.Tensor, Divisor]:
+        value, (total, _) = loss_and_divisor(self, batch)
+        # The mean of `value` over the ranks, by `weight`, is the loss of the batch.
+        weight = total * self.has_rows
+        if self.is_sum:
+            value = value * self.shard_count.astype(value.dtype)
+            weight, total = self.has_rows, batch_weight(batch)
         if value.requires_grad:  # the rows of this rank alone may reach no parameter
             value.backward()
         self.has_gradient[...] = any(p.grad is not None for p in self._trainable)
-        return self._data_parallel.average_gradients(weight, value)
-
-    def evaluate(self, *batch: Any) -> ag.Tensor:
-        with ag.no_grad():
-            return self._data_parallel.mean(*self._weighted(batch))
-
-    def _weighted(self, batch: Any) -> tuple[ag.Tensor, Any]:
-        """This rank's value and weight, whose mean over the ranks is the loss of the batch."""
-        value, divisor = loss_and_divisor(self, batch)
-        if self.is_sum:
-            return value * self.shard_count.astype(value.dtype), self.has_rows
-        return value, divisor * self.has_rows
+        return self._data_parallel.average_gradients(weight, value), Divisor(total, total)
 
 
 class DataParallelStrategy(Strategy):
@@ -84,7 +89,7 @@ class DataParallelStrategy(Strategy):
         with Modes(self.modules().values()) as modes:
             modes.train(False)
             found = self.group.all_gather(probe_reduction(self.batch_loss, own))
-        reductions = set.intersection(*found)
+        self._reductions = reductions = set.intersection(*found)
         self.batch_loss.is_sum = reductions == {"sum"}
         if not reductions:
             self.warn(
@@ -93,17 +98,20 @@ class DataParallelStrategy(Strategy):
                 "number of ranks."
             )
 
-    def total_loss(self, run: Callable[[Rows], float], batches: Rows) -> float:
+    def reductions(self, data: Dataset) -> set[str]:
+        return self._reductions
+
+    def total_loss(self, run: Callable[[Rows], Array], batches: Rows) -> Array:
         """A rank that gets no rows runs each batch's first row, with a weight of 0."""
         columns, count = self.optimizer.shard(batches.T)
         self.batch_loss.has_rows[...] = count > 0
         self.batch_loss.shard_count[...] = min(self.group.size, batches.shape[1])
         total = run(columns.T.copy())
-        report = total if count else 0.0, self.batch_loss.has_gradient.item()
+        report = total if count else np.zeros(2), self.batch_loss.has_gradient.item()
         reports = self.group.all_gather(report)
         if not any(has_gradient for _, has_gradient in reports):
             raise ValueError(NO_GRADIENT)
-        return sum(total for total, _ in reports)
+        return np.sum([total for total, _ in reports], axis=0)
 
     def synchronize(self, buffers: Sequence[ag.Tensor]) -> None:
         rate = {"the learning rate": f"{self.optimizer.lr:.6g}"}

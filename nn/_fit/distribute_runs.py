@@ -35,6 +35,8 @@ class Runs:
             raise TypeError("build must be a function that makes a new (model, loss, optimizer).")
         if options.get("schedule") is not None:
             raise TypeError("each run needs its own schedule. Return it from build(), in a dict.")
+        if isinstance(options.get("callbacks"), Iterator):  # the first run would exhaust it
+            options = options | {"callbacks": list(options["callbacks"])}
         self._build, self._options, self._group = build, options, group
         with group.shared_random():
             self.seeds: list[int] = new_generator().integers(2**63, size=count).tolist()

@@ -12,6 +12,7 @@ from .evaluation import Metric, scores
 from .progress import Progress
 from .snapshots import Snapshot
 from .trainer import Trainer
+from .validation import Validation
 
 _MOST_GROWTH = 1e6  # times the first epoch's loss, or times 1 if that was smaller
 
@@ -33,6 +34,9 @@ class Epoch:
         self.modes = Modes(modules)
         self._buffers = [buffer for module in modules for buffer in module.buffers()]
         self._changing = [*strategy.optimizer.params, *strategy.optimizer_state(), *self._buffers]
+        self._held_out = self.validation and Validation(
+            self.trainer.evaluation, strategy, self.validation, self.batch_size
+        )
         # The state after the last epoch. Set it to None if the weights may have changed since.
         self.snapshot: Snapshot | None = None
 
@@ -48,9 +52,9 @@ class Epoch:
             train_loss = trainer.training.mean_loss(data, order, self.batch_size, bar)
             strategy.synchronize(self._buffers)
             val_loss = None
-            if (held_out := self.validation) is not None:
+            if self._held_out:
                 self.modes.train(False)
-                val_loss = trainer.evaluation.mean_loss(held_out, held_out.rows, self.batch_size)
+                val_loss = self._held_out.loss()
             self.snapshot = Snapshot(self._changing)
             overflowed = any(strategy.group.all_gather(self.snapshot.overflowed_since(before)))
             _check_divergence(history, train_loss, val_loss, overflowed, strategy.optimizer.lr)

@@ -50,11 +50,14 @@ def accuracy(logits: Any, target: Any) -> float:
 
     `target` holds class indices, or has the shape of `logits`, and then its highest entry counts.
     A single output is the logit of a yes-or-no answer or, if it is an integer, the class itself.
+    The result is NaN if either argument holds a NaN.
 
     >>> accuracy([[2.0, 1.0], [0.0, 3.0]], [0, 0])
     0.5
     """
     logits, target = numeric_array(logits, "logits"), numeric_array(target, "target")
+    if np.isnan(logits).any() or np.isnan(target).any():
+        return np.nan
     if logits.size == len(logits) == target.size:
         if logits.dtype.kind != "f":
             return float(np.mean(logits.ravel() == target.ravel()))
@@ -93,6 +96,10 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric]:
 
 
 def scores(metrics: dict[str, Metric], output: Any, target: Array) -> dict[str, float]:
-    """Each metric sees all the rows at once, so it need not be a mean."""
+    """Each metric sees all the rows that have a target at once, so it need not be a mean."""
+    is_known = np.isfinite(target).all(tuple(range(1, target.ndim)))
+    if not is_known.all():
+        output = tuple(x[is_known] for x in output) if type(output) is tuple else output[is_known]
+        target = target[is_known]
     with ag.no_grad():
         return {name: float(metric(output, target)) for name, metric in metrics.items()}

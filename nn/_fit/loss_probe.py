@@ -1,7 +1,8 @@
-"""Finds out whether a loss is a mean or a sum over rows, which decides how its shards combine."""
+"""Finds out whether a loss is a mean or a sum over rows, which decides how its parts combine."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -9,17 +10,30 @@ import numpy as np
 
 import autograd_core as ag
 
-from .._losses.reduction import record_divisors
+from .._losses.reduction import Divisor, report_divisors
 from .data import CHUNK_BYTES, BatchFunction, Dataset, Rows, batch_weight
 
 _PROBED_ROWS = 16
 
 
-def loss_and_divisor(batch_loss: BatchFunction, batch: Any) -> tuple[ag.Tensor, Any]:
+def loss_and_divisor(batch_loss: BatchFunction, batch: Any) -> tuple[ag.Tensor, Divisor]:
     """The loss of a batch, and what it was divided by if it is a mean."""
-    with record_divisors() as found:
+    # A divisor from inside the loss's own `ag.jit` or `ag.vmap` has no meaning out here. Using it
+    # raises TypeError, and it is passed over.
+    found: list[Divisor] = []
+    is_traced = isinstance(batch[0], ag.Tensor)
+
+    def keep(divisor: Divisor) -> None:
+        with contextlib.suppress(TypeError):
+            found.append(divisor if is_traced else Divisor(*map(float, divisor)))
+
+    with report_divisors(keep):
         value = batch_loss(*batch)
-    return value, found[0] if len(found) == 1 else batch_weight(batch)
+    for total, divided_by in found:
+        with contextlib.suppress(TypeError):
+            return value, Divisor(+total, +divided_by)
+    weight = batch_weight(batch)
+    return value, Divisor(weight, weight)
 
 
 def probe_reduction(batch_loss: BatchFunction, data: Dataset) -> set[str]:
@@ -27,7 +41,7 @@ def probe_reduction(batch_loss: BatchFunction, data: Dataset) -> set[str]:
     stream = ag.random.get_state()
     try:
         found = _fitting_reductions(batch_loss, data) if len(data.rows) else None
-    except (ValueError, IndexError):  # training reports this error, and names the row
+    except Exception:  # the real batches report it, unless only the trial's sizes caused it
         found = None
     if ag.random.get_state() != stream:  # the trial says nothing if the loss draws random numbers
         ag.random.set_state(stream)
@@ -41,7 +55,7 @@ def _fitting_reductions(batch_loss: BatchFunction, data: Dataset) -> set[str] | 
     rows = _probed_rows(data)
     with ag.no_grad():
         terms = [loss_and_divisor(batch_loss, data.take(x)) for x in (rows, *np.split(rows, [5]))]
-    (both, _), (a, weight_a), (b, weight_b) = ((float(x), float(w)) for x, w in terms)
+    (both, _), (a, weight_a), (b, weight_b) = ((float(x), float(w.total)) for x, w in terms)
     if not math.isfinite(both + a + b) or not (weight_a and weight_b):
         return None
     rounding = 100 * np.finfo(np.result_type(terms[0][0].dtype, np.float16)).eps

@@ -19,6 +19,7 @@ from .distribute_runs import Build, Runs, strategy_of
 from .evaluation import named_metrics, scores
 from .folds import Fold, hold_out, k_fold
 from .progress import warn
+from .validation import Validation
 
 
 @dataclass(repr=False)
@@ -166,7 +167,7 @@ def _scores(arguments: dict[str, Any], data: Dataset, metrics: Any) -> dict[str,
     loop = BatchLoop(strategy.batch_loss.evaluate, strategy, compiled=False)
     with Modes(strategy.modules().values()) as modes:
         modes.train(False)
-        found = {"loss": loop.mean_loss(data, data.rows, batch_size)}
+        found = {"loss": Validation(loop, strategy, data, batch_size).loss()}
         if metrics := named_metrics(metrics):
             found |= scores(metrics, *strategy.predictions(data, batch_size))
     return found

@@ -6,12 +6,16 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import autograd_core as ag
 import optim
 
 from .._layers.module import Module
+from .._losses.reduction import Divisor
 from .data import Array, Dataset, Rows, dataset, native
 from .evaluation import outputs
+from .loss_probe import loss_and_divisor, probe_reduction
 from .progress import warn
 
 NO_GRADIENT = (
@@ -29,9 +33,12 @@ class BatchLoss:
 
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
         self._model_function, self._loss_function, self._trainable = model, loss, optimizer.params
+        self.is_added = ag.tensor(False)  # whether the losses from `evaluate` add up to the whole
 
     def __call__(self, x: Any, y: Any, *weights: Any) -> ag.Tensor:
         """The loss of these rows alone. It never communicates, so a single rank may call it."""
+        if weights and y.dtype.kind == "f":  # only a row of weight 0 can have a missing target
+            y = np.where(np.isfinite(y), y, 0)
         output, loss = self._model_function(x), self._loss_function
         value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)
         if value is None or isinstance(value, tuple):
@@ -44,18 +51,20 @@ class BatchLoss:
             )
         return value.reshape(()) if value.ndim else value
 
-    def compute_gradients(self, *batch: Any) -> ag.Tensor:
-        """Set each parameter's `.grad` for one batch, and return the batch's loss."""
-        value = self(*batch)
+    def compute_gradients(self, *batch: Any) -> tuple[ag.Tensor, Divisor]:
+        """Set each parameter's `.grad` for one batch. Return its loss, and how much that counts."""
+        value, divisor = loss_and_divisor(self, batch)
         value.backward()
         if all(parameter.grad is None for parameter in self._trainable):
             raise ValueError(NO_GRADIENT)
-        return value
+        return value, divisor
 
-    def evaluate(self, *batch: Any) -> ag.Tensor:
-        """The loss of one batch, without gradients."""
+    def evaluate(self, *batch: Any) -> tuple[Any, Divisor]:
+        """The same without gradients."""
         with ag.no_grad():
-            return self(*batch)
+            value, (total, divided_by) = loss_and_divisor(self, batch)
+        value = np.where(divided_by == 0, 0, value)  # the user's own mean may be 0 / 0
+        return value, Divisor(total * ~self.is_added, np.where(self.is_added, 1, divided_by))
 
 
 class Strategy:
@@ -99,8 +108,12 @@ class Strategy:
     def start(self, data: Dataset, batch_size: int) -> None:
         """Prepare for the first epoch."""
 
-    def total_loss(self, run: Callable[[Rows], float], batches: Rows) -> float:
-        """Apply `run` to this process's part of `batches`, and add up the losses of all parts."""
+    def reductions(self, data: Dataset) -> set[str]:
+        """Which of `"mean"` and `"sum"` describe how the loss treats the rows of a batch."""
+        return probe_reduction(self.batch_loss, data)
+
+    def total_loss(self, run: Callable[[Rows], Array], batches: Rows) -> Array:
+        """Apply `run` to this process's part of `batches`, and add up the totals of all parts."""
         return run(batches)
 
     def synchronize(self, buffers: Sequence[ag.Tensor]) -> None:

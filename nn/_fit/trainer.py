@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import autograd_core as ag
 import optim
 
 from .._saving.checkpoint import group_of
@@ -24,13 +23,13 @@ class Trainer:
         optimizer, batch_loss = strategy.optimizer, strategy.batch_loss
         parameters = optimizer.params
 
-        def update(*batch: Any) -> ag.Tensor:
+        def update(*batch: Any) -> Any:
             optimizer.zero_grad()
-            value = batch_loss.compute_gradients(*batch)
+            measured = batch_loss.compute_gradients(*batch)
             if max_grad_norm is not None:
                 optim.clip_grad_norm(parameters, max_grad_norm)
             optimizer.step()
-            return value
+            return measured
 
         self.training = BatchLoop(update, strategy, compiled)
         self.evaluation = BatchLoop(batch_loss.evaluate, strategy, compiled)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, floating, integer, number
+from .._precision import widened
 from .common import composite_method, settings_text
 from .module import Module
 from .parameter import Parameter
@@ -106,7 +107,10 @@ class Embedding(Module):
             "Embedding: index {value} at position {position} is not one of the "
             f"{count} rows. Number the items from 0 to {count - 1}, or raise num_embeddings."
         )
-        rows = self.weight[ag.check_range(indices, 0, count, message)]
+        indices = ag.check_range(indices, 0, count, message)
+        rows = self.weight[indices]
+        if rows.dtype == np.float16 and rows.requires_grad:  # sum a row's gradients in float32
+            rows = widened(self.weight)[indices].astype(rows.dtype)
         if self.padding_idx is None:
             return rows
         return np.where((indices == self.padding_idx)[..., None], rows.detach(), rows)

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 import autograd_core as ag
 
 from .._arguments import Data
+from .._precision import widened
 
-P = ParamSpec("P")
-R = TypeVar("R")
+L = TypeVar("L")
 
 
-def composite_method(method: Callable[P, R]) -> Callable[P, R]:
-    """Draw a private method as one operation, under its name without the underscore."""
-    return ag.composite(method, method.__name__.lstrip("_"))
+def composite_method(method: Callable[[L, Data], Data]) -> Callable[[L, Data], ag.Tensor]:
+    """Make a layer's private method one operation, which works in float32 on a float16 input.
+
+    It is drawn under its name without the underscore.
+    """
+
+    @functools.wraps(method)
+    def operation(layer: L, x: Data) -> ag.Tensor:
+        wide = widened(x)
+        return method(layer, x) if wide is x else method(layer, wide).astype(x.dtype)
+
+    return ag.composite(operation, method.__name__.lstrip("_"))
 
 
 def named_after(x: ag.Tensor, how: str, prepared: Data) -> Data:

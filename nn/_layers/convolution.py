@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, integer
+from .._precision import widened
 from .common import composite_method, named_after, settings_text
 from .module import Module
 from .parameter import default_parameter
@@ -129,8 +130,9 @@ class LocallyConnected2d(Module):
         return Window.of(self.kernel_size, self.stride, self.padding)
 
     def forward(self, x: Data) -> ag.Tensor:
-        y = self._local_filters(ag.as_tensor(x, self.weight.dtype))
-        return y if self.bias is None else y + self.bias
+        dtype = self.weight.dtype
+        y = self._local_filters(widened(ag.as_tensor(x, dtype)))
+        return ag.as_tensor(y if self.bias is None else y + self.bias, dtype)
 
     @composite_method
     def _local_filters(self, x: ag.Tensor) -> ag.Tensor:

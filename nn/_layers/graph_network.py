@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, integer
+from .._precision import widened
 from .common import features, settings_text
 from .module import Module
 from .parameter import Parameter
@@ -72,8 +73,10 @@ class GraphNetwork(Module):
         biases = {} if self.bias is None else dict(zip(self.units, self.bias, strict=True))
 
         def activate(unit: Hashable) -> ag.Tensor:
-            net = np.stack([values[source] for source in self._incoming[unit]], -1) @ weights[unit]
-            return self.activation(net + biases[unit] if biases else net).named(str(unit))
+            sources = np.stack([values[source] for source in self._incoming[unit]], -1)
+            net = widened(sources) @ weights[unit]
+            net = ag.as_tensor(net + biases[unit] if biases else net, sources.dtype)
+            return self.activation(net).named(str(unit))
 
         if self.steps is None:
             for unit in self._order:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, integer
+from .._precision import widened
 from .common import features, settings_text
 from .module import Module
 from .parameter import default_parameter
@@ -88,7 +89,9 @@ class MaskedLinear(Linear):
 
 @ag.composite
 def linear(x: ag.Tensor, weight: ag.Tensor, bias: ag.Tensor | None) -> ag.Tensor:
-    return x @ weight.T if bias is None else ag.affine(x, weight, bias)
+    wide = widened(x)
+    y = wide @ weight.T if bias is None else ag.affine(wide, weight, bias)
+    return y if wide is x else y.astype(x.dtype)
 
 
 def _shape_error(shape: tuple[int, ...], weight_shape: tuple[int, ...]) -> str:

@@ -1,17 +1,20 @@
-"""Loss functions. Each casts its target to the prediction's dtype and is drawn as one node.
+"""Loss functions. Each gives its result in the prediction's dtype and is drawn as one node.
 
-All take `sample_weight`, one number for each row: a weight of 2 counts the row twice.
+All take `sample_weight`, one number for each row: a weight of 2 counts the row twice, and a
+weight of 0 leaves it out, whatever it holds.
 """
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
 from .._arguments import Data, floating, number
-from .reduction import Reduction, reduced, weighted, weights
+from .._precision import widened
+from .reduction import Reduction, blanked, reduced, row_weights, weighted, weights
 
 _ROUNDING = 1e-3  # how far outside [0, 1] a computed probability may stray
 
@@ -25,8 +28,8 @@ def mse_loss(
     >>> mse_loss([1.0, 2.0], [1.0, 5.0]).item()
     4.5
     """
-    prediction, target = _matched("mse_loss", prediction, target)
-    return reduced(np.square(prediction - target), reduction, sample_weight)
+    prediction, target, dtype = _matched("mse_loss", prediction, target)
+    return reduced(np.square(prediction - target), dtype, reduction, sample_weight)
 
 
 @ag.composite
@@ -34,8 +37,8 @@ def l1_loss(
     prediction: Data, target: Data, reduction: Reduction = "mean", *, sample_weight: Data = None
 ) -> ag.Tensor:
     """The absolute error of each element."""
-    prediction, target = _matched("l1_loss", prediction, target)
-    return reduced(abs(prediction - target), reduction, sample_weight)
+    prediction, target, dtype = _matched("l1_loss", prediction, target)
+    return reduced(abs(prediction - target), dtype, reduction, sample_weight)
 
 
 @ag.composite
@@ -54,16 +57,21 @@ def binary_cross_entropy_with_logits(
     `pos_weight` scales the first term and `weight` both; each broadcasts to the logits' shape.
     `label_smoothing` moves the targets that share of the way to 1/2.
     """
-    logits, target = _matched("binary_cross_entropy_with_logits", logits, target)
+    logits, target, dtype = _matched("binary_cross_entropy_with_logits", logits, target)
+    if weight is not None:
+        weight = _per_output(weight, "weight", logits)
+        target = blanked(target, 1, weight)
+    if sample_weight is not None:
+        target = blanked(target, 1, row_weights(sample_weight, logits.shape, logits.dtype))
     _check_probabilities("binary_cross_entropy_with_logits", target)
     target = _smoothed(target, label_smoothing, 2)
     positive = (
         target if pos_weight is None else target * _per_output(pos_weight, "pos_weight", logits)
     )
-    losses = positive * ag.softplus(-logits) + (1 - target) * ag.softplus(logits)
+    losses = weighted(positive, ag.softplus(-logits)) + weighted(1 - target, ag.softplus(logits))
     if weight is not None:
-        losses = weighted(_per_output(weight, "weight", logits), losses)
-    return reduced(losses, reduction, sample_weight)
+        losses = weighted(weight, losses)
+    return reduced(losses, dtype, reduction, sample_weight)
 
 
 @ag.composite
@@ -99,7 +107,14 @@ def cross_entropy(
     if is_plain and target.shape == shape[:1] and target.dtype.kind in "iu" and logits.itemsize > 2:
         return ag.softmax_loss(logits, target)
     axis = _class_axis(logits.shape, target.shape, axis)
+    logits, dtype = widened(logits), logits.dtype
     log_p = ag.log_softmax(logits, axis)
+    if sample_weight is not None and target.dtype.kind != "b":
+        rows = row_weights(sample_weight, _without(shape, axis), logits.dtype)
+        if target.shape == shape:
+            target = blanked(target, 1, np.expand_dims(rows, axis))
+        else:
+            target = blanked(target, shape[axis] - 1, rows)
     if target.shape == shape:
         chosen = _distributions(ag.as_tensor(target), axis).astype(logits.dtype)
     else:
@@ -108,9 +123,9 @@ def cross_entropy(
     if weight is not None:
         weight = weights(weight, "weight", logits.dtype, (shape[axis],), "class")
         weight = weight.reshape(-1, *[1] * (len(shape) - axis - 1))
-        factors = weight * factors
+        factors = weighted(weight, factors)
         shares = None if target.shape == shape else (weight * chosen).sum(axis)
-    return reduced(-weighted(factors, log_p).sum(axis), reduction, sample_weight, shares)
+    return reduced(weighted(factors, -log_p).sum(axis), dtype, reduction, sample_weight, shares)
 
 
 def _smoothed(target: Data, label_smoothing: float, classes: int) -> Data:
@@ -128,13 +143,17 @@ def _per_output(given: Data, name: str, logits: ag.Tensor) -> ag.Tensor:
     return weights(given, name, logits.dtype, given.shape if fits else logits.shape[-1:], "output")
 
 
-def _matched(loss: str, prediction: Data, target: Data) -> tuple[ag.Tensor, ag.Tensor]:
-    """Both as tensors of one dtype and shape. Only a single number may stand for all targets."""
+def _matched(loss: str, prediction: Data, target: Data) -> tuple[ag.Tensor, ag.Tensor, DTypeLike]:
+    """Both as tensors of one dtype and shape, and the dtype of the result.
+
+    Only a single number may stand for all targets.
+    """
     prediction = floating(prediction)
+    prediction, dtype = widened(prediction), prediction.dtype
     target = ag.as_tensor(target, prediction.dtype)
     ours, theirs = prediction.shape, target.shape
     if ours == theirs or not theirs:
-        return prediction, target
+        return prediction, target, dtype
     message = f"{loss}: prediction has shape {ours} but target has shape {theirs}."
     if ours == (*theirs, 1) or theirs == (*ours, 1):
         if len(ours) + len(theirs) == 3:

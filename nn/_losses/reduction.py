@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
@@ -15,24 +16,38 @@ from .._arguments import Data
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
-_divisors: ContextVar[list[Data] | None] = ContextVar("divisors", default=None)
+
+class Divisor(NamedTuple):
+    """The `total` weight of a mean, and what its sum was `divided_by`.
+
+    They differ only where the total is 0 and the sum is not, which label smoothing can cause.
+    """
+
+    total: Data
+    divided_by: Data
+
+
+_listener: ContextVar[Callable[[Divisor], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
-def record_divisors() -> Iterator[list[Data]]:
-    """Collect the divisor of each class-weighted mean, which is needed to combine shards."""
-    found: list[Data] = []
-    token = _divisors.set(found)
+def report_divisors(listener: Callable[[Divisor], None]) -> Iterator[None]:
+    """Pass on the divisor of each class-weighted mean, which is needed to combine batches."""
+    token = _listener.set(listener)
     try:
-        yield found
+        yield
     finally:
-        _divisors.reset(token)
+        _listener.reset(token)
 
 
 def reduced(
-    losses: Data, reduction: Reduction, sample_weight: Data = None, shares: Data = None
+    losses: Data,
+    dtype: DTypeLike,
+    reduction: Reduction,
+    sample_weight: Data = None,
+    shares: Data = None,
 ) -> ag.Tensor:
-    """The mean, the sum or all of `losses`, each times the `sample_weight` of its row.
+    """The mean, the sum or all of `losses`, each times the `sample_weight` of its row, in `dtype`.
 
     A mean divides by the total of `shares` (by default 1 for each loss), weighted likewise. So a
     row of weight 2 counts as two rows, and one of weight 0 as none.
@@ -40,25 +55,36 @@ def reduced(
     if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
         hint = "" if isinstance(reduction, str) else " Pass weights by name, as weight=..."
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.{hint}')
-    recorded = None if shares is None else _divisors.get()
+    listener = None if shares is None else _listener.get()
     if sample_weight is not None:
-        rows = weights(sample_weight, "sample_weight", losses.dtype, losses.shape[:1], "example")
-        rows = rows.reshape(rows.shape + (1,) * (losses.ndim - rows.ndim))
+        rows = row_weights(sample_weight, losses.shape, losses.dtype)
         losses = weighted(rows, losses)
         shares = np.broadcast_to(rows, losses.shape) if shares is None else rows * shares
     if reduction != "mean":
-        return losses.sum() if reduction == "sum" else losses
+        return ag.as_tensor(losses.sum() if reduction == "sum" else losses, dtype)
     if shares is None:
-        return losses.mean()
-    if recorded is not None:
-        recorded.append(np.sum(shares, dtype=np.float64))
-    share = shares.mean()  # means, since sums overflow float16
-    return losses.mean() / np.where(share == 0, 1, share)
+        return ag.as_tensor(losses.mean(), dtype)
+    mean, share = losses.mean(), shares.mean()
+    if listener is not None:
+        total = np.sum(shares.detach(), dtype=np.float64)
+        listener(Divisor(total, np.where((total == 0) & (mean != 0), losses.size, total)))
+    return ag.as_tensor(mean / np.where(share == 0, 1, share), dtype)
 
 
 def weighted(weight: Data, values: Data) -> Data:
-    """`weight * values`, in which a weight of 0 gives 0 even for an infinite value."""
-    return weight * np.where((weight == 0) & np.isinf(values), 0, values)
+    """`weight * values`, in which a weight of 0 gives 0 even for an infinite value or NaN."""
+    return weight * np.where(np.logical_or(weight, np.isfinite(values)), values, 0)
+
+
+def blanked(target: Data, most: int, weight: Data) -> Data:
+    """Put 0 for each target of weight 0 that is not from 0 to `most`, as it marks a missing one."""
+    return np.where((weight > 0) | ((target >= 0) & (target <= most)), target, 0)
+
+
+def row_weights(given: Data, shape: tuple[int, ...], dtype: np.dtype[np.floating]) -> ag.Tensor:
+    """`sample_weight`, checked, with the axes to broadcast against losses of this shape."""
+    rows = weights(given, "sample_weight", dtype, shape[:1], "example")
+    return rows.reshape(rows.shape + (1,) * (len(shape) - rows.ndim))
 
 
 def weights(

@@ -47,6 +47,34 @@ def test_masked_classes_cost_nothing(target):
     assert_allclose(logits.grad.numpy(), [[-0.5, 0.5, 0]])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("loss", "right", "wrong", "options"),
+    [
+        (bce, [[1, 0, 1]], [[0, 0, 1]], {}),
+        (bce, [[1, 0, 1]], [[1, 0.5, 1]], {"pos_weight": [2, 3, 1]}),
+        (nn.cross_entropy, [0], [2], {}),
+        (nn.cross_entropy, [0], [1], {"weight": [2, 3, 1]}),
+        (nn.cross_entropy, [[1.0, 0, 0]], [[0.5, 0, 0.5]], {}),
+    ],
+)
+def test_infinite_logits_act_as_very_large_ones(loss, right, wrong, options, dtype, wrap):
+    both = wrap(ag.value_and_grad(lambda z, t: loss(z, t, **options)))
+    logits = np.array([[np.inf, -np.inf, 1]], dtype)
+    for target in np.array(right), np.array(wrong):
+        (value, gradient), large = both(logits, target), both(logits.clip(-999, 999), target)
+        assert value == (large[0] if target.tolist() == right else np.inf)
+        assert_allclose(gradient, large[1])
+    assert np.isnan(both(logits * dtype(np.nan), np.array(right))[0])
+
+
+def test_softmax_gives_all_to_an_infinite_element():
+    assert ag.softmax([[np.inf, 5], [np.inf, np.inf]]).tolist() == [[1, 0], [0.5, 0.5]]
+    assert np.isnan(ag.softmax([[-np.inf, -np.inf], [np.inf, np.nan]])).all()
+
+
 def test_a_zero_probability_still_has_its_gradient():
     target = ag.tensor(HOT, requires_grad=True)
     nn.cross_entropy(X, target, reduction="sum").backward()

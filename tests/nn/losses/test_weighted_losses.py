@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +12,7 @@ from ..compare import normal
 
 LOGITS, LABELS, CLASSES = normal(4, 3), np.array([2, 0, 1, 2]), np.array([0.5, 0.0, 3.0])
 SOFT = special.softmax(normal(4, 3, seed=1), 1)
+bce = nn.binary_cross_entropy_with_logits
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ag.jit])
@@ -57,6 +60,43 @@ def test_binary_weights_and_smoothing():
 def test_weight_zero_silences_an_infinite_loss():
     loss = nn.cross_entropy([[0.0, 0.0], [0.0, -np.inf]], [0, 1], sample_weight=[1, 0])
     assert loss.item() == pytest.approx(np.log(2))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.jit])
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (nn.mse_loss, SOFT),
+        (nn.l1_loss, SOFT),
+        (functools.partial(bce, pos_weight=CLASSES, label_smoothing=0.1), SOFT),
+        (functools.partial(nn.cross_entropy, weight=CLASSES, label_smoothing=0.1), SOFT),
+        (functools.partial(nn.cross_entropy, weight=CLASSES), LABELS),
+        (nn.heads.Bernoulli(1, 3, dtype=float).loss, SOFT),
+        (nn.heads.Categorical(1, 3, dtype=float).loss, SOFT),
+        (nn.heads.Categorical(1, 3, dtype=float).loss, LABELS),
+        (nn.heads.Gaussian(1, 3, std=2, dtype=float).loss, SOFT),
+        (nn.heads.GaussianMixture(1, 1, 1, dtype=float).loss, SOFT[:, 0]),
+    ],
+)
+def test_weight_zero_hides_whatever_its_row_holds(loss, target, wrap):
+    rows = np.array([2.0, 0, 1, 3])
+    both = wrap(ag.value_and_grad(lambda z, t: loss(z, t, sample_weight=rows)))
+    value, gradient = both(LOGITS, target)
+    for missing in np.nan, np.inf, -np.inf, -100:
+        z, t = LOGITS.copy(), target.copy()
+        z[1], t[1] = missing, missing if t.dtype == float else -100
+        for found in both(z, target), both(LOGITS, t), both(z, t):
+            assert_allclose(found[0], value, rtol=1e-14)
+            assert_allclose(found[1], gradient, rtol=1e-14)
+
+
+def test_weights_of_elements_and_classes_hide_nan_only_where_they_are_0():
+    holed = np.where(CLASSES > 0, SOFT, np.nan)
+    for loss in bce, nn.cross_entropy:
+        assert loss(LOGITS, holed, weight=CLASSES) == loss(LOGITS, SOFT, weight=CLASSES)
+        assert np.isnan(loss(LOGITS, holed, weight=CLASSES + 1))
+        assert np.isnan(loss(LOGITS, holed, sample_weight=[1, 0, 0, 0]))
 
 
 @pytest.mark.parametrize(

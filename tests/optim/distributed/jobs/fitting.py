@@ -72,6 +72,21 @@ def check_losses_that_are_not_plain_means():
     fit_both(loss=functools.partial(nn.cross_entropy, reduction="sum"))
 
 
+def check_the_validation_loss_is_that_of_all_the_rows():
+    x, y = classes(23)
+    for options in {}, {"label_smoothing": 0.1}, {"reduction": "sum"}:
+        loss = functools.partial(nn.cross_entropy, weight=np.array([1.0, 5.0, 0.0]), **options)
+        _, (model, optimizer) = both()
+        settings = {"epochs": 1, "batch_size": 2, "validation": (x, y), "compiled": False}
+        history = nn.fit(model, loss, optimizer, (x, y), **settings)
+        np.testing.assert_allclose(history.val_loss, loss(model(x), y).item(), rtol=1e-12)
+
+
+def check_a_missing_target_of_weight_0():
+    x, known = classes(20)[0], np.arange(20) % 3
+    fit_both((x, np.where(known[:, None], x[:, :3], np.nan), known), nn.mse_loss)
+
+
 def check_a_loss_that_cannot_be_sharded_draws_one_warning():
     _, (model, optimizer) = both()
     with warnings.catch_warnings(record=True, action="always") as notes:
