@@ -12,6 +12,7 @@ import autograd_core as ag
 
 from .._fit.data import Array
 from .._losses.functions import binary_cross_entropy_with_logits, cross_entropy
+from .._losses.reduction import weighted
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "identity": lambda x: x,
@@ -44,6 +45,11 @@ def _squared_error(z: Any, y: Any) -> Any:
     return np.square(z - y).sum(axis=1) / 2
 
 
+def _squared_error_valued_as_mean(z: Any, y: Any) -> Any:
+    total = _squared_error(z, y)
+    return total - ag.stop_gradient(total) * (1 - 1 / z.shape[1])
+
+
 def _poisson_deviance(z: Any, y: Any) -> Any:
     return (y * (np.log(np.where(y > 0, y, 1)) - z - 1) + np.exp(z)).sum(axis=1)
 
@@ -57,9 +63,17 @@ _LOSSES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def objective(out_activation: str, alpha: Any, weights: Sequence[Any]) -> Callable[..., Any]:
-    """`loss(output, y)`: the rows' losses plus the L2 penalty, divided by their total weight."""
+def objective(
+    out_activation: str, alpha: Any, weights: Sequence[Any], reports_mean: bool = False
+) -> Callable[..., Any]:
+    """`loss(output, y)`: the rows' losses plus the L2 penalty, divided by their total weight.
+
+    With `reports_mean`, a squared error has scikit-learn's value, the mean over the targets, and
+    also its gradient, which is that of their sum.
+    """
     of_rows, matrices = _LOSSES[out_activation], tuple(weights[::2])
+    if reports_mean and out_activation == "identity" and len(weights[-1]) > 1:
+        of_rows = _squared_error_valued_as_mean
 
     def loss(output: Any, y: Any, sample_weight: Any = None) -> Any:
         penalty = alpha / 2 * sum(np.square(matrix).sum() for matrix in matrices)
@@ -68,7 +82,7 @@ def objective(out_activation: str, alpha: Any, weights: Sequence[Any]) -> Callab
         if sample_weight is None:
             return (of_rows(output, y).sum() + penalty) / len(output)
         total = sample_weight.sum()
-        weighted = (sample_weight * of_rows(output, y)).sum()
-        return (weighted + penalty) / np.where(total > 0, total, np.inf)
+        summed = weighted(sample_weight, of_rows(output, y)).sum()
+        return (summed + penalty) / np.where(total > 0, total, np.inf)
 
     return loss

@@ -21,6 +21,7 @@ from .._fit.strategy import Strategy
 from .._fit.trainer import Trainer
 from .._history import DivergenceError
 from .._saving.files import plain_arrays
+from ._conventions import Adam, ReportedLoss, set_rate
 from ._network import ACTIVATIONS, forward, objective
 from ._state import MLPState
 
@@ -49,14 +50,16 @@ class _Descent:
         self.alpha = ag.tensor(0, dtype)
         self.optimizer: optim.Optimizer
         if mlp.solver == "adam":
-            self.optimizer = optim.Adam(self.weights, 0, (mlp.beta_1, mlp.beta_2), mlp.epsilon)
+            self.optimizer = Adam(self.weights, (mlp.beta_1, mlp.beta_2), mlp.epsilon)
         else:
             nesterov = mlp.nesterovs_momentum and mlp.momentum > 0
             self.optimizer = optim.SGD(self.weights, 0, mlp.momentum, nesterov=nesterov)
         self.first_state = plain_arrays(self.optimizer.state_dict())
         model = functools.partial(forward, tuple(self.weights), ACTIVATIONS[mlp.activation])
-        loss = objective(mlp.out_activation_, self.alpha, self.weights)
-        self.training = Trainer(Strategy(model, loss, self.optimizer), None, compiled).training
+        loss = objective(mlp.out_activation_, self.alpha, self.weights, reports_mean=True)
+        strategy = Strategy(model, loss, self.optimizer)
+        strategy.batch_loss = ReportedLoss(model, loss, self.optimizer)
+        self.training = Trainer(strategy, None, compiled).training
 
     def load(self, mlp: MLPState) -> None:
         fresh = self.first_state | {"lr": mlp.learning_rate_init}
@@ -101,7 +104,7 @@ def descend(mlp: MLPState, data: Dataset, compiled: bool, score: Score, is_parti
 def _run_epochs(mlp: MLPState, descent: _Descent, data: Dataset, score: Score, epochs: int) -> bool:
     training, optimizer, has_converged = descent.training, descent.optimizer, False
     order, batch_size = data.rows, mlp._batch_size(len(data.rows))
-    best, best_weights, stale = -math.inf, None, 0
+    best, best_weights = -mlp.best_loss_ if score is None else -math.inf, None
     for _ in range(epochs):
         if mlp.shuffle:
             order = mlp._generator.permutation(order)
@@ -110,17 +113,20 @@ def _run_epochs(mlp: MLPState, descent: _Descent, data: Dataset, score: Score, e
         mlp._set_weights([tensor.numpy() for tensor in descent.weights])
         mlp._record(loss, len(order))
         quality = -loss if score is None else score()
-        stale = stale + 1 if not quality >= best + mlp.tol else 0
+        mlp._stale_epochs = 0 if quality >= best + mlp.tol else mlp._stale_epochs + 1
         if quality > best:
             best, best_weights = quality, mlp._weights()
         if mlp.solver == "sgd" and mlp.learning_rate == "invscaling":
-            optimizer.lr = mlp.learning_rate_init / (mlp.t_ + 1) ** mlp.power_t
-        if stale > mlp.n_iter_no_change:
+            set_rate(optimizer, mlp.learning_rate_init / (mlp.t_ + 1) ** mlp.power_t)
+        if mlp._stale_epochs > mlp.n_iter_no_change:
             is_adaptive = mlp.solver == "sgd" and mlp.learning_rate == "adaptive"
             if not is_adaptive or optimizer.lr <= _LOWEST_ADAPTIVE_RATE:
                 has_converged = True
                 break
-            optimizer.lr, stale = optimizer.lr / 5, 0
+            set_rate(optimizer, optimizer.lr / 5)
+            mlp._stale_epochs = 0
+    if not all(np.isfinite(weight).all() for weight in mlp._weights()):
+        check_finite(math.nan, mlp)  # the last step came after the last loss
     if score is not None and best_weights is not None:
         mlp._set_weights(best_weights)
         mlp.best_validation_score_ = best

@@ -50,6 +50,8 @@ class MLPState(BaseEstimator):
     max_fun: int = 15000
     dtype: Any = "auto"
 
+    _stale_epochs = 0  # since the last one that improved by `tol`, also in earlier calls
+
     def _check_parameters(self, is_partial: bool) -> None:
         for name, choices in _CHOICES.items():
             value = getattr(self, name)
@@ -65,9 +67,10 @@ class MLPState(BaseEstimator):
     def _prepare(
         self, sizes: list[int], out_activation: str, dtype: Any, is_first: bool, is_partial: bool
     ) -> None:
+        self._generator, self.n_iter_ = check_random_state(self.random_state), 0
+        if is_first or self.early_stopping:  # scores on newly held-out rows start afresh
+            self._stale_epochs = 0
         if is_first or not is_partial:
-            self._generator = check_random_state(self.random_state)
-            self.n_iter_ = 0
             self._optimizer_state: dict[str, Array] = {}
             self.validation_scores_: Any = [] if self.early_stopping else None
             self.best_validation_score_: float | None = None

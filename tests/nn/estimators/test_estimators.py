@@ -40,7 +40,7 @@ def test_parameters_and_defaults_are_scikit_learns(kind):
         {"solver": "sgd", "batch_size": 16, "alpha": 0.5},
         {"solver": "sgd", "activation": "logistic", "momentum": 0, "learning_rate": "invscaling"},
         {"solver": "sgd", "momentum": 0, "learning_rate": "adaptive", "tol": 9, "max_iter": 200},
-        {"solver": "adam", "activation": "tanh", "batch_size": 25, "epsilon": 1e-14},
+        {"solver": "adam", "activation": "tanh", "batch_size": 25},
         {"solver": "lbfgs", "hidden_layer_sizes": ()},
     ],
     ids=str,
@@ -88,6 +88,44 @@ def test_partial_fits_add_up_to_a_fit_even_through_a_pickle():
     assert_array_equal(parts.coefs_[0], whole.coefs_[0])
     with pytest.raises(ValueError, match="label yew in row 1"):
         parts.partial_fit(X[:2], ["ash", "yew"])
+
+
+@pytest.mark.parametrize("warm_start", [False, True], ids=["partial_fit", "warm_start"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": "adam"},
+        {"solver": "sgd"},
+        {"solver": "sgd", "learning_rate": "invscaling"},
+        {"solver": "sgd", "learning_rate": "adaptive"},
+        {"solver": "sgd", "learning_rate": "adaptive", "nesterovs_momentum": False},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("kind", "y", "weights"),
+    [(MLPClassifier, NAMES, None), (MLPRegressor, X[:, :2] ** 2, 1.0 + np.arange(60) % 5)],
+    ids=["classifier", "weighted regressor"],
+)
+def test_later_calls_follow_scikit_learn(kind, y, weights, options, warm_start):
+    options = options | {"hidden_layer_sizes": 5, "random_state": 0, "warm_start": warm_start}
+    options |= {"batch_size": 25, "max_iter": 3, "tol": 0.02, "n_iter_no_change": 1}
+    ours, theirs = kind(**options), getattr(neural_network, kind.__name__)(**options)
+    first = {"classes": np.unique(y)} if kind is MLPClassifier and not warm_start else {}
+    for _ in range(8):
+        for mlp in ours, theirs:
+            (mlp.fit if warm_start else mlp.partial_fit)(X, y, weights, **first)
+        ours = pickle.loads(pickle.dumps(ours))
+        assert (ours.n_iter_, ours.t_) == (theirs.n_iter_, theirs.t_)
+    assert_allclose(ours.loss_curve_, theirs.loss_curve_, rtol=1e-10)
+    assert ours.best_loss_ == pytest.approx(theirs.best_loss_)
+    assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-10)
+
+
+def test_weights_that_overflow_in_the_last_step_are_refused():
+    mlp = MLPRegressor(solver="sgd", learning_rate_init=1e305, random_state=0)
+    with pytest.raises(nn.DivergenceError):
+        mlp.partial_fit(X, 1e9 * Y)
 
 
 def test_early_stopping_ends_with_the_best_epochs_weights():
