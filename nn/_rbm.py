@@ -19,8 +19,8 @@ from ._layers.common import features, settings_text
 from ._layers.linear import Linear, linear
 from ._layers.module import Module
 from ._layers.parameter import Parameter
+from ._layers.precision import widened
 from ._layers.sequential import Sequential
-from ._precision import widened
 from ._saving.files import FilePath, file_path, numbered_path
 
 Units: TypeAlias = Literal["binary", "gaussian"]

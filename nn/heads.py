@@ -23,9 +23,9 @@ import autograd_core as ag
 from ._arguments import Data, integer, number
 from ._layers.common import features, settings_text
 from ._layers.linear import Linear
+from ._layers.precision import widened
 from ._losses.functions import binary_cross_entropy_with_logits, cross_entropy
 from ._losses.reduction import Reduction, blanked, reduced, row_weights
-from ._precision import widened
 
 __all__ = ["Bernoulli", "Categorical", "Gaussian", "GaussianMixture", "Head"]
 
@@ -237,7 +237,7 @@ def _without_missing(target: ag.Tensor, sample_weight: Data, head: Head) -> Data
     if target.dtype.kind == "b" or target.shape[:1] != np.shape(sample_weight):
         return target
     is_index = isinstance(head, Categorical) and target.dtype.kind != "f"
-    rows = row_weights(sample_weight, target.shape, np.dtype(float))
+    rows = row_weights(sample_weight, target.shape, np.dtype(np.float64))
     return blanked(target, head.out_features - 1 if is_index else 1, rows)
 
 

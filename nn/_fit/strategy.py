@@ -63,8 +63,8 @@ class BatchLoss:
         """The same without gradients."""
         with ag.no_grad():
             value, (total, divided_by) = loss_and_divisor(self, batch)
-        value = np.where(divided_by == 0, 0, value)  # the user's own mean may be 0 / 0
-        return value, Divisor(total * ~self.is_added, np.where(self.is_added, 1, divided_by))
+        loss = np.where(divided_by == 0, 0, value)  # the user's own mean may be 0 / 0
+        return loss, Divisor(total * ~self.is_added, np.where(self.is_added, 1, divided_by))
 
 
 class Strategy:

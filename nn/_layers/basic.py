@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, floating, integer, number
-from .._precision import widened
 from .common import composite_method, settings_text
 from .module import Module
 from .parameter import Parameter
+from .precision import widened
 
 
 class Dropout(Module):

@@ -11,7 +11,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._arguments import Data
-from .._precision import widened
+from .precision import widened
 
 L = TypeVar("L")
 

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, integer
-from .._precision import widened
 from .common import composite_method, named_after, settings_text
 from .module import Module
 from .parameter import default_parameter
+from .precision import widened
 from .windows import Size, Window, batch_first, batch_last, pair
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}

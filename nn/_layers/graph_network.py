@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, integer
-from .._precision import widened
 from .common import features, settings_text
 from .module import Module
 from .parameter import Parameter
+from .precision import widened
 
 
 class GraphNetwork(Module):

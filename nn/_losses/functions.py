@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, floating, number
-from .._precision import widened
+from .._layers.precision import widened
 from .reduction import Reduction, blanked, reduced, row_weights, weighted, weights
 
 _ROUNDING = 1e-3  # how far outside [0, 1] a computed probability may stray

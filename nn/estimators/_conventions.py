@@ -21,7 +21,9 @@ class Adam(optim.Adam):
         super().__init__(params, 0, betas, eps)
         self._rate = ag.tensor(0.0)  # `lr` as a tensor, which a compiled step can read
         state, names = self.state_tensors(), ("step", "mean", "mean_square")
-        self._written = [(p, *(state[f"{i}.{x}"] for x in names)) for i, p in enumerate(params)]
+        self._written: list[Any] = [
+            (p, *(state[f"{i}.{x}"] for x in names)) for i, p in enumerate(params)
+        ]
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -29,7 +31,7 @@ class Adam(optim.Adam):
 
     def step(self) -> None:
         for written in self._written:
-            ag.update(self._rule, written, ag.as_tensor(written[0].grad), self._rate)
+            ag.update(self._rule, written, written[0].grad, self._rate)
 
     def _rule(self, p: Any, step: Any, mean: Any, mean_square: Any, g: Any, lr: Any) -> None:
         beta1, beta2 = self.betas

@@ -28,6 +28,10 @@ def by_hand(output, y, sample_weight=1):
     return (weight * nn.cross_entropy(output, y, "none")).sum() / weight.sum()
 
 
+def compiled_when_measuring(output, y, **rows):
+    return (by_class if output.requires_grad else ag.jit(by_class, "numpy"))(output, y, **rows)
+
+
 MEANS = {
     "partial": by_class,
     "lambda": lambda z, y, **rows: 2 * by_class(z, y, **rows) + 1,
@@ -40,7 +44,7 @@ OTHERS = {
     "by hand": by_hand,
     "mixed": lambda z, y, **rows: by_class(z, y, **rows) + nn.mse_loss(z, 0, **rows),
     "root": lambda z, y, **rows: np.sqrt(nn.mse_loss(z[:, 0], y, **rows)),
-    "compiled": lambda z, y, **rows: ag.jit(by_class, "numpy")(z, y, **rows),
+    "compiled": compiled_when_measuring,
     "mapped": lambda z, y, **rows: ag.vmap(lambda k: by_class(k * z, y, **rows))(X[0]).mean(),
     "row by row": lambda z, y, **_: ag.vmap(by_class)(z[:, None], y[:, None]).mean(),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ._arguments import Data
+from .._arguments import Data
 
 
 def widened(x: Data) -> Data:
