@@ -132,7 +132,8 @@ class Categorical(Head):
         return self._raw(output).argmax(-1)
 
     def sample(self, output: Data) -> ag.Tensor:
-        return _choice(self.probabilities(output))
+        # Unlike softmax, this is defined for a logit of inf.
+        return _choice(np.exp(ag.log_softmax(widened(self._raw(output)))))
 
 
 class Gaussian(Head):

@@ -66,9 +66,7 @@ def _over(op: Primitive, x: Array, axis: Any) -> Array:
 
 @composite
 def softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
-    """`exp(x)` scaled to sum to 1 along `axis`.
-
-    An element of `-inf` gets probability 0. One of `inf` gets 1, or several share it equally.
+    """`exp(x)` scaled to sum to 1 along `axis`. An element of `-inf` gets probability 0.
 
     >>> softmax([0.0, -np.inf, 0.0])
     array([0.5, 0. , 0.5])
@@ -78,7 +76,10 @@ def softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
 
 @composite
 def log_softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
-    """`log(softmax(x))`, finite even where the probability rounds to 0."""
+    """`log(softmax(x))`, finite even where the probability rounds to 0.
+
+    An element of `inf` is certain, and gives 0. Several share the probability equally.
+    """
     return _over(softmax_ops.log_softmax, _floating(x), axis)
 
 

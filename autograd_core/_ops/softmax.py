@@ -15,7 +15,7 @@ def _total(x: Array, axis: int) -> Array:
 
 
 def minus_peak(x: Array, peak: Array) -> Array:
-    """`x - peak`, whose exp cannot overflow. An element of +inf is the peak, and so gives 0."""
+    """`x - peak`, in which an element of +inf gives 0, so that a certain answer has a loss."""
     if type(peak) is np.ndarray and np.vdot(peak, peak) < np.inf:  # a quick test for the usual case
         return x - peak
     is_certain = x == np.inf
@@ -23,8 +23,9 @@ def minus_peak(x: Array, peak: Array) -> Array:
 
 
 def _below_peak(x: Array, axis: int) -> tuple[Array, Array]:
+    """The largest element, and how far each lies below it: exp of that cannot overflow."""
     peak = reduce_max(x, axes=(axis,), keepdims=True)
-    return peak, minus_peak(x, peak)
+    return peak, x - peak
 
 
 def _log_total(below: Array, axis: int) -> Array:
@@ -41,7 +42,7 @@ def _softmax(x: Array, axis: int) -> Array:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _log_softmax(x: Array, axis: int) -> Array:
-    below = _below_peak(x, axis)[1]
+    below = minus_peak(x, reduce_max(x, axes=(axis,), keepdims=True))
     return below - _log_total(below, axis)
 
 

@@ -70,9 +70,10 @@ def test_infinite_logits_act_as_very_large_ones(loss, right, wrong, options, dty
     assert np.isnan(both(logits * dtype(np.nan), np.array(right))[0])
 
 
-def test_softmax_gives_all_to_an_infinite_element():
-    assert ag.softmax([[np.inf, 5], [np.inf, np.inf]]).tolist() == [[1, 0], [0.5, 0.5]]
-    assert np.isnan(ag.softmax([[-np.inf, -np.inf], [np.inf, np.nan]])).all()
+def test_an_infinite_logit_takes_all_the_probability():
+    assert_allclose(np.exp(ag.log_softmax([[np.inf, 5], [np.inf, np.inf]])), [[1, 0], [0.5, 0.5]])
+    assert np.isnan(ag.log_softmax([[-np.inf, -np.inf], [np.inf, np.nan]])).all()
+    assert nn.heads.Categorical(1, 3).sample([[0, np.inf, 0]]).tolist() == [1]
 
 
 def test_a_zero_probability_still_has_its_gradient():
