@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,17 +27,22 @@ class Divisor(NamedTuple):
     divided_by: Data
 
 
-_listener: ContextVar[Callable[[Divisor], None] | None] = ContextVar("listener", default=None)
+class _Thread(threading.local):
+    # `ag.jit` can guard this attribute. For a ContextVar it would trace every step twice.
+    listener: Callable[[Divisor], None] | None = None
+
+
+_thread = _Thread()
 
 
 @contextmanager
 def report_divisors(listener: Callable[[Divisor], None]) -> Iterator[None]:
     """Pass on the divisor of each class-weighted mean, which is needed to combine batches."""
-    token = _listener.set(listener)
+    outer, _thread.listener = _thread.listener, listener
     try:
         yield
     finally:
-        _listener.reset(token)
+        _thread.listener = outer
 
 
 def reduced(
@@ -55,7 +60,7 @@ def reduced(
     if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
         hint = "" if isinstance(reduction, str) else " Pass weights by name, as weight=..."
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.{hint}')
-    listener = None if shares is None else _listener.get()
+    listener = None if shares is None else _thread.listener
     if sample_weight is not None:
         rows = row_weights(sample_weight, losses.shape, losses.dtype)
         losses = weighted(rows, losses)
