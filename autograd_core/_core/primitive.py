@@ -101,8 +101,12 @@ class Primitive:
                 value = placeholder(self.shape_rule(*map(spec_of, values), **params))
             else:
                 value = self.value(*values, **params) if params else self.value(*values)
-        except ValueError as error:
-            self.explain(error, values)
+        except Exception as error:
+            if self.checks or not self.builtin or isinstance(error, FloatingPointError):
+                for scope in scopes:
+                    scope.note_error(error)
+            if isinstance(error, ValueError):
+                self.explain(error, values)
             raise
 
         has_several = isinstance(value, tuple)

@@ -24,6 +24,9 @@ class Scope:
     def check_backward(self) -> None:
         """Raise if `backward` cannot run inside this scope, or from a value that belongs to it."""
 
+    def note_error(self, error: Exception, needed: Any = None) -> None:
+        """Hear of an error that its data caused, or that refused the value of the node `needed`."""
+
 
 Scopes: TypeAlias = frozenset[Scope]
 

@@ -39,10 +39,27 @@ cut_gradient: Primitive = Primitive(
 )
 
 
+class TracingScope(Scope):
+    """Remembers errors: code that catches one takes a branch that other data would not take."""
+
+    def __init__(self, name: str, has_data: bool = True) -> None:
+        super().__init__(name, differentiates=False, has_data=has_data)
+        self.failure: str | None = None  # an error that the data caused
+        self.refusal: str | None = None  # one that only tracing causes
+        self.needed: list[Node] = []  # the nodes whose values were refused
+
+    def note_error(self, error: Exception, needed: Any = None) -> None:
+        if needed is None:
+            self.failure = repr(error)
+        else:
+            self.refusal = str(error).rstrip(".")
+            self.needed.append(needed)
+
+
 class Tracer(Observer):
     """Follows one run in a tracing scope, and passes each event on to the observer before it."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: TracingScope) -> None:
         self.scope, self.outer = scope, state.observer or UNOBSERVED
         self.inside: dict[int, weakref.ref[BaseTensor]] = {}  # the tensors made during the run
         self._checks: dict[Node, None] = {}
@@ -160,7 +177,7 @@ def trace(f: Callable[..., Any], specs: Sequence[Spec]) -> tuple[Function, list[
         return v2
     }
     """
-    tracer = Tracer(Scope("trace", differentiates=False, has_data=False))
+    tracer = Tracer(TracingScope("trace", has_data=False))
     gradient_scope = Scope("trace", differentiates=True)
     plain, tracked = frozenset({tracer.scope}), frozenset({tracer.scope, gradient_scope})
     inputs = [Node(placeholder(x), tracked if is_differentiable(x.dtype) else plain) for x in specs]

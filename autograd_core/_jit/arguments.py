@@ -77,8 +77,16 @@ class Arguments:
     key: tuple[Any, ...]
 
 
-def describe(args: tuple[Any, ...], kwargs: dict[str, Any], outside: Container[int]) -> Arguments:
-    """`outside` has the ids of tensors that the function also reaches without its arguments."""
+def describe(
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    outside: Container[int],
+    static: Container[tuple[Structure, int]] = (),
+) -> Arguments:
+    """`outside` has the ids of tensors that the function also reaches without its arguments.
+
+    `static` has the scalars whose values it needs, each as a structure and a place in its leaves.
+    """
     leaves, structure = flatten((args, kwargs))
     places: list[int | None] = []
     data: list[Any] = []
@@ -102,6 +110,9 @@ def describe(args: tuple[Any, ...], kwargs: dict[str, Any], outside: Container[i
                 data += [node.value] if gradient is None else [node.value, read(gradient).value]
                 rebinds = leaf._is_result and not leaf.shape
                 key.append((leaf.shape, leaf.dtype, role_of(node), gradient is None, rebinds))
+        elif static and is_scalar(leaf) and (structure, len(places)) in static:
+            place = None
+            key.append((type(leaf), repr(leaf)))  # as text, NaN equals itself and -0.0 is not 0.0
         elif type(leaf) is float:
             data.append(leaf)
             key.append(float)
@@ -114,6 +125,10 @@ def describe(args: tuple[Any, ...], kwargs: dict[str, Any], outside: Container[i
             key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
         places.append(place)
     return Arguments(leaves, structure, places, data, tuple(key))
+
+
+def is_scalar(leaf: Any) -> bool:
+    return type(leaf) is float or issubclass(type(leaf), np.generic)
 
 
 def plain_array(data: Any) -> Any:

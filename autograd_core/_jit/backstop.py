@@ -45,7 +45,7 @@ class Backstop:
             return None
         with self._guard.undoing_effects(), unnoticed():
             trace = trace_call(f, arguments)
-            again, is_usual = Fingerprint(trace), trace.caught is None
+            again, is_usual = Fingerprint(trace), trace.tracer.scope.failure is None
             del trace
             differs = is_usual and again.first_difference(self._fingerprint) is not None
             difference = locate(f, arguments, self._fingerprint, again) if differs else None

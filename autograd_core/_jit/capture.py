@@ -29,7 +29,8 @@ class Capture:
         self._f, self._arguments = f, arguments
         self.trace, self._reads = _record(f, arguments)
         self._fingerprint = Fingerprint(self.trace)
-        self._is_reusable = not self.trace.stored_new_tensors and self.trace.caught is None
+        took_a_handler = self.trace.tracer.scope.failure is not None
+        self._is_reusable = not self.trace.stored_new_tensors and not took_a_handler
 
     def undo(self) -> None:
         """Take back what the function assigned and appended."""
@@ -107,8 +108,8 @@ def _record(f: Callable[..., Any], arguments: Arguments) -> tuple[Trace, Reads]:
                 f"ag.jit: the function takes the next item of the iterator {reads.consumed}, and "
                 "every later call would repeat it. Pass the item in instead."
             )
-        if trace.refusal is not None:
-            raise Uncompilable(f"the function caught this error: {str(trace.refusal).rstrip('.')}")
+        if trace.tracer.scope.refusal is not None:
+            raise Uncompilable(f"the function caught this error: {trace.tracer.scope.refusal}")
         if reads.traps_float_errors:
             raise Uncompilable(
                 "the function tells np.errstate to raise, which compiled code never does. Test "

@@ -24,7 +24,7 @@ from .choose_backend import BACKENDS, prepare
 from .fast_call import FastCall, fast_call
 from .launch import NO_MATCH, Launcher
 from .pickling import renamed_for_pickle
-from .trace import trace_call
+from .trace import StaticScalars, trace_call
 
 MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
 _WARN_AFTER = 16
@@ -44,6 +44,7 @@ class Compiled:
         functools.update_wrapper(self, f, updated=())
         self._function, self._wanted_backend, self._check = f, backend, check
         self._eager: set[Any] = set()  # the keys of calls that no one program can serve
+        self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
         self._is_suspect = False  # it has been seen to read something that no guard sees
         self._compilations = 0
         self._compiling = threading.RLock()
@@ -88,7 +89,7 @@ class Compiled:
                         self._last = launcher
                         return result
                 except Exception as error:
-                    return self._handle(error, launcher, describe(args, kwargs, self._outside))
+                    return self._handle(error, launcher, self._describe(args, kwargs))
 
         found, arguments = self._launcher_for(args, kwargs)
         if found is None:
@@ -112,14 +113,14 @@ class Compiled:
 
     def _handle(self, error: Exception, launcher: Launcher, arguments: Arguments) -> Any:
         """Compiled code raised, and changed nothing. The function may have a handler for that."""
-        if not launcher.guard.has_handlers or launcher.calls_out:
+        if launcher.calls_out:
             raise error
         try:
             with launcher.guard.undoing_effects(), unnoticed():
-                caught = trace_call(self._function, arguments).caught
-        except Exception as raised:  # it may be an error that the handler raises in its place
+                failure = trace_call(self._function, arguments).tracer.scope.failure
+        except Exception as raised:  # the same error at the user's line, or a handler's own
             raise raised from raised.__cause__
-        once = None if caught is None else self._compile(arguments, None, "")
+        once = None if failure is None else self._compile(arguments, None, "")
         if once is None:
             raise error
         self._last = once
@@ -163,7 +164,7 @@ class Compiled:
     def _launcher_for(self, args: Any, kwargs: Any) -> tuple[Launcher | None, Arguments]:
         """The compilation for this call, or None if the call must run eagerly."""
         while True:  # again, if a compilation is stale or an argument is also reached from outside
-            arguments = describe(args, kwargs, self._outside)
+            arguments = self._describe(args, kwargs)
             key = LEAVES in state.muted, arguments.key
             launcher, reason = self._find(key)
             if launcher is not None and self._is_stale(launcher, arguments):
@@ -197,6 +198,9 @@ class Compiled:
             )
         return difference is not None
 
+    def _describe(self, args: Any, kwargs: Any) -> Arguments:
+        return describe(args, kwargs, self._outside, self._static)
+
     def _name(self) -> str:
         return getattr(self, "__name__", "the function")
 
@@ -219,13 +223,16 @@ class Compiled:
             uses = capture.trace.values + capture.trace.grads
             self._outside.update((id(use.tensor), use.tensor) for use in uses)
             args, kwargs = unflatten(arguments.structure, arguments.leaves)
-            if describe(args, kwargs, self._outside).places != arguments.places:
+            if self._describe(args, kwargs).places != arguments.places:
                 capture.undo()
                 return None
             launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
             del capture.trace, uses
             launcher.simplify()
             launcher.guard, launcher.backstop = capture.guard(self._is_suspect, self._check)
+        except StaticScalars as needed:
+            self._static |= {(arguments.structure, position) for position in needed.positions}
+            return None
         except Uncompilable as why:
             self._eager.add(key)
             warn(f"{self._name()} runs eagerly, which is slower, because {why}")
@@ -267,7 +274,7 @@ def jit(
     Arrays, tensors and floats are traced; other arguments are static, and a new value compiles
     again. `backend` is `"c"`, `"numpy"` or `"cuda"`; by default it is C, or NumPy where there is
     no compiler. With `check=True` (or `AUTOGRAD_CORE_CHECK_JIT=1`), every call also runs `f`
-    eagerly and raises if the two differ, which finds outside values that were frozen.
+    eagerly and raises if the two differ, which finds at once what no guard can see.
 
     >>> cube = jit(lambda x: x**3, backend="numpy")
     >>> cube(np.array([1.0, 2.0])), cube.backend

@@ -33,9 +33,9 @@ def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
     except Uncompilable as reason:
         raise ValueError(f"ag.to_c cannot export this: {reason}.") from None
     traced = capture.trace
-    if traced.caught is not None:
+    if (failure := traced.tracer.scope.failure) is not None:
         raise ValueError(
-            f"ag.to_c: the function caught {traced.caught!r}, so only the handler's branch would "
+            f"ag.to_c: the function caught {failure}, so only the handler's branch would "
             "be exported. Give an example that raises no error."
         )
     if traced.structure is not None or not isinstance(traced.results[0], Node):

@@ -18,7 +18,6 @@ class Guard:
     """
 
     def __init__(self, reads: Reads, changed: list[Place], constant_bytes: int) -> None:
-        self.has_handlers = reads.has_handlers
         self.arrays = [array for _, array in reads.arrays]
         self._effects = [place for place in changed if place.is_users]
         for place in changed:

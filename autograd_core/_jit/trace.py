@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from .._capture.origins import users_line
-from .._core import UNOBSERVED, BaseTensor, Node, Scope, observing, read, wrap
+from .._core import UNOBSERVED, BaseTensor, Node, ancestors, observing, read, wrap
 from .._ir.function import Function
-from .._ir.tracing import Tracer, to_function
+from .._ir.tracing import Tracer, TracingScope, to_function
 from .._ir.tree import Structure, flatten, unflatten
-from .._numpy_api.scalars import like
+from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
-from .arguments import LEAF, PLAIN, SCOPES, Arguments, role_of
+from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
 
 MAX_OPERATIONS = 1_000_000
 
@@ -50,10 +50,6 @@ class Trace:
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
     stored_new_tensors: bool = False
-    caught: Exception | None = (
-        None  # an error that this call's data caused, and the function handled
-    )
-    refusal: Exception | None = None  # an error that only tracing causes, which it also handled
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
         return to_function(self.tracer, list(inputs), list(outputs))[0]
@@ -63,7 +59,7 @@ class _CallTracer(Tracer):
     """Gives each outside tensor a stand-in, which takes its reads and writes."""
 
     def __init__(self, lines: Lines | None) -> None:
-        super().__init__(Scope("jit", differentiates=False))
+        super().__init__(TracingScope("jit"))
         self.lines = lines
         self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
@@ -148,8 +144,10 @@ class _CallTracer(Tracer):
             like(leaf, result)
         return result
 
-    def run(self, f: Callable[..., Any], arguments: Arguments, roles: list[str]) -> Trace:
-        trace, leaves = Trace(self), list(arguments.leaves)
+    def run(
+        self, trace: Trace, f: Callable[..., Any], arguments: Arguments, roles: list[str]
+    ) -> None:
+        leaves = list(arguments.leaves)
         first: dict[int, int] = {}
         for i, place in enumerate(arguments.places):
             if place is not None and first.setdefault(place, i) == i:
@@ -174,7 +172,6 @@ class _CallTracer(Tracer):
         trace.values, trace.grads = list(self.values.values()), list(self.grads.values())
         for use in trace.values + trace.grads:
             use.is_written = use.after is not use.before or not use.is_read
-        return trace
 
     def live_tensors(self) -> list[BaseTensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
@@ -192,12 +189,36 @@ def _refuse_changed_containers(before: Any, after: Any) -> None:
         )
 
 
+class StaticScalars(Exception):
+    """The function needs the values of the scalar arguments at these places among the leaves."""
+
+    def __init__(self, positions: set[int]) -> None:
+        self.positions = positions
+
+
+def _ask_for_static_scalars(trace: Trace, arguments: Arguments) -> None:
+    scope = trace.tracer.scope
+    sources = set(ancestors(scope.needed[-1:], lambda node: scope in node.scopes))
+    positions = {
+        i
+        for i, place in enumerate(arguments.places)
+        if place is not None and trace.data[place] in sources and is_scalar(arguments.leaves[i])
+    }
+    if positions:
+        raise StaticScalars(positions)
+
+
 def trace_call(f: Callable[..., Any], arguments: Arguments, lines: Lines | None = None) -> Trace:
     """`lines` is filled with the user's line for each operation, by the serial of its node."""
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
     tracer = _CallTracer(lines)
-    with tracer.active():
-        result = tracer.run(f, arguments, roles)
+    result = Trace(tracer)
+    try:
+        with tracer.active():
+            tracer.run(result, f, arguments, roles)
+    except ValueNeeded:
+        _ask_for_static_scalars(result, arguments)
+        raise
 
     if tracer.live_tensors():
         gc.collect()  # some may be garbage that is kept alive only by a reference cycle

@@ -6,6 +6,7 @@ import copy
 import operator
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -44,11 +45,13 @@ class Scalar(Tensor):
         raise _Missing("a 0-d tensor has no length. Use .item() to get its number.")
 
     def _number(self, use: str) -> Any:
-        if not open_scopes.isdisjoint(tracing_only(read(self).scopes)):
-            raise ValueNeeded(
+        for scope in tracing_only(read(self).scopes) & open_scopes:
+            error = ValueNeeded(
                 f"{use} needs the value of a number that ag.jit is tracing, and would freeze it. "
                 "Bind that argument with functools.partial, or do this outside the function."
             )
+            scope.note_error(error, read(self))
+            raise error
         value = read(self).value
         return value.item() if self._is_weak else value[()]
 
@@ -191,12 +194,18 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
             scopes |= node.scopes
     try:
         number = function(*numbers)
-    except ArithmeticError:
-        _need_values(operands, "an error in arithmetic")  # a handler must not serve later calls
-        raise
+        if type(number) is complex:
+            raise FloatingPointError("a negative float to a fractional power is complex")
+    except (ArithmeticError, ValueError) as error:
+        for scope in scopes:
+            scope.note_error(error)
+        if function is round or float not in map(type, numbers) or _is_expected(error):
+            raise
+        # Code such as np.where(t > 0, t**0.5, 0) is right, though it would stop on a plain float.
+        warn(f"Python has no float for this ({error}), so the result is NumPy's: inf or NaN.")
+        with np.errstate(all="ignore"):
+            return _as(PythonScalar, function(*tensors))
     kind = type(number)
-    if kind is complex:
-        raise ValueError(_NOT_REAL)
     if tracing_only(scopes):
         _check_later_calls(function, operands, numbers, kind)
     elif kind is not float or not scopes:  # it has no derivative, so Python's own result serves
@@ -209,6 +218,18 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
             tensors[place] = 1 * x
     is_decimal = function is round and kind is float
     return _as(PythonScalar, (_round_decimal if is_decimal else function)(*tensors))
+
+
+def _is_expected(error: Exception) -> bool:
+    """Whether the code that the innermost transform is running names a class of `error`."""
+    names = {kind.__name__ for kind in type(error).__mro__}
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(("autograd_core._transforms", "autograd_core._jit")):
+            break
+        if module != __name__ and not names.isdisjoint(frame.f_code.co_names):
+            return True
+    return False
 
 
 _NOT_REAL = (

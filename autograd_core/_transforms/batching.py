@@ -26,6 +26,7 @@ from .._core import (
 )
 from .._ir.tracing import Tracer
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._numpy_api.warning import warn
 from .._ops.results import as_given, chosen, each, filled, packed_like, replaced
 from .boundary import enter
 from .draws import Draws
@@ -57,6 +58,13 @@ class Batching(Tracer):
             self._results = [None if x is None else x._node for x in results]
             self._shared = [x for x in results if x is not None and scope not in x._node.scopes]
             self._draws.refuse_new()
+            if scope.failure is not None:
+                raise TypeError(
+                    f"ag.vmap: the function went on after {scope.failure} in the first example, "
+                    "and every example would take that branch. Call it in a Python loop instead."
+                )
+            if scope.refusal is not None:
+                warn(f"ag.vmap: the function caught this error for all examples: {scope.refusal}.")
             scope.number = None  # nodes keep their scope alive, and need not keep this
             if any(node and self.has_escaped(node) for node in self._results):
                 raise TypeError(

@@ -1,6 +1,5 @@
 """Scalar arguments act as the numbers they stand for. Plain Python is the oracle."""
 
-import contextlib
 import copy
 import itertools
 import numbers
@@ -13,7 +12,6 @@ import pytest
 import autograd_core as ag
 from autograd_core._numpy_api import load_rules
 from autograd_core._numpy_api.dispatch import RULES
-from autograd_core._numpy_api.scalars import ValueNeeded
 
 from ..table.checks import assert_same
 
@@ -140,9 +138,24 @@ def test_a_float_beside_an_array_in_every_function(dtype):
         (lambda t: t / (t > 1), 0.5),
         (lambda t: t**-1, 0.0),
         (lambda t: t**0.5, -1.0),
-        (lambda t: t * round(t), np.nan),
-        (lambda t: t * (SMALL * round(t)).sum(), 300.0),
     ],
+)
+def test_what_python_has_no_float_for_warns(f, bad, backend):
+    def guarded(t):
+        return np.where(t > 1, f(t), 3 * t)
+
+    compiled, slope = ag.jit(f, backend), ag.jit(ag.grad(guarded), backend)
+    assert compiled(2.0) == pytest.approx(f(2.0))
+    for g in (compiled, lambda t: ag.value_and_grad(f)(t)[0]):
+        with pytest.warns(RuntimeWarning, match="Python has no float"):
+            assert not np.isfinite(g(bad))
+    with pytest.warns(RuntimeWarning, match="Python has no float"):
+        assert slope(bad) == ag.grad(guarded)(bad) == 3
+
+
+@pytest.mark.parametrize(
+    ("f", "bad"),
+    [(lambda t: t * round(t), np.nan), (lambda t: t * (SMALL * round(t)).sum(), 300.0)],
 )
 def test_what_python_refuses_gives_no_number(f, bad, backend):
     compiled = ag.jit(f, backend)
@@ -177,8 +190,13 @@ def test_a_division_by_zero_can_be_caught_under_grad():
 def test_a_needed_value_is_never_frozen(factor, kind):
     compiled = ag.jit(lambda x, t: x * factor(t), "numpy")
     for t in map(kind, (0.1, 0.25, 0.1)):
-        with contextlib.suppress(ValueNeeded):
-            assert compiled(np.ones(1), t) == float(factor(t))
+        assert compiled(np.ones(1), t) == float(factor(t))
+
+
+def test_only_the_needed_scalar_becomes_static():
+    compiled = ag.jit(lambda a, b: a * {0.5: 2}.get(b + 0.25, 1), "numpy")
+    assert [compiled(a, b) for a in (1.0, 3.0) for b in (0.25, np.nan)] == [2, 1, 6, 3]
+    assert compiled._compilations == 2
 
 
 def mixed_comparisons(unsigned, signed):
