@@ -20,7 +20,9 @@ from .._core import (
     read,
 )
 from .._ir.tree import Structure, flatten
+from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.tensor import Tensor, numeric_copy
+from .argument_labels import ArgumentLabels
 
 # A tensor's role in `backward`: it has no gradient, collects one, or passes one on.
 PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
@@ -75,6 +77,7 @@ class Arguments:
     places: list[int | None]
     data: list[Any]
     key: tuple[Any, ...]
+    labels: ArgumentLabels | None = None
 
 
 def describe(
@@ -96,7 +99,7 @@ def describe(
         place: int | None = len(data)
         if type(leaf) is np.ndarray and leaf.dtype in USUAL_DTYPES:
             data.append(leaf)
-            key.append((leaf.shape, leaf.dtype, False))
+            key.append((*_form(leaf), False))
         elif isinstance(leaf, Tensor):
             if id(leaf if leaf._view is None else leaf._view.base) in outside:
                 place = None
@@ -109,7 +112,7 @@ def describe(
                 node, gradient = read(leaf), leaf._grad
                 data += [node.value] if gradient is None else [node.value, read(gradient).value]
                 rebinds = leaf._is_result and not leaf.shape
-                key.append((leaf.shape, leaf.dtype, role_of(node), gradient is None, rebinds))
+                key.append((*_form(node.value), role_of(node), gradient is None, rebinds))
         elif static and is_scalar(leaf) and (structure, len(places)) in static:
             place = None
             key.append((type(leaf), repr(leaf)))  # as text, NaN equals itself and -0.0 is not 0.0
@@ -119,12 +122,18 @@ def describe(
         elif hasattr(leaf, "__array__") and not isinstance(leaf, type | str):
             array = plain_array(leaf)
             data.append(array)
-            key.append((array.shape, array.dtype, isinstance(leaf, np.generic)))
+            key.append((*_form(array), isinstance(leaf, np.generic)))
         else:
             place = None
             key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
         places.append(place)
-    return Arguments(leaves, structure, places, data, tuple(key))
+    labels = ArgumentLabels(leaves) if any(IS_FOREIGN[type(x)] for x in leaves) else None
+    return Arguments(leaves, structure, places, data, (*key, labels), labels)
+
+
+def _form(array: Any) -> tuple[Any, ...]:
+    """The layout counts, since it decides whether `reshape` gives a view or a copy."""
+    return array.shape, array.dtype, None if array.flags.c_contiguous else array.strides
 
 
 def is_scalar(leaf: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._core import LEAVES, state
-from .._ir.tree import flatten, unflatten
+from .._ir.tree import unflatten
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
 from .backstop import unnoticed
@@ -131,7 +131,7 @@ class Compiled:
         if launcher not in self._fast_calls:
             return
         if launcher.has_run:
-            fast = self._fast_calls.get(launcher) or fast_call(launcher, flatten(args)[1])
+            fast = self._fast_calls.get(launcher) or fast_call(launcher, args)
             self._fast_calls[launcher] = fast
             if fast is not None:
                 others = [entry for entry in self._recent if entry[0] is not launcher]

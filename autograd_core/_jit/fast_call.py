@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Node, state, wrap
-from .._ir.tree import Structure
+from .._ir.tree import Structure, flatten
 from .arguments import PLAIN, SCOPES, TRACKED
 from .binding import Port
 from .conditions import Conditions
@@ -21,10 +21,10 @@ from .launch import NO_MATCH, Launcher
 FastCall = Callable[[tuple[Any, ...]], Any]
 
 
-def fast_call(launcher: Launcher, structure: Structure) -> FastCall | None:
+def fast_call(launcher: Launcher, args: tuple[Any, ...]) -> FastCall | None:
     """A function of the arguments, which gives the result, or gives NO_MATCH and does nothing.
 
-    `structure` is how the arguments nest. All their leaves are arrays.
+    `args` are those of an earlier call. All their leaves are arrays.
     """
     workspace = next(reversed(launcher.workspaces), None)
     if workspace is None or launcher.writes_arguments:
@@ -35,10 +35,18 @@ def fast_call(launcher: Launcher, structure: Structure) -> FastCall | None:
         f"workspace is {name(workspace)}",
         f"{name(state)}.muted == {name(state.muted)}",
     ]
+    examples, structure = flatten(args)
     leaves = _leaves(structure, "args", conditions)
-    for i, (leaf, (_, shape, dtype, _)) in enumerate(zip(leaves, launcher.data, strict=True)):
+    for i, (leaf, example) in enumerate(zip(leaves, examples, strict=True)):
         conditions.tests.append(f"{name(type)}(a{i} := {leaf}) is {name(np.ndarray)}")
-        conditions.tests += [f"a{i}.shape == {shape}", f"a{i}.dtype is {name(dtype)}"]
+        conditions.tests += [
+            f"a{i}.shape == {example.shape}",
+            f"a{i}.dtype is {name(launcher.data[i].dtype)}",
+        ]
+        if example.flags.c_contiguous:
+            conditions.tests.append(f"a{i}.flags.c_contiguous")
+        else:
+            conditions.tests.append(f"a{i}.strides == {example.strides}")
     calls_left = f"{name(launcher.backstop)}.calls_left"
     conditions.tests.append(f"{calls_left} > 0")
     launcher.guard.add_tests(conditions)

@@ -156,7 +156,8 @@ class _CallTracer(Tracer):
                 leaves[i] = leaves[first[place]]
         given = {i: (leaves[i]._node, _node_of(leaves[i]._grad)) for i in first.values()}
 
-        args, kwargs = unflatten(arguments.structure, leaves)
+        passed = leaves if arguments.labels is None else arguments.labels.attach(leaves)
+        args, kwargs = unflatten(arguments.structure, passed)
         layout = flatten((args, kwargs))
         results, trace.structure = flatten(f(*args, **kwargs))
         _refuse_changed_containers(layout, flatten((args, kwargs)))

@@ -348,12 +348,14 @@ def refuse_traced(node: Node, how: str) -> None:
     for scope in tracing_only(node.scopes):
         if scope not in open_scopes:
             recording(node.scopes)  # raises: the value has escaped
-        raise TypeError(
+        error = TypeError(
             f"{how} needs the value of a tensor that ag.{scope.name} is tracing, and would freeze "
             "it. Choose between values with np.where(condition, a, b), index an array with "
             "ag.tensor(array)[index], build arrays with np.stack or np.zeros_like(t), or return "
             "the tensor and read it outside."
         )
+        scope.note_error(error, node)
+        raise error
 
 
 def holds_tensor(data: Any, depth: int = 0) -> bool:

@@ -34,6 +34,7 @@ from .._ops.shape_rules import by_running
 from .boundary import any_tensor, enter
 from .grad import AnyFunction
 from .jvp import TRANSPOSING
+from .stand_ins import watching_shared
 
 
 def custom_vjp(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
@@ -55,10 +56,11 @@ def custom_vjp(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
 
     @functools.wraps(forward, updated=())
     def operation(*args: Any, **kwargs: Any) -> Any:
+        watched = watching_shared(forward, name, (args, kwargs))
         if not any_tensor((args, kwargs)):
             args, kwargs = tree_map(lambda x: np.array(x) if _is_array(x) else x, (args, kwargs))
-            return forward(*args, **kwargs)
-        return composite(CustomCall(name, forward, backward), name)(args, kwargs)
+            return watched(*args, **kwargs)
+        return composite(CustomCall(name, watched, backward), name)(args, kwargs)
 
     return operation
 

@@ -15,6 +15,7 @@ from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from .._numpy_api.warning import warn
 from .._ops.logic import CountingScope
 from .boundary import any_tensor, differentiable, enter, leave
+from .stand_ins import call_on_stand_ins
 
 AnyFunction = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -40,7 +41,7 @@ class Recording:
         with running(self.scope):
             arguments = [like(x, enter(differentiable(x, transform), self.scope)) for x in leaves]
             self.inputs = [x._node for x in arguments]
-            out = f(*unflatten(self.in_structure, arguments))
+            out = call_on_stand_ins(f, self.in_structure, leaves, arguments, transform)
             self.aux = None
             if has_aux:
                 if not isinstance(out, tuple | list) or len(out) != 2:
@@ -108,9 +109,11 @@ def select_arguments(
     if len(set(positions)) != len(positions):
         raise ValueError(f"argnums={argnums!r} names an argument twice. List each one once.")
 
+    others = [None if position in positions else arg for position, arg in enumerate(args)]
+
     def of_selected(*selected: Any) -> Any:
         replaced = dict(zip(positions, selected, strict=True))
-        return f(*(replaced.get(position, arg) for position, arg in enumerate(args)), **kwargs)
+        return f(*(replaced.get(position, arg) for position, arg in enumerate(others)), **kwargs)
 
     return of_selected, [args[position] for position in positions]
 

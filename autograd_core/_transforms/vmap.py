@@ -13,6 +13,7 @@ from .._numpy_api.tensor import Tensor, as_tensor
 from .batching import Batching, repeated
 from .boundary import any_tensor, leave
 from .grad import AnyFunction
+from .stand_ins import call_on_stand_ins
 
 
 def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
@@ -28,6 +29,9 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
     for axis in flatten((in_axes, out_axes))[0]:
         if not isinstance(axis, int | np.integer) or type(axis) is bool:
             raise TypeError(f"ag.vmap: an axis must be an int or None, not {axis!r}.")
+
+    def applied(positional: Any, named: Any) -> Any:
+        return f(*positional, **named)
 
     @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -46,8 +50,8 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
             nonlocal out_structure
             for place, example in zip(batches, examples, strict=True):
                 operands[place] = example
-            positional, named = unflatten(structure, operands)
-            results, out_structure = flatten(f(*positional, **named))
+            out = call_on_stand_ins(applied, structure, leaves, operands, "vmap", axes)
+            results, out_structure = flatten(out)
             return results
 
         run = Batching(on_example, list(batches.values()), [f, *operands])

@@ -129,6 +129,17 @@ def test_a_write_to_a_gradient_shows_under_its_other_name(backend):
     assert ag.jit(f, backend)(w.grad).tolist() == w.grad.tolist() == [6]
 
 
+def test_the_layout_of_an_argument_decides_what_is_a_view(backend):
+    def f(x):
+        y = x * 1
+        y.reshape(-1)[0] = 0
+        return y.sum()
+
+    compiled, rows = ag.jit(f, backend), np.ones((2, 3))
+    for x in [rows] * 4 + [np.asfortranarray(rows)] * 4 + [rows, ag.tensor(rows.T.copy()).T]:
+        assert float(compiled(x)) == float(f(x))
+
+
 def test_a_read_only_argument_is_not_written(backend):
     with pytest.raises(ValueError, match="read-only"):
         ag.jit(lambda a: np.add(a, 1, out=a), backend)(np.broadcast_to(1.0, 3))
