@@ -79,6 +79,14 @@ def users_line() -> tuple[str, int] | None:
     return frame and (frame.f_code.co_filename, frame.f_lineno)
 
 
+def is_frameworks_probe() -> bool:
+    """Whether the engine was called by a function of nn or optim that expects a refusal."""
+    frame: Any = sys._getframe()
+    while frame.f_back is not None and origin_of(frame.f_globals) is Origin.OPAQUE:
+        frame = frame.f_back
+    return origin_of(frame.f_globals) is Origin.FRAMEWORK and "TypeError" in frame.f_code.co_names
+
+
 def is_pure(module: Any, name: Any) -> bool:
     """Whether this function or class, which is not followed, reads only what it is given."""
     module = str(module).lstrip("_")

@@ -64,10 +64,9 @@ def record(op: Any, inputs: Any, params: dict[str, Any], value: Array, scopes: S
     operands, traces = (*inputs, node), tracing_only(scopes)
     # To a trace, an input from outside it is a constant, whose value it will need.
     needed = [source for source in inputs if not traces <= source.scopes]
-    for position, source in enumerate(inputs):
-        if differentiated(source.scopes & scopes):
-            needed += operands if op.reads is None else [operands[i] for i in op.reads(position)]
-            needed += [x for x in inputs if _is_index_or_mask(x)]
+    if wanted := [i for i, source in enumerate(inputs) if differentiated(source.scopes & scopes)]:
+        needed += filter(_is_index_or_mask, inputs)
+        needed += [operands[i] for at in wanted for i in op.reads(at)] if op.reads else operands
     for operand in needed:
         if type(operand) is LargeNode:
             operand.keep()

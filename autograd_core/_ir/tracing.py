@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._capture.origins import is_frameworks_probe
 from .._core import (
     UNOBSERVED,
     BaseTensor,
@@ -46,14 +47,26 @@ class TracingScope(Scope):
         super().__init__(name, differentiates=False, has_data=has_data)
         self.failure: str | None = None  # an error that the data caused
         self.refusal: str | None = None  # one that only tracing causes
-        self.needed: list[Node] = []  # the nodes whose values were refused
+        self.needed: Node | None = None  # the node whose value was refused
 
     def note_error(self, error: Exception, needed: Any = None) -> None:
         if needed is None:
             self.failure = repr(error)
-        else:
-            self.refusal = str(error).rstrip(".")
-            self.needed.append(needed)
+        elif not is_frameworks_probe():
+            self.refusal, self.needed = str(error).rstrip("."), needed
+
+
+@contextmanager
+def forgetting_errors() -> Iterator[None]:
+    """For a block whose errors the library itself handles, in a way that suits any data."""
+    scopes = [scope for scope in state.transforms if isinstance(scope, TracingScope)]
+    before = [(scope.failure, scope.refusal) for scope in scopes]
+    try:
+        yield
+    except Exception:
+        for scope, errors in zip(scopes, before, strict=True):
+            scope.failure, scope.refusal = errors
+        raise
 
 
 class Tracer(Observer):

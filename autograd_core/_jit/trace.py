@@ -199,7 +199,7 @@ class StaticScalars(Exception):
 
 def _ask_for_static_scalars(trace: Trace, arguments: Arguments) -> None:
     scope = trace.tracer.scope
-    sources = set(ancestors(scope.needed[-1:], lambda node: scope in node.scopes))
+    sources = set(ancestors(filter(None, [scope.needed]), lambda node: scope in node.scopes))
     positions = {
         i
         for i, place in enumerate(arguments.places)

@@ -24,6 +24,7 @@ from .._core import (
     unbroadcast,
     wrap,
 )
+from .._ir.tracing import forgetting_errors
 from .._ir.tree import Structure, flatten, leaves_like, tree_map, unflatten
 from .._numpy_api.arguments import broadcasts_to
 from .._numpy_api.labels import composite
@@ -135,7 +136,7 @@ class CustomCall:
             self._refuse_nonlinear(wanted, [read(x).value for x in operands[len(each(g)) :]])
         try:
             # In a scope of its own, any way of reading the numbers into plain NumPy raises.
-            with running(Scope(self.name, differentiates=True)) as scope:
+            with forgetting_errors(), running(Scope(self.name, differentiates=True)) as scope:
                 parts = self._cotangents(wanted, [_guarded(x, scope) for x in operands])
                 return [part if part is None else as_tensor(part) for part in parts]
         except Exception as error:  # a fault in backward itself is raised again, on arrays

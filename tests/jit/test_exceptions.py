@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+import optim
 
 SINGULAR, REGULAR = np.ones((2, 2)), 2 * np.eye(2)
 TABLE = ag.tensor([1.0, 2.0])
@@ -143,3 +144,14 @@ def test_an_assert_that_pytest_rewrote():
     assert compiled(np.ones(3)).tolist() == [2, 2, 2]
     with pytest.raises(AssertionError, match="a vector of three"):
         compiled(np.ones(2))
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_the_library_itself_catches_still_compiles():
+    opaque = ag.custom_vjp(np.sin, lambda g, out, x: (np.asarray(g) * np.cos(np.asarray(x)),))
+    optimizer = optim.SGD([ag.tensor(1.0, requires_grad=True)], 1.0)
+    schedule = optim.LambdaLR(optimizer, lambda n: 1 / (n + 1))
+    slopes, step = ag.jit(ag.vmap(ag.grad(opaque)), "numpy"), ag.jit(schedule.step, "numpy")
+    step.repeat(3)
+    assert (slopes(np.zeros(2)).tolist(), optimizer.lr) == ([1, 1], 0.25)
+    assert slopes.backend == step.backend == "numpy"
