@@ -38,6 +38,7 @@ _WRAPPERS = (
     *(property, staticmethod, classmethod, frozenset),
     *map(type, ({}.keys(), {}.values(), {}.items())),
 )
+_ALWAYS_FOLLOWED = frozenset({types.MethodType, types.BuiltinMethodType, types.ModuleType})
 _TRANSPARENT = (object, types.SimpleNamespace, threading.local, OrderedDict, defaultdict, tuple)
 
 
@@ -49,6 +50,8 @@ class Escapes(Record):
 
     def escape(self, value: Any) -> None:
         """Note that `value`, and all that it holds, may be read in any way."""
+        if id(value) not in self._outside and type(value) not in _ALWAYS_FOLLOWED:
+            return
         pending = [value]
         while pending:
             found = pending.pop()

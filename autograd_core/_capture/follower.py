@@ -24,13 +24,16 @@ from typing import Any
 import numpy as np
 
 from .lookup import MISSING, UNKNOWN
-from .origins import Origin, origin_of
+from .origins import Origin, is_followed, origin_of
 from .places import CONTAINERS
 from .reads import Reads
 
 Step = tuple[Callable[..., None], Any]
 
-_TAKES_ANY_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+# The arguments of such a function go into a container, or wait in a generator.
+_IS_INDIRECT = (
+    inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
+)
 _ADDS_ITEMS = frozenset({"add", "append", "appendleft", "extend"})
 _READS_AN_ITEM = frozenset({"__contains__", "__getitem__", "get"})
 _READS_NOTHING = (callable, id, isinstance, issubclass)
@@ -60,7 +63,7 @@ class _Follower:
     def __init__(self, reads: Reads, outer: Any) -> None:
         self.reads, self.outer = reads, outer
         self.paused_by: _Frame | None = None  # what this frame calls now is not followed
-        self.frames: set[int] = set()
+        self.frames: dict[int, _Frame] = {}
         self._origins: dict[int, Origin] = {}
 
     def on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
@@ -94,6 +97,7 @@ class _Frame:
     ) -> None:
         self.follower, self.reads, self.origin, self.outer = follower, follower.reads, origin, outer
         self.stack: list[Any] = []
+        self.awaited: types.CodeType | None = None  # the running callee, which gives the top value
         self.outer_wants_opcodes = outer is not None and frame.f_trace_opcodes
         if origin is Origin.IGNORED:
             self.steps: dict[int, list[Step]] = {}
@@ -102,7 +106,7 @@ class _Frame:
             self.steps = _steps(frame.f_code)
             frame.f_trace = self.on_event
             frame.f_trace_opcodes = True
-            follower.frames.add(id(frame))
+            follower.frames[id(frame)] = self
             self.report(frame, [(_Frame.enter, frame.f_code)])
         frame.f_trace_lines = outer is not None
 
@@ -118,11 +122,14 @@ class _Frame:
         elif event != "line":
             self.report(frame, [(_Frame.other, None)])
             if event == "return":
-                follower.frames.discard(id(frame))
+                follower.frames.pop(id(frame), None)
+                caller = follower.frames.get(id(frame.f_back))
+                if caller is not None and caller.awaited is frame.f_code:
+                    caller.stack[-1], caller.awaited = argument, None
         return self.on_event
 
     def report(self, frame: types.FrameType, steps: list[Step]) -> None:
-        self.reads.reader = self.origin
+        self.reads.reader, self.awaited = self.origin, None
         try:
             for step, argument in steps:
                 step(self, frame, argument)
@@ -134,7 +141,10 @@ class _Frame:
         return self.stack.pop() if self.stack else UNKNOWN
 
     def pop_several(self, count: int) -> list[Any]:
-        return [self.pop() for _ in range(count)][::-1]
+        start = max(len(self.stack) - count, 0)
+        values = self.stack[start:]
+        del self.stack[start:]
+        return [UNKNOWN] * (count - len(values)) + values
 
     def enter(self, frame: types.FrameType, code: types.CodeType) -> None:
         self.reads.enter(
@@ -258,10 +268,10 @@ class _Frame:
         owner = callee.__self__ if type(callee) is types.BuiltinMethodType else None
         if type(function) is types.FunctionType:
             origin = origin_of(function.__globals__)
-            is_followed = origin is not Origin.OPAQUE
-            if origin is Origin.IGNORED or (
-                is_followed and not function.__code__.co_flags & _TAKES_ANY_ARGUMENTS
-            ):
+            if origin is Origin.IGNORED:
+                return UNKNOWN
+            if origin is not Origin.OPAQUE and not function.__code__.co_flags & _IS_INDIRECT:
+                self.awaited = function.__code__
                 return UNKNOWN
         elif callee is print:
             self.follower.paused_by = self  # a notebook's output stream is Python code
@@ -289,6 +299,8 @@ class _Frame:
         elif type(owner) is str or _is_among(callee, (repr, str, object.__reduce_ex__)):
             for argument in arguments:  # "{0.rate}".format(settings), or a copy of it
                 reads.all_attributes(argument)
+        elif owner is not None and is_followed(type(owner)):  # such as the __reduce_ex__ of a copy
+            reads.all_attributes(owner)
         if type(function) is not types.FunctionType:
             self.note_consumed([owner, getattr(callee, "__self__", None), *arguments])
         for value in callee, *arguments:
@@ -299,6 +311,8 @@ class _Frame:
         for value in rest:
             self.reads.escape(value)
         if type(name) is not str:
+            if holder is UNKNOWN:
+                self.reads.unguarded = "a computed attribute of a computed object"
             self.reads.all_attributes(holder)
             return UNKNOWN
         value = self.reads.attribute(holder, name, _is_among(callee, _NAMES_AN_ATTRIBUTE))

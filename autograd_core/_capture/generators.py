@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import random
 import sys
+import types
 from typing import Any
 
 import numpy as np
 
+from .origins import MAY_CHANGE, origin_of
+
+_RANDOM_PACKAGES = ("numpy.random", "random", "scipy.stats", "secrets")
+
 
 class Generators:
-    """Each generator with the state that it was found in. The global ones are always watched."""
+    """Each generator with the state that it was found in, starting with the global ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_globals: bool = True) -> None:
         self._states: list[tuple[Any, Any]] = []
-        self.add(random)
-        if "numpy.random" in sys.modules:  # SciPy and pandas draw from it without being told to
+        if with_globals:
+            self.add(random)
+        if with_globals and "numpy.random" in sys.modules:  # SciPy and pandas draw from it too
             self.add(np.random)
 
     def add(self, generator: Any) -> None:
@@ -33,6 +39,17 @@ def is_generator(value: Any) -> bool:
     if "numpy.random" in sys.modules:
         kinds += np.random.Generator, np.random.RandomState, np.random.BitGenerator
     return issubclass(type(value), kinds) and type(value) is not random.SystemRandom
+
+
+def may_draw(value: Any) -> bool:
+    """Whether this is a generator, or a module, class or function of a package of them."""
+    kind = type(value)
+    if kind is types.FunctionType and "random" in value.__code__.co_names:  # perhaps not loaded yet
+        return origin_of(value.__globals__) in MAY_CHANGE
+    if issubclass(kind, types.ModuleType):
+        return value.__name__.startswith(_RANDOM_PACKAGES)
+    is_code = issubclass(kind, type) or "function" in kind.__name__
+    return str(getattr(value if is_code else kind, "__module__", "")).startswith(_RANDOM_PACKAGES)
 
 
 def _random_state(generator: Any) -> Any:

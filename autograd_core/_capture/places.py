@@ -157,7 +157,10 @@ class Items(Place):
         if kind is dict and len(keys) <= _UNROLLED_ITEMS and all(type(x) is str for x in keys):
             pairs = zip(keys, items[len(keys) :], strict=True)
             each = [f"{holder}[{name(key)}] is {name(item)}" for key, item in pairs]
-            same_keys = f"tuple({holder}) == {name(keys)}" if keys else f"not {holder}"
+            has_order = len(keys) > 1
+            same_keys = (
+                f"tuple({holder}) == {name(keys)}" if has_order else f"len({holder}) == {len(keys)}"
+            )
             return " and ".join([same_keys, *each])
         return f"{name(_are_identical)}({name(items_of)}({holder}), {name(items)})"
 

@@ -5,24 +5,19 @@ A copy does not share writes with its original. Where that could change the answ
 
 from __future__ import annotations
 
-import functools
-import gc
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, MethodType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._capture.reach import within_reach
 from .._core import Array, read
 from .._ir.tree import Structure, flatten, unflatten
 from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.labelled import with_labels_of
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._numpy_api.warning import warn
-
-_MOST_OBJECTS = 10_000  # in the search for what a function can reach
-_LIBRARIES = ("autograd_core.", "numpy.", "scipy.")  # whose globals hold none of the user's arrays
 
 
 def call_on_stand_ins(
@@ -55,7 +50,7 @@ def call_on_stand_ins(
     for place, x, node, source, before in watched:
         is_shared = False
         if read(x) is not node:
-            others = itertools.chain(originals[:place], originals[place + 1 :], _within_reach(f))
+            others = itertools.chain(originals[:place], originals[place + 1 :], within_reach([f]))
             is_shared = any(_overlap(originals[place], other) for other in others)
         if is_shared or _has_changed(source, before):
             _warn_of_sharing(f"ag.{transform}")
@@ -87,7 +82,9 @@ def _warn_of_sharing(name: str) -> None:
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    is_pair = any(isinstance(a, kind) and isinstance(b, kind) for kind in (np.ndarray, Tensor))
+    is_pair = any(
+        isinstance(a, kind) and issubclass(type(b), kind) for kind in (np.ndarray, Tensor)
+    )
     return is_pair and bool(a.ndim) and np.shares_memory(a, b)
 
 
@@ -96,39 +93,6 @@ def _has_changed(x: Array, before: Array) -> bool:
     if now is before or (now.nbytes <= 4096 and now.tobytes() == before.tobytes()):
         return False
     return not (np.array_equal(now, before) or np.array_equal(now, before, equal_nan=True))
-
-
-def _within_reach(f: Any) -> Iterator[Any]:
-    """What `f` closes over, and the globals, attributes and items that its code may lead to."""
-    found, seen, names, bound = [f], {id(f)}, set[str](), set()
-    for x in itertools.islice(found, _MOST_OBJECTS):  # the list grows as it is read
-        more: list[Any] = []
-        if isinstance(x, np.ndarray | Tensor):
-            yield x
-        elif isinstance(x, FunctionType):
-            more = [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
-            if not x.__globals__.get("__name__", "").startswith(_LIBRARIES):
-                names |= (own := _names_in(x.__code__))
-                more += [x.__globals__.get(name) for name in own]
-        elif isinstance(x, MethodType):
-            more = [x.__func__, x.__self__]
-            bound.add(id(x.__self__))
-        elif isinstance(x, functools.partial):
-            more = [x.func, x.args, x.keywords]
-        elif isinstance(x, list | tuple | dict):
-            more = list(itertools.islice(x.values() if isinstance(x, dict) else x, _MOST_OBJECTS))
-        elif attributes := getattr(x, "__dict__", None):
-            called = names if id(x) in bound else names | {"__call__", "forward"}
-            more = [vars(kind)[n] for kind in type(x).__mro__ for n in called & vars(kind).keys()]
-            names = names.union(*(_names_in(m.__code__) for m in more if type(m) is FunctionType))
-            more += [attributes[name] for name in names if name in attributes]
-        found += [y for y in more if id(y) not in seen]
-        seen.update(map(id, more))
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = [_names_in(x) for x in code.co_consts if isinstance(x, CodeType)]
-    return set(code.co_names).union(*inner)
 
 
 def _with_gaps(x: Array, like: Array) -> Array:

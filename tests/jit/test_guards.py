@@ -129,6 +129,7 @@ v = [] | v.append(1) or x | v.append(2)
 a = np.ones(3) | x * a.shape[0] * len(a) | a += 1
 a = np.ones((1000, 1000)) | x * a[0, :3] | a[1] += 1
 k = 1.0 | x * k | k = float("1")
+pass | x * len(os.environ["PATH"]) | os.environ["A_GAIN"] += "1"
 m = nn.Linear(3, 3); m.n, m.log = 0, [0] | m.zero_grad() or m(x) | m.n += 1; m.log.append(1.0)
 """
 

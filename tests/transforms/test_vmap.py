@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
+import nn
 from autograd_core._core import ancestors
 
 RNG = np.random.default_rng(0)
@@ -223,3 +224,23 @@ def test_a_value_that_escapes_cannot_be_used():
 def test_refusals_name_the_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def forward(self, x):
+        return x + self.noise()
+
+    def noise(self):
+        return self.rng.normal() if self.training else 0
+
+
+def test_a_draw_deep_in_a_model_is_refused_when_it_happens():
+    model = nn.Sequential(Noisy()).eval()
+    mapped = ag.vmap(ag.grad(lambda x: model(x)))
+    assert mapped(np.zeros(2)).tolist() == [1, 1]
+    model.train()
+    with pytest.raises(TypeError, match="draws from"):
+        mapped(np.zeros(2))
