@@ -87,7 +87,7 @@ class FitCheckpoint:
     def _keep_new_settings(self, given: Settings, first: Settings, is_new_schedule: bool) -> None:
         """Apply the settings that the user changed: see `Attributes` for the rule."""
         saved = self._settings()
-        old = saved if "optimizer" in self._file._attributes.ahead else first
+        old = self._file._attributes.ahead.get("optimizer", first) or saved
         new = {name: x for name, x in given.items() if x not in (old[name], saved[name])}
         self._this_call["settings"] = first | new
         if "lr" in new and is_new_schedule and first["lr"]:  # the whole schedule is scaled
@@ -97,6 +97,10 @@ class FitCheckpoint:
         self._optimizer.lr = new.pop("lr", self._optimizer.lr)
         if new:
             self._optimizer.load_state_dict(self._optimizer.state_dict() | new)
+
+    def close(self) -> None:
+        """Call this however `fit` ends: an interrupt may come between a change and its save."""
+        self._file._attributes.leave(optimizer=self._settings())
 
     def save(self, history: History) -> None:
         self._run.update(self._this_call, history=vars(history))

@@ -143,6 +143,8 @@ def fit(
             group.all_gather(None)  # wait for rank 0's last save, so that any rank can read it
     finally:
         bar.close()
+        if file is not None:
+            file.close()
         if best is not None and patience is not None:
             best.restore()
     return history

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import weakref
 import zlib
-from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,8 +24,16 @@ Described: TypeAlias = dict[str, dict[str, str]]
 _PLAIN = (bool, int, float, str, type(None))
 _UNKNOWN = "?"  # begins the text of a value that can be recognised but not restored
 
-# By the id of an object, and the path of a checkpoint: how often this process has resumed it.
-_resumes: dict[int, Counter[Path]] = {}
+
+@dataclass
+class _Use:
+    """What this process has done with one object and one checkpoint."""
+
+    resumes: int = 0
+    left: dict[str, Any] | None = None  # its values when `fit` ended, which may be after a save
+
+
+_uses: dict[int, dict[Path, _Use]] = {}  # by the id of the object
 
 
 class Attributes:
@@ -35,13 +43,13 @@ class Attributes:
     again, and training had changed it. Any other value is the user's new choice, and stays.
 
     An object that has been resumed more often than when the file was written is `ahead` of it,
-    as in a script's second call of `fit`. It has lost nothing, so all of its values stay.
+    as in a script's second call of `fit`. Whatever changed in it since the first call stays.
     """
 
     def __init__(self, path: Path, parts: Mapping[str, Any]) -> None:
         self._path, self._parts = path.resolve(), parts
         self._first, self._is_started = self.describe(), False
-        self.ahead: set[str] = set()
+        self.ahead: dict[str, dict[str, Any] | None] = {}  # with the values that `leave` noted
 
     def describe(self) -> Described:
         return {key: _described(owner) for key, owner in self._owners().items()}
@@ -55,26 +63,31 @@ class Attributes:
                 first = self._first[key] = _TRAINED
             if found := {name: text for name, text in now.items() if text != first.get(name)}:
                 changed[key] = found
-            counts = _resumes_of(owner)
-            if counts.setdefault(self._path, 1) > 1:
-                resumes[key] = counts[self._path]
+            use = self._use(owner)
+            use.resumes = max(use.resumes, 1)
+            if use.resumes > 1:
+                resumes[key] = use.resumes
         return {"first": self._first, "changed": changed, "resumes": resumes}
+
+    def leave(self, **others: dict[str, Any]) -> None:
+        """Note the values as training ends, so that they are not taken for the user's changes."""
+        for key, owner in self._owners().items():
+            self._use(owner).left = others.get(key) or _described(owner)
 
     def restore(self, given: Described, record: Mapping[str, Any]) -> list[str]:
         """Apply a `record`, and give warnings. `given` describes the parts before they loaded.
 
         The record is empty if there is no file yet, or it is of version 1.
         """
-        self._first, self._is_started, self.ahead = {}, True, set()
+        self._first, self._is_started, self.ahead = {}, True, {}
         lost, thawed = [], []
         for key, owner in self._owners().items():
-            counts, mine = _resumes_of(owner), given.get(key, {})
-            counts[self._path] += 1
+            use, mine = self._use(owner), given.get(key, {})
+            use.resumes, left, use.left = use.resumes + 1, use.left, None
             old = first = record.get("first", {}).get(key, mine)
             saved = first | record.get("changed", {}).get(key, {})
-            if counts[self._path] > record.get("resumes", {}).get(key, 1):
-                old = saved
-                self.ahead.add(key)
+            if use.resumes > record.get("resumes", {}).get(key, 1):
+                old, self.ahead[key] = left or saved, left
             new = {n: text for n, text in mine.items() if text not in (old.get(n), saved.get(n))}
             self._first[key] = first | new
             if key not in self.ahead and new == _TRAINED:
@@ -99,6 +112,12 @@ class Attributes:
         }
         return [message for message, names in messages.items() if names]
 
+    def _use(self, owner: Any) -> _Use:
+        if id(owner) not in _uses:  # a tensor cannot be the key of a WeakKeyDictionary
+            _uses[id(owner)] = {}
+            weakref.finalize(owner, _uses.pop, id(owner))
+        return _uses[id(owner)].setdefault(self._path, _Use())
+
     def _owners(self) -> dict[str, Any]:
         found: dict[int, tuple[str, Any]] = {}
         for name, part in sorted(self._parts.items(), key=lambda x: not isinstance(x[1], Module)):
@@ -110,13 +129,6 @@ class Attributes:
             for key, member in members:
                 found.setdefault(id(member), (f"{name}/{key}".removesuffix("/"), member))
         return dict(found.values())
-
-
-def _resumes_of(owner: Any) -> Counter[Path]:
-    if id(owner) not in _resumes:  # a tensor cannot be the key of a WeakKeyDictionary
-        _resumes[id(owner)] = Counter()
-        weakref.finalize(owner, _resumes.pop, id(owner))
-    return _resumes[id(owner)]
 
 
 def _described(owner: Any) -> dict[str, str]:

@@ -180,6 +180,24 @@ def test_the_user_can_undo_what_training_changed_in_the_same_objects(path, train
     assert (run.model.first.weight.numpy() != before).all()
 
 
+@pytest.mark.parametrize("new_rate", [None, 0.01])
+def test_the_same_objects_resume_after_an_interrupt_in_a_callback(path, new_rate):
+    def interrupt(run):
+        FREEZE(run)
+        raise KeyboardInterrupt
+
+    run, whole = Run(), path.with_name("whole")
+    run.changes_after = 2
+    with pytest.raises(KeyboardInterrupt):
+        run.fit(4, path, interrupt)
+    run.optimizer.lr = new_rate or run.optimizer.lr
+    resumed = run.fit(4, path, FREEZE)
+
+    (run := Run()).fit(1, whole)
+    run.changes_after, run.optimizer.lr = 2, new_rate or run.optimizer.lr
+    assert resumed == run.fit(4, whole, FREEZE)
+
+
 def test_the_user_can_go_back_to_the_first_rate_in_the_same_optimizer(path):
     (run := Run()).fit(2, path)
     run.optimizer.lr = 0.05
