@@ -10,6 +10,7 @@ import functools
 import gc
 import threading
 import types
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -75,9 +76,11 @@ class Escapes(Record):
         if issubclass(kind, np.ndarray):
             self._add_array(label, found.view(np.ndarray), (id(found),))
             inside = [vars(found)] if hasattr(found, "_mask") else []
+            inside += found.ravel()[:MAX_ITEMS].tolist() if found.dtype == object else []
         elif issubclass(kind, (*CONTAINERS, tuple)):
             inside = self._items(found)
-            self._loose += [found] if is_followed(kind) else []
+            if not is_native(kind):
+                inside = [*inside, *self._instance(found)]
         elif issubclass(kind, _WRAPPERS):
             inside = [x for x in gc.get_referents(found) if x is not kind]
         elif issubclass(kind, types.ModuleType):
@@ -89,6 +92,8 @@ class Escapes(Record):
             owner = found.__self__
             is_method = owner is not None and not isinstance(owner, types.ModuleType)
             inside = [owner] if is_method else self._check(found.__module__, found.__name__)
+        elif kind is weakref.ref:
+            inside = [found()]
         elif kind is types.FunctionType:
             if origin_of(found.__globals__) is Origin.OPAQUE:
                 self._check(found.__globals__["__name__"], found.__name__)
@@ -106,11 +111,8 @@ class Escapes(Record):
         elif package == "autograd_core":
             parts = [x for part in own.values() for x in (part if type(part) is tuple else [part])]
             return [x for x in parts if callable(x)]
-        elif package == "pandas" and kind.__name__ in ("DataFrame", "Series"):
-            if self._compares_arrays and 8 * found.size <= SMALL_ARRAY_BYTES:
-                self._note(Table, self.label(found), found)
-            else:
-                self.unguarded = self.label(found)
+        elif is_table(found):
+            self._table(found)
         elif issubclass(kind, Iterator):
             self.unguarded = self.label(found)
         elif origin_of_class(kind) is not Origin.IGNORED:
@@ -119,9 +121,18 @@ class Escapes(Record):
                 self._check(getattr(found, "__module__", package), getattr(found, "__name__", ""))
             if is_followed(kind):
                 self._loose.append(found)
-            elif package != "pandas" and own:
-                return [own]
+            elif package != "pandas":
+                slots = [x for x in gc.get_referents(found) if issubclass(type(x), np.ndarray)]
+                return [own, *slots] if own else slots
         return []
+
+    def _table(self, table: Any, column: Any = None) -> None:
+        self.generators.add_numpys_global()
+        label, size = self.label(table), 8 * (table.size if column is None else len(table))
+        if size > SMALL_ARRAY_BYTES:
+            self.large.append((size, functools.partial(Table, label, table, column)))
+        elif self._compares_arrays:
+            self._note(Table, label, table, column)
 
     def _items(self, container: Any) -> tuple[Any, ...]:
         label, items = self.label(container), items_of(container)
@@ -147,6 +158,8 @@ class Escapes(Record):
         return [x for x in found if not issubclass(type(x), (*CONTAINERS, tuple))]
 
     def _check(self, module: Any, name: Any) -> list[Any]:
+        if str(module).startswith(("scipy", "pandas")):
+            self.generators.add_numpys_global()
         if not is_pure(module, name):
             self.unguarded = f"{module}.{name}"
         return []
@@ -155,6 +168,11 @@ class Escapes(Record):
         for base in kind.__mro__:
             if base not in _TRANSPARENT and (is_native(base) or not is_followed(base)):
                 self._check(base.__module__, base.__name__)
+
+
+def is_table(value: Any) -> bool:
+    kind = type(value)
+    return kind.__name__ in ("DataFrame", "Series") and kind.__module__.startswith("pandas")
 
 
 def is_searched(module: Any) -> bool:

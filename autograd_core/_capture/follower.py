@@ -13,8 +13,10 @@ import functools
 import importlib.util
 import inspect
 import io
+import operator
 import random
 import sys
+import traceback
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -24,7 +26,7 @@ from typing import Any
 import numpy as np
 
 from .lookup import MISSING, UNKNOWN
-from .origins import Origin, is_followed, origin_of
+from .origins import MAY_CHANGE, Origin, is_followed, origin_of
 from .places import CONTAINERS
 from .reads import Reads
 
@@ -77,6 +79,9 @@ class _Follower:
         if code is _SYSTEM_SEED or (code is _SEED and frame.f_locals["a"] is None):
             self.reads.seeds_from_system = True
             self.reads.unguarded = "a new random generator"
+        if code.co_name == "set_trace":  # pdb takes over the running frames, and wants only lines
+            for running, _ in traceback.walk_stack(frame):
+                running.f_trace_opcodes, running.f_trace_lines = False, True
         if origin is Origin.STANDARD and id(frame.f_back) not in self.frames:
             return outer
         return _Frame(self, frame, origin, outer).on_event
@@ -202,6 +207,10 @@ class _Frame:
     def load_attribute(self, frame: types.FrameType, name: str) -> None:
         self.stack.append(self.reads.attribute(self.pop(), name))
 
+    def use_super(self, frame: types.FrameType, argument: Any) -> None:
+        if self.origin in MAY_CHANGE:
+            self.reads.inherited(frame.f_locals.get(frame.f_code.co_varnames[0]))
+
     def store_attribute(self, frame: types.FrameType, name: str) -> None:
         self.reads.attribute(self.pop(), name, is_read=False)
         self.reads.escape(self.pop())
@@ -280,6 +289,10 @@ class _Frame:
             return UNKNOWN
         elif callee is np.errstate:
             reads.traps_float_errors |= any(type(x) is str and x == "raise" for x in arguments)
+        elif callee is super and frame.f_code.co_argcount:
+            self.use_super(frame, None)
+        elif callee is operator.attrgetter:
+            reads.getters.update(part for name in arguments for part in name.split("."))
         elif callee is len:
             reads.size(first)
             return UNKNOWN
@@ -294,7 +307,7 @@ class _Frame:
             value = reads.item(owner, first)
             return UNKNOWN if callee.__name__ == "__contains__" else value
         elif type(owner) in CONTAINERS and callee.__name__ in _ADDS_ITEMS:
-            reads.grow(owner)
+            reads.modify(owner)
             callee = None
         elif type(owner) is str or _is_among(callee, (repr, str, object.__reduce_ex__)):
             for argument in arguments:  # "{0.rate}".format(settings), or a copy of it
@@ -305,6 +318,8 @@ class _Frame:
             self.note_consumed([owner, getattr(callee, "__self__", None), *arguments])
         for value in callee, *arguments:
             reads.escape(value)
+        for name in reads.getters:
+            reads.attribute(UNKNOWN, name)
         return UNKNOWN
 
     def named_attribute(self, callee: Any, holder: Any, name: Any, *rest: Any) -> Any:
@@ -412,6 +427,12 @@ def _steps(code: types.CodeType) -> dict[int, list[Step]]:
         elif name == "STORE_FAST_LOAD_FAST":  # the load may be of what is not yet stored
             steps.append((_Frame.discard, None))
             postponed = [(_Frame.load_local, argument[1])]
+        elif name == "LOAD_SUPER_ATTR":
+            steps += (
+                (_Frame.use_super, None),
+                (_Frame.compute, 3),
+                (_Frame.load_attribute, argument),
+            )
         elif name == "IMPORT_FROM":
             steps += (_Frame.other, None), (_Frame.import_from, (module, argument))
         elif name not in _NO_EFFECT:

@@ -15,13 +15,14 @@ _RANDOM_PACKAGES = ("numpy.random", "random", "scipy.stats", "secrets")
 
 
 class Generators:
-    """Each generator with the state that it was found in, starting with the global ones."""
+    """Each generator with the state that it was found in."""
 
-    def __init__(self, with_globals: bool = True) -> None:
+    def __init__(self) -> None:
         self._states: list[tuple[Any, Any]] = []
-        if with_globals:
-            self.add(random)
-        if with_globals and "numpy.random" in sys.modules:  # SciPy and pandas draw from it too
+
+    def add_numpys_global(self) -> None:
+        """SciPy and pandas draw from this one unless they are given another."""
+        if "numpy.random" in sys.modules and all(x is not np.random for x, _ in self._states):
             self.add(np.random)
 
     def add(self, generator: Any) -> None:

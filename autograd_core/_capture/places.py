@@ -6,7 +6,7 @@ import contextlib
 import operator
 import types
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from keyword import iskeyword
 from typing import Any, TypeAlias
 
@@ -22,11 +22,15 @@ Namer: TypeAlias = Callable[[Any], str]  # gives the name of an object in genera
 
 
 class Place:
-    """`key` in `holder`. It `is_read` unless the function only assigns to it."""
+    """`key` in `holder`. It `is_read` unless the function only assigns to it.
+
+    It `is_ours` if the user's code may have written to it. No other place is ever restored, since
+    a change there is the work of another package or thread.
+    """
 
     def __init__(self, label: str, holder: Any, key: Any = None) -> None:
         self.label, self.holder, self.key = label, holder, key
-        self.is_read, self.is_users = True, False
+        self.is_read, self.is_ours = True, False
         self.value = self.now()
 
     def now(self) -> Any:
@@ -45,8 +49,9 @@ class Place:
 
     def restore(self, value: Any) -> None:
         """Put back an earlier result of `now`, if the holder allows it."""
-        with contextlib.suppress(Exception):
-            self._put(value)
+        if not _is_same(self.now(), value):
+            with contextlib.suppress(Exception):
+                self._put(value)
 
     def _get(self) -> Any:
         raise NotImplementedError
@@ -174,9 +179,6 @@ class Content(Place):
     def _put(self, value: Any) -> None:
         self.holder[...] = np.frombuffer(value, self.holder.dtype).reshape(self.holder.shape)
 
-    def has_changed(self) -> bool:
-        return bool(self.now() != self.value)
-
     def test(self, name: Namer) -> str:
         if self.holder.flags.c_contiguous and self.holder.dtype.kind in "biufc":
             return f"{name(self.value.startswith)}({name(self.holder)})"  # compares with no copy
@@ -184,11 +186,23 @@ class Content(Place):
 
 
 class Table(Place):
-    """The values and labels of a pandas frame or series."""
+    """The values and labels of a pandas frame or series, or of the column `key`."""
 
     def _get(self) -> Any:
-        parts = [np.asarray(part) for part in (self.holder, *self.holder.axes)]
-        return tuple(repr(x.tolist()) if x.dtype.hasobject else x.tobytes() for x in parts)
+        values = np.asarray(self.holder if self.key is None else self.holder[self.key])
+        content = repr(values.tolist()) if values.dtype.hasobject else values.tobytes()
+        return content, *self.holder.axes  # labels are replaced, never changed
+
+
+@contextlib.contextmanager
+def restoring(places: Iterable[Place]) -> Iterator[None]:
+    """After the block, put back what the user's code keeps in these places."""
+    before = [(place, place.now()) for place in places if place.is_ours]
+    try:
+        yield
+    finally:
+        for place, value in reversed(before):
+            place.restore(value)
 
 
 def items_of(container: Any) -> tuple[Any, ...]:

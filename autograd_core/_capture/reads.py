@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import BaseTensor
-from .escapes import MAX_ITEMS, Escapes, is_searched, is_simple_key
+from .escapes import MAX_ITEMS, Escapes, is_searched, is_simple_key, is_table
 from .lookup import MISSING, UNKNOWN, look_up, own_attributes, stored
 from .origins import MAY_CHANGE, Origin, is_followed, is_native, origin_of
 from .places import (
@@ -36,6 +36,7 @@ class Reads(Escapes):
         self.consumed: str | None = None  # an outside iterator that was advanced
         self.seeds_from_system = self.traps_float_errors = False
         self._searched: dict[str, int] = {}  # how many escaped objects were searched for each name
+        self.getters: set[str] = set()  # attributes that compiled code may read of any object
         self._ran: set[int] = set()  # code objects and functions
         for root in roots:
             self.escape(self._reach("an argument", root))
@@ -103,7 +104,7 @@ class Reads(Escapes):
             self._computed_attribute(holder, name, defined, own, is_read)
         elif type(value) is types.BuiltinMethodType and name not in own:
             return value  # calling it says how the holder is used
-        elif not is_followed(kind) and not issubclass(kind, BaseTensor):
+        elif not is_followed(kind) and not issubclass(kind, BaseTensor | types.FunctionType):
             self.escape(holder)
         elif name in own or _is_worth_a_test(defined, name):
             self._note(Attribute, label, holder, name, is_read)
@@ -118,6 +119,8 @@ class Reads(Escapes):
                 value = Item("", holder, key).value
                 return UNKNOWN if value is MISSING else value
             label = f"{self.label(holder)}[{key!r}]"
+            if not is_read:
+                self.modify(holder)
             place = Item(label, holder, key) if kind is tuple else None
             value = (place or self._note(Item, label, holder, key, is_read)).now()
             return UNKNOWN if value is MISSING else self._reach(label, value)
@@ -125,10 +128,12 @@ class Reads(Escapes):
         if self.is_outside(holder) and is_large(holder) and _takes_a_view(key):
             part = holder[(*key, ...) if type(key) is tuple else (key, ...)]
             self._add_array(self.label(holder), part, (id(holder), repr(key)))
+        elif self.is_outside(holder) and is_table(holder) and is_read and type(key) in (str, int):
+            self._table(holder, key)
         elif is_read or not is_plain:
             self.escape(holder)
         else:
-            self.grow(holder)
+            self.modify(holder)
         return UNKNOWN
 
     def size(self, holder: Any) -> None:
@@ -138,10 +143,10 @@ class Reads(Escapes):
         elif type(holder) is not tuple and not (type(holder) is np.ndarray and holder.size > 1):
             self.escape(holder)
 
-    def grow(self, container: Any) -> None:
-        """Note that items are added to a container, which is not a way of reading it."""
+    def modify(self, container: Any) -> None:
+        """Note that a container is about to be written to, which is not a way of reading it."""
         if self.is_outside(container):
-            kind = Length if type(container) is list or len(container) > MAX_ITEMS else Items
+            kind = Length if len(container) > MAX_ITEMS else Items
             self._note(kind, self.label(container), container, None, is_read=False)
 
     def all_attributes(self, holder: Any) -> None:
@@ -160,6 +165,11 @@ class Reads(Escapes):
                 self.escape(self.attribute(holder, name))
         if type(own) is dict:
             self._note(Length, self.label(holder), own)
+
+    def inherited(self, receiver: Any) -> None:
+        """Note a call of `super`, whose result may give an attribute of any base class."""
+        for base in type(receiver).__mro__[:-1]:
+            self.escape(base)
 
     def namespace(self, variables: dict[str, Any]) -> dict[str, Any]:
         """Note that code got hold of a module's globals as a dict."""

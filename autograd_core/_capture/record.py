@@ -6,8 +6,10 @@ class. All others were made during the run.
 
 from __future__ import annotations
 
+import functools
 import gc
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from .origins import Origin, is_followed, is_native
 from .places import (
     ATOMS,
     Content,
+    Item,
     Items,
     Length,
     Place,
@@ -36,7 +39,8 @@ class Record:
 
     def __init__(self, compares_arrays: bool) -> None:
         self.places: dict[tuple[Any, ...], Place] = {}
-        self.arrays: list[tuple[str, Any]] = []
+        self.arrays: list[Any] = []
+        self.large: list[tuple[int, Callable[[], Place]]] = []  # sizes, and how to guard each
         self.generators = Generators()
         self.unguarded: str | None = None  # something that was read, but is in no place
         self.reader = Origin.USER
@@ -56,9 +60,9 @@ class Record:
         return [place for place in self.places.values() if place.has_changed()]
 
     def undo(self) -> None:
-        """Take back what the user's code changed. Other packages' state is not ours to reset."""
-        for place in reversed(self.changed()):
-            if place.is_users:
+        """Take back what the user's code changed. Of overlapping places, the first counts."""
+        for place in reversed(self.places.values()):
+            if place.is_ours:
                 place.restore(place.value)
 
     def _reach(self, label: str, value: Any) -> Any:
@@ -96,14 +100,17 @@ class Record:
                     self._functions[id(part.__code__)].append((part, kind, name))
 
     def _add_array(self, label: str, array: Any, identity: tuple[Any, ...]) -> None:
-        if not self._compares_arrays or (Content, *identity) in self.places:
+        known = (Content, *identity), (Content, id(array.base))
+        if not self._compares_arrays or any(key in self.places for key in known):
             return
-        self.arrays.append((label, array))
+        self.arrays.append(array)
         if array.dtype.hasobject:
             self.unguarded = label
-        if not is_large(array):
+        if is_large(array):
+            self.large.append((array.nbytes, functools.partial(Content, label, array)))
+        else:
             place = self.places[Content, *identity] = Content(label, array)
-            place.is_users = self.reader in _OWN_CODE
+            place.is_ours = self.reader in _OWN_CODE
 
     def _note(
         self, kind: type[Place], label: str, holder: Any, key: Any = None, is_read: bool = True
@@ -112,18 +119,28 @@ class Record:
         place = self.places.get((kind, id(holder), key))
         if place is None:
             place = kind(label, holder, key)
-            place.is_read, place.is_users = is_read, self.reader in _OWN_CODE
-            # A traced tensor that was parked there must be free to die with the trace.
-            held = place.value if kind is Items else [place.value]
-            if len(self.places) < MAX_PLACES and not any(map(_is_traced, held)):
-                self.places[kind, id(holder), key] = place
-            else:
-                self.unguarded = label
+            place.is_read = is_read
+            self._add(place)
         elif kind in (Length, Items):  # adding to it did not replace what it held
             place.is_read |= is_read
         elif (now := place.now()) is not place.value and type(now) is not types.MethodType:
             self._assigned.add(id(now))
+        # A container that escapes may be written to where that cannot be seen.
+        place.is_ours |= self.reader in _OWN_CODE and (kind is Items or not is_read)
         return place
+
+    def _add(self, place: Place) -> None:
+        kind, holder = type(place), place.holder
+        whole = self.places.get((Items, id(holder), None)) if kind in (Item, Length) else None
+        if whole is not None and (whole.is_read or kind is Length or type(holder) is not dict):
+            whole.is_read = True  # the run may have changed it since, so only `whole` is reliable
+            return
+        # A traced tensor that was parked there must be free to die with the trace.
+        held = place.value if kind is Items else [place.value]
+        if len(self.places) < MAX_PLACES and not any(map(_is_traced, held)):
+            self.places[kind, id(holder), place.key] = place
+        else:
+            self.unguarded = place.label
 
 
 def _is_traced(value: Any) -> bool:

@@ -94,21 +94,22 @@ def describe(
     places: list[int | None] = []
     data: list[Any] = []
     key: list[Any] = [structure]
-    tensors: dict[int, int] = {}
+    repeats: dict[int, int] = {}
     for leaf in leaves:
         place: int | None = len(data)
-        if type(leaf) is np.ndarray and leaf.dtype in USUAL_DTYPES:
+        if id(leaf) in repeats:  # the function may ask whether `a is b`, or write to one of them
+            place = repeats[id(leaf)]
+            key.append(place)
+        elif type(leaf) is np.ndarray and leaf.dtype in USUAL_DTYPES:
+            repeats[id(leaf)] = len(data)
             data.append(leaf)
             key.append((*_form(leaf), False))
         elif isinstance(leaf, Tensor):
             if id(leaf if leaf._view is None else leaf._view.base) in outside:
                 place = None
                 key.append(_Identity(leaf))
-            elif id(leaf) in tensors:
-                place = tensors[id(leaf)]
-                key.append(place)
             else:
-                tensors[id(leaf)] = len(data)
+                repeats[id(leaf)] = len(data)
                 node, gradient = read(leaf), leaf._grad
                 data += [node.value] if gradient is None else [node.value, read(gradient).value]
                 rebinds = leaf._is_result and not leaf.shape

@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._capture.places import restoring
 from .arguments import Arguments
+from .conditions import Conditions
 from .fingerprint import Fingerprint
 from .guard import Guard
 from .trace import Lines, trace_call
 
-CALLS_BETWEEN_CHECKS = 1000
+# A prime, so that calls which take turns among several compilations get each of them checked.
+CALLS_BETWEEN_CHECKS = 997
 _REST = 100  # a check that nothing calls for waits this many times as long as the last one took
 
 
@@ -30,27 +33,48 @@ class Difference(NamedTuple):
 
 
 class Backstop:
-    """Counts the calls of one compilation. Its caller takes each call off `calls_left`."""
+    """Decides when one function is checked. Its caller takes each call off `calls_left`.
 
-    def __init__(self, fingerprint: Fingerprint, guard: Guard) -> None:
-        self._fingerprint, self._guard = fingerprint, guard
-        self.calls_left = CALLS_BETWEEN_CHECKS - 1
-        self._rests_until = 0.0
+    With an incomplete guard a check is due when no calls are left, or when the rest is over, which
+    serves slow steps and notebooks. With a complete guard it needs both.
+    """
 
-    def check(self, f: Callable[..., Any], arguments: Arguments) -> Difference | None:
-        """Compare with a new trace, unless the guard is complete and that would cost over 1%."""
-        self.calls_left = CALLS_BETWEEN_CHECKS - 1
+    def __init__(self) -> None:
+        self.calls_left = CALLS_BETWEEN_CHECKS
+        self.rests_until = 0.0
+        self._has_checked = False
+
+    def is_due(self, guard: Guard) -> bool:
+        if self.calls_left > 0:
+            return not guard.is_complete and time.perf_counter() > self.rests_until
+        self.calls_left = CALLS_BETWEEN_CHECKS
+        must_rest = guard.is_complete and self._has_checked
+        return not must_rest or time.perf_counter() > self.rests_until
+
+    def add_tests(self, guard: Guard, conditions: Conditions) -> None:
+        """Add tests that pass only if no check is due."""
+        name = conditions.name
+        conditions.tests.append(f"{name(self)}.calls_left > 0")
+        if not guard.is_complete:
+            conditions.tests.append(f"{name(time.perf_counter)}() <= {name(self)}.rests_until")
+
+    def rest(self, started: float) -> None:
+        """Note that the function has just been traced, from the time `started`."""
+        now = time.perf_counter()
+        self.rests_until = now + _REST * (now - started)
+
+    def check(
+        self, f: Callable[..., Any], arguments: Arguments, guard: Guard, expected: Fingerprint
+    ) -> Difference | None:
         started = time.perf_counter()
-        if started < self._rests_until and self._guard.is_complete:
-            return None
-        with self._guard.undoing_effects(), unnoticed():
+        with restoring(guard.effects), unnoticed():
             trace = trace_call(f, arguments)
             again, is_usual = Fingerprint(trace), trace.tracer.scope.failure is None
             del trace
-            differs = is_usual and again.first_difference(self._fingerprint) is not None
-            difference = locate(f, arguments, self._fingerprint, again) if differs else None
-        now = time.perf_counter()
-        self._rests_until = now + _REST * (now - started)
+            differs = is_usual and again.first_difference(expected) is not None
+            difference = locate(f, arguments, expected, again) if differs else None
+        self._has_checked |= guard.is_complete
+        self.rest(started)
         return difference
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._capture.follower import following
-from .._capture.places import Content, Place
+from .._capture.places import Content, Place, restoring
 from .._capture.reads import Reads
 from .._numpy_api import warning
 from .arguments import Arguments
-from .backstop import Backstop, locate, unnoticed
+from .backstop import locate, unnoticed
 from .fingerprint import Fingerprint
 from .guard import Guard
 from .trace import Trace, trace_call
@@ -28,7 +28,7 @@ class Capture:
     def __init__(self, f: Callable[..., Any], arguments: Arguments) -> None:
         self._f, self._arguments = f, arguments
         self.trace, self._reads = _record(f, arguments)
-        self._fingerprint = Fingerprint(self.trace)
+        self.fingerprint = Fingerprint(self.trace)
         took_a_handler = self.trace.tracer.scope.failure is not None
         self._is_reusable = not self.trace.stored_new_tensors and not took_a_handler
 
@@ -36,8 +36,8 @@ class Capture:
         """Take back what the function assigned and appended."""
         self._reads.undo()
 
-    def guard(self, is_suspect: bool, may_vary: bool = False) -> tuple[Guard, Backstop | None]:
-        """What a later call must pass to use this trace. With no backstop, it serves one call.
+    def guard(self, is_suspect: bool, may_vary: bool = False) -> tuple[Guard, bool]:
+        """What a later call must pass to use this trace, and whether any later call may.
 
         A function `is_suspect` once it is known to read something that no guard sees.
         """
@@ -53,25 +53,23 @@ class Capture:
                 f"the function changes {place.label}, which happens only while it compiles. Keep "
                 "such state in a tensor and update it in place"
             )
-        guard = Guard(reads, changed, self._fingerprint.constant_bytes)
+        guard = Guard(reads, changed, self.fingerprint.constant_bytes)
         guard.is_complete &= not is_suspect
-        return guard, Backstop(self._fingerprint, guard) if is_reusable else None
+        return guard, is_reusable
 
     def _trace_again(self) -> tuple[Reads, list[Place], bool]:
         """The reads of a second trace, what it changed, and whether it is like the first."""
         try:
-            trace, reads = _record(self._f, self._arguments)
+            with restoring(self._reads.places.values()):
+                trace, reads = _record(self._f, self._arguments)
+                second, difference = Fingerprint(trace), None
+                del trace
+                if second.first_difference(self.fingerprint) is not None:
+                    difference = locate(self._f, self._arguments, self.fingerprint, second)
+                changed = reads.changed()
         except Exception as error:
             self.undo()
-            raise Uncompilable(_varies(f"raises {error!r} when it runs a second time")) from error
-        try:
-            second, difference = Fingerprint(trace), None
-            del trace
-            if second.first_difference(self._fingerprint) is not None:
-                difference = locate(self._f, self._arguments, self._fingerprint, second)
-            changed = reads.changed()
-        finally:
-            reads.undo()
+            raise Uncompilable(_varies(f"raises {error!r} when it runs again")) from error
         if difference is not None and not difference.is_lasting:
             self.undo()
             state = [f"changes {place.label} and " for place in changed if place.is_read][:1]
@@ -125,7 +123,7 @@ def _is_numeric_state(place: Place) -> bool:
     """Whether the user's own code keeps a number or an array here, and reads it."""
     is_number = isinstance(place.value, int | float | np.number) and type(place.value) is not bool
     is_numeric = isinstance(place, Content) or (is_number and place.key is not None)
-    return is_numeric and place.is_users and place.is_read
+    return is_numeric and place.is_ours and place.is_read
 
 
 def warn(message: str) -> None:

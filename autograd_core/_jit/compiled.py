@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from .._capture.places import restoring
 from .._core import LEAVES, state
 from .._ir.tree import unflatten
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
-from .backstop import unnoticed
+from .backstop import Backstop, unnoticed
 from .capture import Capture, Uncompilable, warn
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
@@ -46,6 +47,7 @@ class Compiled:
         self._eager: set[Any] = set()  # the keys of calls that no one program can serve
         self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
         self._is_suspect = False  # it has been seen to read something that no guard sees
+        self._backstop = Backstop()
         self._compilations = 0
         self._compiling = threading.RLock()
         self._last: Launcher | str | None = None
@@ -98,16 +100,15 @@ class Compiled:
             return checked_call(self._function, found, arguments)
         result = self._run(found, arguments, 1)
         if not kwargs and _ONLY_ARRAYS.issuperset(map(type, arguments.leaves)):
-            self._offer_fast_call(found, args)
+            self._offer_fast_call(found, arguments)
         return result
 
     def _run(self, launcher: Launcher, arguments: Arguments, times: int) -> Any:
-        if launcher.backstop is not None:
-            launcher.backstop.calls_left -= times
+        self._backstop.calls_left -= times
         try:
             return launcher.call(arguments.data, arguments.leaves, times)
         except Exception as error:
-            if times > 1 or launcher.backstop is None:
+            if times > 1 or not launcher.is_reusable:
                 raise
             return self._handle(error, launcher, arguments)
 
@@ -116,7 +117,7 @@ class Compiled:
         if launcher.calls_out:
             raise error
         try:
-            with launcher.guard.undoing_effects(), unnoticed():
+            with restoring(launcher.guard.effects), unnoticed():
                 failure = trace_call(self._function, arguments).tracer.scope.failure
         except Exception as raised:  # the same error at the user's line, or a handler's own
             raise raised from raised.__cause__
@@ -126,12 +127,12 @@ class Compiled:
         self._last = once
         return once.call(arguments.data, arguments.leaves, 1)
 
-    def _offer_fast_call(self, launcher: Launcher, args: tuple[Any, ...]) -> None:
+    def _offer_fast_call(self, launcher: Launcher, arguments: Arguments) -> None:
         """Generating a fast call takes time, so it waits until a compilation is used again."""
         if launcher not in self._fast_calls:
             return
         if launcher.has_run:
-            fast = self._fast_calls.get(launcher) or fast_call(launcher, args)
+            fast = self._fast_calls.get(launcher) or fast_call(launcher, arguments, self._backstop)
             self._fast_calls[launcher] = fast
             if fast is not None:
                 others = [entry for entry in self._recent if entry[0] is not launcher]
@@ -154,7 +155,8 @@ class Compiled:
             if launcher is None:
                 result, steps = self._function(*args, **kwargs), 1
             else:
-                started, steps = time.perf_counter(), min(times, launcher.steps_at_once())
+                steps = min(times, launcher.steps_at_once(self._backstop.calls_left))
+                started = time.perf_counter()
                 result = self._run(launcher, arguments, steps)
                 each = max(time.perf_counter() - started, 1e-7) / steps
                 launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
@@ -181,16 +183,18 @@ class Compiled:
 
     def _is_stale(self, launcher: Launcher, arguments: Arguments) -> bool:
         """Ask the backstop, if it is due. If it finds a difference, drop every compilation."""
-        if launcher.backstop is None or launcher.backstop.calls_left > 0:
+        if not self._backstop.is_due(launcher.guard):
             return False
         try:
-            difference = launcher.backstop.check(self._function, arguments)
+            difference = self._backstop.check(
+                self._function, arguments, launcher.guard, launcher.fingerprint
+            )
         except Exception:  # compiling again raises it where the user can see it
             self._forget()
             return True
         if difference is not None:
             self._forget()
-            self._is_suspect = True
+            self._is_suspect, self._compilations = True, 0
             warn(
                 f"{self._name()} now computes something else at {difference.line}, because "
                 "something that it reads has changed unseen. It is compiled again, but recent "
@@ -219,7 +223,13 @@ class Compiled:
     def _compile(self, arguments: Arguments, key: Any, reason: str) -> Launcher | None:
         """A new compilation, or None if the call must be looked up again."""
         try:
+            started = time.perf_counter()
             capture = Capture(self._function, arguments)
+            self._backstop.rest(started)
+            # What the function assigned, as in model.train(), may be all that a guard was missing.
+            known = self._find(key)[0]
+            if known and known.fingerprint.first_difference(capture.fingerprint) is None:
+                return known
             uses = capture.trace.values + capture.trace.grads
             self._outside.update((id(use.tensor), use.tensor) for use in uses)
             args, kwargs = unflatten(arguments.structure, arguments.leaves)
@@ -229,7 +239,8 @@ class Compiled:
             launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
             del capture.trace, uses
             launcher.simplify()
-            launcher.guard, launcher.backstop = capture.guard(self._is_suspect, self._check)
+            launcher.guard, launcher.is_reusable = capture.guard(self._is_suspect, self._check)
+            launcher.fingerprint = capture.fingerprint
         except StaticScalars as needed:
             self._static |= {(arguments.structure, position) for position in needed.positions}
             return None
@@ -240,7 +251,7 @@ class Compiled:
         launcher.executable = prepare(launcher.program, self._wanted_backend)
         if key is None:
             return launcher
-        if launcher.backstop is not None:
+        if launcher.is_reusable:
             self._keep(key, launcher)
         self._compilations += 1
         if self._compilations == _WARN_AFTER:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._core import Node, state, wrap
-from .._ir.tree import Structure, flatten
-from .arguments import PLAIN, SCOPES, TRACKED
+from .._ir.tree import Structure
+from .arguments import PLAIN, SCOPES, TRACKED, Arguments
+from .backstop import Backstop
 from .binding import Port
 from .conditions import Conditions
 from .launch import NO_MATCH, Launcher
@@ -21,10 +22,10 @@ from .launch import NO_MATCH, Launcher
 FastCall = Callable[[tuple[Any, ...]], Any]
 
 
-def fast_call(launcher: Launcher, args: tuple[Any, ...]) -> FastCall | None:
+def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> FastCall | None:
     """A function of the arguments, which gives the result, or gives NO_MATCH and does nothing.
 
-    `args` are those of an earlier call. All their leaves are arrays.
+    `example` is an earlier call, with no keywords. All its leaves are arrays.
     """
     workspace = next(reversed(launcher.workspaces), None)
     if workspace is None or launcher.writes_arguments:
@@ -35,25 +36,24 @@ def fast_call(launcher: Launcher, args: tuple[Any, ...]) -> FastCall | None:
         f"workspace is {name(workspace)}",
         f"{name(state)}.muted == {name(state.muted)}",
     ]
-    examples, structure = flatten(args)
-    leaves = _leaves(structure, "args", conditions)
-    for i, (leaf, example) in enumerate(zip(leaves, examples, strict=True)):
-        conditions.tests.append(f"{name(type)}(a{i} := {leaf}) is {name(np.ndarray)}")
-        conditions.tests += [
-            f"a{i}.shape == {example.shape}",
-            f"a{i}.dtype is {name(launcher.data[i].dtype)}",
-        ]
-        if example.flags.c_contiguous:
-            conditions.tests.append(f"a{i}.flags.c_contiguous")
-        else:
-            conditions.tests.append(f"a{i}.strides == {example.strides}")
-    calls_left = f"{name(launcher.backstop)}.calls_left"
-    conditions.tests.append(f"{calls_left} > 0")
+    assert example.structure is not None
+    leaves = _leaves(example.structure[2][0], "args", conditions)
+    for position, (leaf, i) in enumerate(zip(leaves, example.places, strict=True)):
+        if i in example.places[:position]:
+            conditions.tests.append(f"{leaf} is a{i}")
+        elif i is not None:
+            _add_array_tests(leaf, i, example.data, conditions)
+    if len({array.shape for array in example.data}) < (count := len(example.data)):
+        identities = ", ".join(f"id(a{i})" for i in range(count))
+        conditions.tests.append(
+            "a0 is not a1" if count == 2 else f"len({{{identities}}}) == {count}"
+        )
+    backstop.add_tests(launcher.guard, conditions)
     launcher.guard.add_tests(conditions)
     held = workspace.binding.add_tests(conditions)
 
     lines = conditions.check(held, name(NO_MATCH))
-    lines.append(f"{calls_left} -= 1")
+    lines.append(f"{name(backstop)}.calls_left -= 1")
     lines += [f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs]
     outputs = name(workspace.small_outputs)
     if workspace.has_large:
@@ -75,6 +75,19 @@ def fast_call(launcher: Launcher, args: tuple[Any, ...]) -> FastCall | None:
     ]
     returning = f"finally: {workspaces}.append(workspace)"
     return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
+
+
+def _add_array_tests(source: str, i: int, examples: list[Any], conditions: Conditions) -> None:
+    """Tests that the expression `source` is an array like example `i`. They name it `a{i}`."""
+    name, like = conditions.name, examples[i]
+    conditions.tests += [
+        f"{name(type)}(a{i} := {source}) is {name(np.ndarray)}",
+        f"a{i}.shape == {like.shape}",
+        f"a{i}.dtype is {name(like.dtype)}",
+        f"a{i}.flags.c_contiguous"
+        if like.flags.c_contiguous
+        else f"a{i}.strides == {like.strides}",
+    ]
 
 
 def _leaves(structure: Structure, tree: str, conditions: Conditions) -> list[str]:

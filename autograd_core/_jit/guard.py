@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from .._capture.places import Content, Items, Length, Place
+from .._capture.places import Items, Length, Place
 from .._capture.reads import Reads
-from .._capture.record import SMALL_ARRAY_BYTES
 from .conditions import Conditions
 
 
@@ -18,8 +14,8 @@ class Guard:
     """
 
     def __init__(self, reads: Reads, changed: list[Place], constant_bytes: int) -> None:
-        self.arrays = [array for _, array in reads.arrays]
-        self._effects = [place for place in changed if place.is_users]
+        self.arrays = reads.arrays
+        self.effects = changed
         for place in changed:
             place.value = place.now()
         # A counter or a log that the function keeps would never be found the same again.
@@ -32,11 +28,9 @@ class Guard:
         ]
         # Comparing a large array on each call is slow. It is done only if the program holds
         # constants of a similar size, which takes about as long to read.
-        for label, array in reads.arrays:
-            if array.nbytes > max(SMALL_ARRAY_BYTES, 8 * constant_bytes):
-                self.is_complete = False
-            elif array.nbytes > SMALL_ARRAY_BYTES:
-                self._places.append(Content(label, array))
+        affordable = [make() for size, make in reads.large if size <= 8 * constant_bytes]
+        self._places += affordable
+        self.is_complete &= len(affordable) == len(reads.large)
         conditions = Conditions()
         self.add_tests(conditions)
         self._holds = conditions.function()
@@ -50,13 +44,3 @@ class Guard:
         if self._holds():
             return None
         return next((place.label for place in self._places if place.has_changed()), None)
-
-    @contextmanager
-    def undoing_effects(self) -> Iterator[None]:
-        """Take back what the function assigns and appends, if it is run again in this block."""
-        before = [(place, place.now()) for place in self._effects]
-        try:
-            yield
-        finally:
-            for place, value in reversed(before):
-                place.restore(value)

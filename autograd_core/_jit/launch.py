@@ -18,8 +18,8 @@ from .._mutation.writes import write
 from .._numpy_api.tensor import Tensor
 from .._transforms.call_out import CallOut
 from .arguments import PLAIN, SCOPES, TRACKED, Arguments, role_of
-from .backstop import Backstop
 from .binding import Binding, Port, State, repoint
+from .fingerprint import Fingerprint
 from .guard import Guard
 from .trace import Trace, Use
 
@@ -30,7 +30,8 @@ _COPIED_BYTES = 1 << 14  # for a smaller array, copying is quicker than finding 
 class Launcher:
     executable: Executable
     guard: Guard
-    backstop: Backstop | None  # None for a compilation that serves only one call
+    fingerprint: Fingerprint
+    is_reusable: bool
 
     def __init__(self, trace: Trace, has_tensors: bool) -> None:
         self.workspaces: list[Workspace] = []  # one for each call that is running at the same time
@@ -75,13 +76,13 @@ class Launcher:
         """Whether a call that fails may already have had an effect."""
         return any(isinstance(value.op, CallOut) for value in self.program.values)
 
-    def steps_at_once(self) -> int:
+    def steps_at_once(self, until_check: int) -> int:
         """How many calls in a row may run without returning to Python."""
-        if self.backstop is None or self.writes_arguments or not self.leaves_state_alike:
+        if not self.is_reusable or self.writes_arguments or not self.leaves_state_alike:
             return 1
         if self.guard.is_complete:
             return self.steps_per_chunk
-        return max(min(self.steps_per_chunk, self.backstop.calls_left), 1)
+        return max(min(self.steps_per_chunk, until_check), 1)
 
     def _port(self, node: Node, table: dict[int, Node], slot: int | None = None) -> Port:
         if slot is None:

@@ -21,7 +21,9 @@ class Draws:
     def __init__(self, roots: list[Any]) -> None:
         is_followed = any(map(may_draw, within_reach(roots)))
         self._reads = Reads(roots, compares_arrays=False) if is_followed else None
-        self._generators = self._reads.generators if self._reads else Generators(bool(roots))
+        self._generators = self._reads.generators if self._reads else Generators()
+        if roots and not is_followed:
+            self._generators.add_numpys_global()
 
     def run(self, f: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         if self._reads is None:

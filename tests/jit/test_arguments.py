@@ -140,6 +140,13 @@ def test_the_layout_of_an_argument_decides_what_is_a_view(backend):
         assert float(compiled(x)) == float(f(x))
 
 
+@pytest.mark.parametrize("extra", [(), (np.zeros(2),)])
+def test_the_same_array_twice_is_one_object(backend, extra):
+    compiled, x = ag.jit(lambda a, b, *_: a + b + 10 * (a is b), backend), np.ones(2)
+    for b, expected in [(x, 12)] * 4 + [(x.copy(), 2)] * 4 + [(x, 12)]:
+        assert compiled(x, b, *extra).tolist() == [expected] * 2
+
+
 def test_a_read_only_argument_is_not_written(backend):
     with pytest.raises(ValueError, match="read-only"):
         ag.jit(lambda a: np.add(a, 1, out=a), backend)(np.broadcast_to(1.0, 3))

@@ -50,7 +50,8 @@ def behind_a_cache(tmp_path):
     "hide", [in_a_file, in_a_numpy_file, in_a_large_array, in_a_long_list, behind_a_cache]
 )
 @pytest.mark.parametrize("calls_before", [1, 1000, 2500])
-def test_a_hidden_change_is_found_within_1000_calls(hide, calls_before, tmp_path):
+def test_a_hidden_change_is_found_within_1000_calls(hide, calls_before, tmp_path, monkeypatch):
+    monkeypatch.setattr(backstop, "_REST", 1e12)  # so that only the count of calls matters
     get, put = hide(tmp_path)
 
     def f(x):
@@ -69,6 +70,29 @@ def test_a_hidden_change_is_found_within_1000_calls(hide, calls_before, tmp_path
         assert [compiled(ONE) for _ in range(1000)][-1] == 3
     assert [warning.filename for warning in seen] == [__file__]
     assert compiled.backend == "numpy"
+
+
+def test_calls_of_several_shapes_count_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(backstop, "_REST", 1e12)
+    get, put = in_a_file(tmp_path)
+    compiled, arguments = jit(lambda x: x[0] * get()), [np.ones(n) for n in range(1, 11)]
+    put(1.0)
+    assert set(map(compiled, arguments)) == {1}
+    put(3.0)
+    with pytest.warns(RuntimeWarning, match="computes something else"):
+        assert [compiled(x) for x in arguments * 100][-1] == 3
+    assert set(map(compiled, arguments)) == {3}
+
+
+def test_a_call_after_a_pause_is_checked(tmp_path):
+    get, put = in_a_file(tmp_path)
+    compiled = jit(lambda x: x * get())
+    put(1.0)
+    assert [compiled(ONE) for _ in range(4)][-1] == 1
+    put(3.0)
+    compiled._backstop.rests_until = time.perf_counter()
+    with pytest.warns(RuntimeWarning, match="computes something else"):
+        assert compiled(ONE) == 3
 
 
 def test_steps_of_repeat_count_as_calls(tmp_path, backend):

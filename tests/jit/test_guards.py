@@ -4,8 +4,10 @@ The function itself, on a plain array, gives the right value. Each pattern is a 
 that its globals are its own.
 """
 
+import random
 import sys
 import textwrap
+import threading
 import types
 import warnings
 
@@ -13,6 +15,7 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+import nn
 
 PRELUDE = """
 import argparse, collections, contextlib, copy, dataclasses, enum, functools, math, operator, os
@@ -44,6 +47,14 @@ o = Plain(k=1.0) | x * sum(vars(o).values()) | o.j = 2.0
 o = Plain(k=1.0) | x * copy.copy(o).k | o.k = 2.0
 o = Plain(k=[1.0]) | x * copy.deepcopy(o).k[0] | o.k[0] = 2.0
 o = Plain(k=1.0) | x * float("{0.k}".format(o)) | o.k = 2.0
+o = [Plain(k=1.0)] | x * sum(map(operator.attrgetter("k"), o)) | o[0].k = 2.0
+o = Plain(k=1.0); r = weakref.ref(o) | x * r().k | o.k = 2.0
+g = lambda: 0; g.k = 1.0 | x * g.k | g.k = 2.0
+import scipy.sparse as sp; m = sp.dok_array((2, 2)) | x * m.toarray().sum() | m[0, 0] = 2
+import scipy.sparse as sp; m = sp.lil_array((2, 2)) | x * m.toarray().sum() | m[0, 0] = 2
+import pandas as pd; t = pd.Series(np.ones(200_000)) | (t.to_numpy() * x[0]).sum() | t[:] = 2
+import pandas as pd; t = pd.DataFrame(np.ones((2000, 99))) | x * t[0].sum() | t[0] = 2.0
+import pandas as pd; t = pd.Series([1.0, 2.0]) | x * t.loc[0] | t.index = [1, 0]
 o = Plain(k=1.0) | x * (o or None).k | o.k = 2.0
 o = Plain(k=1.0); get = lambda: o | x * get().k | o.k = 2.0
 o = [Plain(k=1.0), Plain(k=1.0)] | x * o[len(x) - 2].k | o[1].k = 2.0
@@ -142,6 +153,12 @@ CLASSES = {
             def g(self, v): return 2 * super().g(v)
         f = Child().g
         def change(): Base.g = lambda self, v: -v
+    """,
+    "class attribute through super": """
+        class Child(Plain):
+            def g(self, v): return v * super().shared
+        f = Child().g
+        def change(): Plain.shared = 2.0
     """,
     "cached property": """
         class C:
@@ -285,6 +302,56 @@ def test_what_was_not_read_costs_no_compilation(row, module):
         np.testing.assert_allclose(values(compiled), values(f), 1e-6)
         change()
     assert compiled._compilations == 1
+
+
+# set-up | statements that give `y`, and leave the same state however often they run
+SCRATCH = """
+s = [1.0] | s.append(2.0); y = x * np.prod(s); s.pop()
+s = [1.0] | s.append(2.0); y = x * s[-1] * len(s); del s[-1]
+s = [] | s.clear(); s.extend([0, 1]); s.append(2); y = x * len(s)
+s = collections.deque([1.0]) | s.appendleft(2.0); y = x * s[0]; s.popleft()
+s = {} | s["a"] = 2; y = x * sum(s.values()); del s["a"]
+s = {"a": 1} | s["b"] = 2; y = x * s["a"] * len(s); y = y * s.pop("b")
+s = {"a": 1} | s.update(a=2); y = x * s["a"]; s.update(a=1)
+s = set() | s.add(1); y = x * len(s); s.remove(1)
+s = Space(k=1) | s.k = 2; y = x * sum(vars(s).values()); s.k = 1
+s = np.ones(2); v = s[1:] | s[1] = 2; y = x * v[0]; s[1] = 1
+"""
+
+
+@pytest.mark.parametrize("row", rows(SCRATCH))
+@pytest.mark.parametrize("is_incomplete", [False, True])
+def test_scratch_space_is_left_as_the_function_leaves_it(row, is_incomplete, module):
+    setup, body = row.split(" | ")
+    exec(f"{setup}\ndef f(x): {'os.getpid(); ' * is_incomplete}{body}; return y", module)
+    compiled = ag.jit(module["f"], "numpy")
+    results = {tuple(values(compiled)) for _ in range(1100)}
+    left = repr(module["s"])
+    exec(setup, module)
+    assert (results, left) == ({tuple(values(module["f"]))}, repr(module["s"]))
+    assert compiled._compilations == 1
+
+
+def test_a_step_that_sets_the_mode_is_not_compiled_again():
+    model = nn.Sequential(nn.Dropout(1.0))
+    train = ag.jit(lambda x: model.train()(x), "numpy")
+    evaluate = ag.jit(lambda x: model.eval()(x), "numpy")
+    for _ in range(4):
+        assert (values(train).sum(), model.training) == (0, True)
+        assert (values(evaluate).sum(), model.training) == (6, False)
+    assert train._compilations == evaluate._compilations == 1
+
+
+def test_draws_in_another_thread_are_not_the_functions():
+    def in_a_loader():
+        thread = threading.Thread(target=lambda: (np.random.rand(), random.random()))
+        thread.start()
+        thread.join()
+
+    class Interrupting:
+        __str__ = lambda self: in_a_loader() or ""  # noqa: E731
+
+    assert ag.jit(lambda x: print(Interrupting()) or x, "numpy")(1.0) == 1
 
 
 class Hostile:
