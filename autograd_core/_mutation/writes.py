@@ -20,8 +20,10 @@ from .._core import (
     recording,
     rescope,
     state,
+    tracing_only,
     wrap,
 )
+from .gaps import has_gaps, with_gaps
 from .leaves import Tracking, leaf_node
 from .ownership import donating, reusable_memory
 from .views import View
@@ -55,6 +57,9 @@ def write(target: Array, value: Array, place: Place | None) -> None:
             else:
                 with donating(base._node.value, memory):
                     new = _written_base(steps, base, new, place)
+    if state.transforms and tracing_only((old := read(base)).scopes) and has_gaps(old.value):
+        with muting(NO_SCOPES):  # a traced argument has its caller's strides, which must last
+            new = with_gaps(new, old.value)
     point(base, leaf_node(read(new), base) if stays_leaf else read(new))
     for step in steps:
         if type(step.op) is Tracking:  # as for any leaf, `.grad` is that of the values before

@@ -39,6 +39,21 @@ _OUT_POSITIONS = {
     }.items()
     for name in names.split()
 }
+_EXTREMES = {np.max, np.min, np.amax, np.amin}
+_TOTALS = {np.sum, np.prod, np.cumsum, np.cumprod, np.mean}
+
+
+def _total_into(
+    out: Any, function: Any, a: Any, axis: Any = None, dtype: Any = None, *args: Any, **options: Any
+) -> Any:
+    """NumPy accumulates in a type that holds both `a` and `out`, and then casts by any means."""
+    if (
+        dtype is None
+        and hasattr(out, "dtype")
+        and (function is not np.mean or out.dtype.kind == "f")
+    ):
+        dtype = np.result_type(BaseTensor._convert(a).dtype, out.dtype)
+    return RULES["out"](out, RULES[function](a, axis, dtype, *args, **options), "unsafe")
 
 
 def _method(function: Callable[..., Any]) -> Method:
@@ -145,9 +160,11 @@ class ArrayMethods(BaseTensor):
         place = _OUT_POSITIONS.get(function)
         if place is not None and place < len(args):
             out, args = args[place], args[:place] + args[place + 1 :]
+        if out is not None and function in _TOTALS:
+            return _total_into(out, function, *args, **kwargs)
         result = RULES[function](*args, **kwargs)
         if out is not None:
-            return RULES["out"](out, result)
+            return RULES["out"](out, result, "unsafe" if function in _EXTREMES else "same_kind")
         if function in FOLLOWS_NUMPY or "initial" in kwargs:
             return laid_out(result, function, args, kwargs)
         return result
@@ -157,6 +174,11 @@ class ArrayMethods(BaseTensor):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         RULES[operator.setitem](self, key, value)
+
+    def __pow__(self, exponent: Any) -> Self:
+        if type(exponent) is int and exponent == 2 and self.shape and self.dtype.kind == "b":
+            return RULES[np.square](self)  # as NumPy's operator does, which gives int8
+        return self._power(exponent)
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
@@ -186,7 +208,7 @@ class ArrayMethods(BaseTensor):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    _power, __rpow__, __ipow__ = _arithmetic(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)

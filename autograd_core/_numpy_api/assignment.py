@@ -12,7 +12,7 @@ from .._core import Array, keeps_graph, read, recording
 from .arguments import operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
-from .indexing import overwrite
+from .indexing import assignable, overwrite
 from .tensor import Tensor, as_tensor
 
 
@@ -26,7 +26,10 @@ def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = Tr
             "Write a = a + b instead of a += b, or start from a floating-point array."
         )
     if where is not True:
-        result = np.where(where, as_tensor(result, out.dtype), out)
+        # A cast to integers would hide the gradient from the write, which refuses to drop it.
+        result = np.where(
+            where, result if result.requires_grad else as_tensor(result, out.dtype), out
+        )
     if result.shape != out.shape:
         if np.broadcast_shapes(result.shape, out.shape) != out.shape:
             raise ValueError(
@@ -76,7 +79,7 @@ def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = Tr
 @implements(np.put)
 @in_place
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
-    places, values = positions(ind, a.size, mode).ravel(), as_tensor(v)
+    places, values = positions(ind, a.size, mode).ravel(), assignable(v, a.dtype)
     if values.size:
         flat = a.flatten()
         flat[places] = np.resize(values, places.shape)
@@ -95,20 +98,19 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) 
 @implements(np.putmask)
 @in_place
 def putmask(a: Array, /, mask: Array, values: Array) -> None:
-    if (values := as_tensor(values)).size:
-        chosen = as_tensor(mask, bool).reshape(a.shape)
-        a[...] = np.where(chosen, np.resize(values, a.shape), a)
+    if (values := assignable(values, a.dtype)).size:
+        store(a, np.resize(values, a.shape), "unsafe", as_tensor(mask, bool).reshape(a.shape))
 
 
 @implements(np.place)
 @in_place
 def place(arr: Array, mask: Array, vals: Array) -> None:
-    chosen, vals = as_tensor(mask, bool).reshape(arr.shape), as_tensor(vals)
+    chosen, vals = as_tensor(mask, bool).reshape(arr.shape), assignable(vals, arr.dtype)
     if vals.size == 0:
         require(~chosen, "np.place: the mask selects elements, but there are no values to put.")
     else:
         value_index = np.cumsum(chosen).reshape(arr.shape) - 1
-        arr[...] = np.where(chosen, np.take(vals, value_index, mode="wrap"), arr)
+        store(arr, np.take(vals, value_index, mode="wrap"), "unsafe", chosen)
 
 
 @implements(np.fill_diagonal)
@@ -119,5 +121,5 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     places: Any = (np.arange(min(a.shape)),) * a.ndim
     if wrap and a.ndim == 2 and a.size:
         places = np.unravel_index(np.arange(0, a.size, a.shape[1] + 1), a.shape)
-    if (values := as_tensor(val)).size:
+    if (values := assignable(val, a.dtype)).size:
         a[places] = np.resize(values, places[0].shape)

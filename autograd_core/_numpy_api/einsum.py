@@ -13,7 +13,7 @@ import numpy as np
 from .._core import Array
 from .._mutation.views import view
 from .._ops.indexing import diagonal
-from .._ops.matmul import matmul
+from .._ops.matmul import Times, matmul
 from .arguments import on_metadata, scalar_if_0d
 from .dispatch import RULES, implements
 from .tensor import as_tensor
@@ -104,7 +104,7 @@ def _common_lengths(terms: list[_Term]) -> dict[Label, int]:
     return lengths
 
 
-def _product(a: _Term, b: _Term, needed: set[Label]) -> _Term:
+def _product(a: _Term, b: _Term, needed: set[Label], times: Times) -> _Term:
     a, b = a.sum_except(needed | set(b.labels)), b.sum_except(needed | set(a.labels))
     shared = [label for label in a.labels if label in b.labels]
     batch = [label for label in shared if label in needed]
@@ -121,12 +121,14 @@ def _product(a: _Term, b: _Term, needed: set[Label]) -> _Term:
     elif batch and not rows and not columns:  # BLAS is slow on a batch of dot products
         product = (left.mT * right).sum(-2, left.dtype)
     else:
-        product = matmul(left, right)
+        product = times(left, right)
     shape = a.lengths(batch + rows) + b.lengths(columns)
     return _Term(product.reshape(shape), batch + rows + columns)
 
 
-def _contract(terms: list[_Term], output: list[Label], lengths: dict[Label, int]) -> _Term:
+def _contract(
+    terms: list[_Term], output: list[Label], lengths: dict[Label, int], times: Times
+) -> _Term:
     """Contract greedily: always multiply the two terms whose product is the smallest."""
 
     def needed_after(pair: tuple[int, int]) -> set[Label]:
@@ -138,7 +140,7 @@ def _contract(terms: list[_Term], output: list[Label], lengths: dict[Label, int]
 
     while len(terms) > 1:
         pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
-        product = _product(terms[pair[0]], terms[pair[1]], needed_after(pair))
+        product = _product(terms[pair[0]], terms[pair[1]], needed_after(pair), times)
         terms = [term for i, term in enumerate(terms) if i not in pair] + [product]
     return terms[0].sum_except(set(output))
 
@@ -155,6 +157,12 @@ def einsum(
     arrays = [as_tensor(x) for x in given]
     dtype = np.result_type(*arrays) if dtype is None else dtype
     arrays = [x.astype(dtype, casting=casting, copy=False) for x in arrays]
+    result = contraction(subscripts, arrays, matmul)
+    return scalar_if_0d(result if order == "K" else result.copy(order))
+
+
+def contraction(subscripts: str, arrays: list[Array], times: Times) -> Array:
+    """The einsum of tensors that have one dtype, with `times` as its matrix product."""
     terms, output = _parse(subscripts, arrays)
     terms = [term.take_diagonals() for term in terms]
     lengths = _common_lengths(terms)
@@ -163,8 +171,7 @@ def einsum(
         x.sum_except({n for n, k in zip(x.labels, x.array.shape, strict=True) if k == lengths[n]})
         for x in terms
     ]
-    result = _contract(terms, output, lengths).transposed(output)
-    return scalar_if_0d(result if order == "K" else result.copy(order))
+    return _contract(terms, output, lengths, times).transposed(output)
 
 
 RULES[np.einsum_path] = on_metadata(np.einsum_path)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, read, wrap
+from .._core import LEAVES, Array, read, state, wrap
 from .._mutation.views import View, view
 from .._mutation.writes import write
 from .._ops import indexing as ops
@@ -16,7 +16,9 @@ from .._ops.slicing import get_slice, set_slice
 from .arguments import concrete, index_array, is_traced, require
 from .dispatch import RULES
 from .labels import composite
+from .promotion import as_integer
 from .tensor import Tensor, as_tensor
+from .warning import warn
 
 
 def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
@@ -208,8 +210,22 @@ def _placed(old: Tensor, entries: tuple[Any, ...], is_basic: bool, value: Tensor
     return Selection(entries, old.shape).put(old, value)
 
 
+def _warn_if_leaf_is_lost(x: Tensor, entries: tuple[Any, ...], value: Tensor) -> None:
+    """A recorded write of `value` to all of a leaf leaves nothing for its gradient to reach."""
+    base = x if x._view is None else x._view.base
+    if not base._is_leaf or LEAVES in state.muted or LEAVES in read(value).scopes:
+        return
+    is_whole = 0 < np.size(x._node.value[entries]) == base.size
+    if is_whole and LEAVES in read(base).scopes and base.grad is None:  # with one, `write` raises
+        warn(
+            "this write replaces all of a tensor that has requires_grad=True, so backward will no "
+            "longer give it a gradient. Set weights inside `with ag.no_grad():`."
+        )
+
+
 def overwrite(x: Tensor, value: Tensor) -> None:
     """Replace all of `x` but keep its memory order, which decides what `reshape` can view."""
+    _warn_if_leaf_is_lost(x, (...,), value)
     old, new = x._node.value, value._node.value
     is_alike = old.strides == new.strides or (old.flags.c_contiguous and new.flags.c_contiguous)
     if is_alike or (x._view is not None and x._view.op is get_slice):  # copied into its base
@@ -220,13 +236,23 @@ def overwrite(x: Tensor, value: Tensor) -> None:
         write(x, value, lambda before, after: set_slice(before, after, key=(...,)))
 
 
-def setitem(x: Tensor, key: Any, value: Any) -> None:
+def assignable(value: Any, dtype: np.dtype[Any]) -> Tensor:
+    """`value` as it is stored in `dtype`. A Python number that does not fit raises, as in NumPy."""
     if not isinstance(value, Tensor):
-        value = as_tensor(value, x.dtype) if type(value) in (int, float) else as_tensor(value)
+        return as_tensor(value, dtype) if type(value) in (int, float) else as_tensor(value)
+    if value._is_weak and dtype.kind in "iu" and not value.requires_grad:
+        return as_integer(value, dtype)
+    return value
+
+
+def setitem(x: Tensor, key: Any, value: Any) -> None:
+    value = assignable(value, x.dtype)
     if key is Ellipsis and value.shape == x.shape:
         overwrite(x, value)
     else:
         entries, is_basic = _entries(key)
+        if is_basic:
+            _warn_if_leaf_is_lost(x, entries, value)
         write(x, value, lambda old, new: _placed(old, entries, is_basic, new))
 
 

@@ -15,6 +15,7 @@ from .._core import Array
 from .._ops import shape as ops
 from .arguments import as_rows, shape_of
 from .dispatch import RULES, implements
+from .promotion import NUMBERS, example
 from .shapes import at_least, at_least_3d
 from .tensor import Tensor, as_tensor
 
@@ -33,6 +34,9 @@ def _parts(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
 def concatenate(
     arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
+    if axis is None and dtype is None and len(arrays):  # Python numbers are weakly typed here
+        common = np.result_type(*map(example, arrays))
+        arrays = [as_tensor(x, common) if x.__class__ in NUMBERS else x for x in arrays]
     parts = _parts(arrays, dtype, casting)
     if axis is None:
         parts, axis = [x.ravel() for x in parts], 0
@@ -90,7 +94,7 @@ def column_stack(tup: Sequence[Array]) -> Array:
 
 @implements(np.append)
 def append(arr: Array, values: Array, axis: int | None = None) -> Array:
-    return concatenate([arr, values], axis)
+    return concatenate([as_tensor(arr), as_tensor(values)], axis)
 
 
 @implements(np.block)

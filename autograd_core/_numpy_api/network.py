@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._core import Array
 from .._ops import network
+from .arguments import operand
 from .labels import composite
 from .tensor import Tensor, as_tensor
 
@@ -14,8 +15,8 @@ def affine(x: Array, weight: Array, bias: Array) -> Tensor:
     >>> affine([[1.0, 2.0]], [[3.0, 4.0]], [5.0]).tolist()
     [[16.0]]
     """
-    x, weight, bias = as_tensor(x), as_tensor(weight), as_tensor(bias)
-    rows, outputs = x.shape, bias.shape
+    x, weight, bias = as_tensor(x), as_tensor(weight), operand(bias)
+    rows, outputs = x.shape, getattr(bias, "shape", ())
     if len(rows) == 2 and len(outputs) == 1 and weight.shape == (outputs[0], rows[1]):
         return network.affine(x, weight, bias)
     return _affine_of_any_shape(x, weight, bias)

@@ -14,6 +14,7 @@ from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
 from .arguments import floating, is_traced, operand, scalar_if_0d
 from .dispatch import implements
+from .promotion import example
 from .tensor import as_tensor, numeric_copy
 
 
@@ -49,6 +50,11 @@ def clip(
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
+    bounds = [bound for bound in (low, high) if bound is not None]
+    a = as_tensor(a, np.result_type(a.dtype, *map(example, bounds)))
+    for bound in bounds:
+        if type(bound) is int:
+            np.array(bound, a.dtype)  # raises if it does not fit, where `select` would wrap around
     # The tests are strict, so `a` gets the gradient where it equals a bound. A NaN bound gives NaN.
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:

@@ -1,6 +1,6 @@
 """Polynomials, as vectors of coefficients with the highest power first.
 
-A leading zero in a tensor is never trimmed: it has a gradient, and shapes cannot depend on data.
+A leading zero is not trimmed if it has a gradient, or is traced: shapes cannot depend on data.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._core import Array
-from .arguments import floating, on_axis
+from .arguments import floating, is_traced, on_axis
 from .dispatch import implements
 from .shapes import at_least
-from .tensor import Tensor, as_tensor, holds_tensor
+from .tensor import Tensor, as_tensor
 
 
 @implements(np.polyval)
@@ -40,15 +40,23 @@ def polysub(a1: Array, a2: Array) -> Array:
     return np.subtract(*_same_degree(a1, a2))
 
 
+def _is_constant(p: Array) -> bool:
+    return not (p.requires_grad or is_traced(p))
+
+
 @implements(np.polymul)
 def polymul(a1: Array, a2: Array) -> Array:
-    a1, a2 = (as_tensor(p) if holds_tensor(p) else np.poly1d(p).coeffs for p in (a1, a2))
+    a1, a2 = at_least(a1, 1), at_least(a2, 1)
+    a1, a2 = (as_tensor(np.poly1d(p.numpy()).coeffs) if _is_constant(p) else p for p in (a1, a2))
     return np.convolve(a1, a2)
 
 
 @implements(np.polydiv)
 def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
     rest, v = floating(at_least(u, 1)), floating(at_least(v, 1))
+    if _is_constant(rest) and _is_constant(v):
+        quotient, rest = map(as_tensor, np.polydiv(rest.numpy(), v.numpy()))
+        return quotient, rest
     rest = rest.astype(np.result_type(rest, v))
     quotient = np.zeros_like(rest, shape=max(len(rest) - len(v) + 1, 1))
     for place in range(len(rest) - len(v) + 1):

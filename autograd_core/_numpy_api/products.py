@@ -13,7 +13,7 @@ from .._core import Array
 from .._ops import matmul as ops
 from .._ops.shape import reshape
 from .dispatch import implements
-from .einsum import einsum
+from .einsum import contraction
 from .shapes import at_least
 from .tensor import as_tensor
 
@@ -99,7 +99,8 @@ def vecdot(a: Array, b: Array, /, *, axis: int = -1, keepdims: bool = False) -> 
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
     if math.prod(np.broadcast_shapes(a.shape, b.shape)) > min(a.size, b.size):
-        total = einsum("...i,...i", a, b, order="C")  # a matrix product, as vectors are shared
+        vectors = [as_tensor(x, np.result_type(a, b)) for x in (a, b)]  # shared, so use BLAS
+        total = contraction("...i,...i", vectors, ops.dot_products).copy()
     else:
         product = a * b
         total = product.sum(-1, product.dtype)

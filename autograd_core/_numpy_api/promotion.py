@@ -19,10 +19,10 @@ NUMBERS = (bool, int, float)
 _WEAK_FROM = {
     getattr(np, name): position
     for position, names in {
-        0: "allclose divmod isclose linspace logspace",
-        1: "choose clip copyto gradient nanpercentile nanquantile percentile quantile select "
-        "unwrap where",
-        2: "trapezoid",
+        0: "allclose concatenate divmod isclose linspace logspace union1d",
+        1: "choose clip copyto fill_diagonal gradient nanpercentile nanquantile percentile "
+        "quantile select unwrap where",
+        2: "place put putmask trapezoid",
     }.items()
     for name in names.split()
 }
@@ -62,7 +62,7 @@ def for_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
     def typed(x: Any, stays_weak: bool) -> Any:
         if isinstance(x, list | tuple) and any(map(is_stand_in, tensors_in(x))):
-            if stays_weak and function in (np.choose, np.select):  # other lists become arrays
+            if stays_weak and function in (np.choose, np.concatenate, np.select):  # not arrays
                 return tuple(typed(item, True) for item in x)
             return (list if isinstance(x, list) else tuple)(typed(item, False) for item in x)
         return x if stays_weak and is_weak(x) else strong(x)
@@ -89,13 +89,25 @@ def example(x: Any) -> Any:
     return x if type(x) in NUMBERS else read(BaseTensor._convert(x)).value
 
 
+def as_integer(x: Array, dtype: np.dtype[Any]) -> Array:
+    """A stand-in in an integer type. As for a Python number, one that does not fit raises."""
+    x, limits = strong(x), np.iinfo(dtype)
+    if x.dtype.kind == "f":  # the check takes integers, and NaN must fail it
+        fits = (np.trunc(x) >= float(limits.min)) & (x < float(limits.max + 1))
+        message = f"a Python float is NaN, or does not fit {dtype}."
+        in_range(fits.astype(np.int8), low=1, high=2, message=message)
+    elif x.dtype.kind != "b":
+        message = f"the Python integer {{value}} does not fit {dtype}."
+        x = in_range(x, low=limits.min, high=min(limits.max + 1, 2**63 - 1), message=message)
+    return cast(x, dtype=dtype)
+
+
 def _converted(x: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     if not is_weak(x) or x.dtype in (dtype, bool):
         return strong(x)
-    x = strong(x)
     if dtype.kind in "iu":
-        limits, message = np.iinfo(dtype), f"the Python integer {{value}} does not fit {dtype}."
-        x = in_range(x, low=limits.min, high=min(limits.max + 1, 2**63 - 1), message=message)
-    elif shape and differentiated(x._node.scopes):
+        return as_integer(x, dtype)
+    x = strong(x)
+    if shape and differentiated(x._node.scopes):
         x = broadcast_to(x, shape=shape)  # so that its gradient is summed in float64
     return cast(x, dtype=dtype)

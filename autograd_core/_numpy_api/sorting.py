@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import Array
 from .._ops import ordering as ops
-from .arguments import concrete, require, shape_of
+from .arguments import concrete, operand, require, shape_of
 from .dispatch import implements
 from .gathering import flat_or_axis, take, take_along_axis
 from .tensor import as_tensor
@@ -87,7 +87,11 @@ def isin(
     *,
     kind: str | None = None,  # like assume_unique, this only chooses NumPy's algorithm
 ) -> Array:
-    element, known = as_tensor(element), sort(as_tensor(test_elements), None)
+    element, known = as_tensor(element), as_tensor(test_elements)
+    if {element.dtype.kind, known.dtype.kind} == {"i", "u"}:  # their common type may be float64
+        signed = element.astype(np.int64)
+        return (isin(signed, known.astype(np.int64)) & (signed >= 0)) != bool(invert)
+    known = sort(known, None)
     if known.size == 0:
         return np.full_like(element, invert, bool)
     nearest = take(known, searchsorted(known, element), mode="clip")
@@ -126,7 +130,7 @@ implements(np.unique_values)(lambda x, /: unique(x, equal_nan=False))
 
 @implements(np.union1d)
 def union1d(ar1: Array, ar2: Array) -> Array:
-    return unique(np.concatenate([as_tensor(ar1), ar2], axis=None))
+    return unique(np.concatenate([operand(ar1), operand(ar2)], axis=None))
 
 
 @implements(np.intersect1d)
@@ -147,5 +151,8 @@ def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
 
 @implements(np.setxor1d)
 def setxor1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    if assume_unique:  # only then does NumPy join them as they are, with a Python number weak
+        dtype = np.result_type(operand(ar1), operand(ar2))
+        ar1, ar2 = as_tensor(ar1, dtype), as_tensor(ar2, dtype)
     sides = [setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)]
     return sort(np.concatenate(sides))

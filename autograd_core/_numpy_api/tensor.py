@@ -36,6 +36,7 @@ from .._core import (
 from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
+from .warning import warn
 
 _NO_DATA = (
     "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
@@ -125,6 +126,12 @@ class Tensor(ArrayMethods):
     def requires_grad(self, wanted: bool) -> None:
         if wanted:
             _require_differentiable(self)
+            if read(self).scopes & permanent_scopes - {LEAVES}:
+                warn(
+                    "requires_grad is set on a result of ag.jit, which keeps no graph, so backward "
+                    "will stop here and not reach what it was computed from. Compute it without "
+                    "ag.jit, or set requires_grad on t.detach() if stopping is meant."
+                )
         if bool(wanted) != self._is_leaf or (not wanted and self.requires_grad):
             set_tracking(self, bool(wanted))
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Array, is_differentiable
-from .._ops.indexing import in_range
+from .._ops.indexing import in_range, update_in_turn
 from .._ops.slicing import set_slice
-from .arguments import as_rows, is_traced, operand, require, scalar_if_0d
+from .arguments import as_rows, is_traced, require, scalar_if_0d
 from .assignment import store
 from .dispatch import describe
 from .gathering import positions
@@ -169,8 +169,14 @@ def outer(ufunc: np.ufunc, a: Array, b: Array, /, **options: Any) -> Array:
 def at(ufunc: np.ufunc, a: Array, indices: Any, b: Array = None, /) -> None:
     if ufunc not in (np.subtract, np.divide):
         _require_associative(ufunc, "at")
-    chosen, b = selection(a, indices), operand(b)
+    chosen, b = selection(a, indices), as_tensor(b)  # NumPy makes an array of a Python number
     dtype = np.result_type(a, b)
+    if a.dtype.kind in "iub" and dtype.kind != a.dtype.kind and not b.requires_grad:
+        places = chosen.get(Tensor(np.arange(a.size).reshape(a.shape)))
+        updates = np.broadcast_to(b, places.shape).ravel()
+        new = update_in_turn(as_tensor(a).flatten(), places.ravel(), updates, ufunc=ufunc)
+        store(a, new.reshape(a.shape))
+        return
     old, b = as_tensor(a, dtype), as_tensor(b, dtype)
     if ufunc in (np.add, np.subtract):
         new = chosen.put(old, b if ufunc is np.add else -b, add=True)

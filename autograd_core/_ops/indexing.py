@@ -146,6 +146,22 @@ diagonal: Primitive = linear(
 )
 
 
+def _update_in_turn(x: Array, places: Array, updates: Array, ufunc: np.ufunc) -> Array:
+    result = x.copy()
+    for example in np.ndindex(x.shape[:-1]):
+        ufunc.at(result[example], places[example], updates[example])
+    return result
+
+
+# `ufunc.at` on the last axis, for integers that are rounded again after each update.
+update_in_turn: Primitive = Primitive(
+    "update_in_turn",
+    _update_in_turn,
+    like_first,
+    batch=lambda inputs, batched, ufunc: update_in_turn(*batch_all(inputs, batched), ufunc=ufunc),
+)
+
+
 class RangeError(IndexError, ValueError):
     """An index or label that is out of range: a bad index and a bad value at once."""
 

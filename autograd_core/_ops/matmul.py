@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,33 +12,37 @@ from .._core import Array, Primitive, Spec
 from .elementwise import align_batches
 from .linear import reads_the_other
 
+Times = Callable[[Array, Array], Array]
 
-def _pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> tuple[Array, Array]:
+
+def _pullback(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], times: Times = operator.matmul
+) -> tuple[Array, Array]:
     a, b = inputs
     return (
-        summed_product(g, b.mT, a) if wanted[0] else None,
-        _transposed_times(a, g, b) if wanted[1] else None,
+        summed_product(g, b.mT, a, times) if wanted[0] else None,
+        _transposed_times(a, g, b, times) if wanted[1] else None,
     )
 
 
-def _transposed_times(a: Array, g: Array, b: Array) -> Array:
+def _transposed_times(a: Array, g: Array, b: Array, times: Times) -> Array:
     if type(b) is np.ndarray and b.flags.f_contiguous:  # usually weight.T
-        return summed_product(g.mT, a, b.mT).mT  # laid out like b, so that updates run fast
-    return summed_product(a.mT, g, b)
+        return summed_product(g.mT, a, b.mT, times).mT  # laid out like b, so that updates run fast
+    return summed_product(a.mT, g, b, times)
 
 
-def summed_product(left: Array, right: Array, like: Array) -> Array:
+def summed_product(left: Array, right: Array, like: Array, times: Times = operator.matmul) -> Array:
     """`left @ right`, summed over the axes of the stack along which `like` was broadcast.
 
     Those axes join the inner one, so the stack of products is never built.
     """
     if left.ndim == right.ndim == 2:
-        return left @ right
+        return times(left, right)
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shared = shared_axes(like, stack)
     if not shared:
-        return left @ right
-    return (side_by_side(left, shared) @ side_by_side(right.mT, shared).mT).reshape(like.shape)
+        return times(left, right)
+    return times(side_by_side(left, shared), side_by_side(right.mT, shared).mT).reshape(like.shape)
 
 
 def shared_axes(x: Array, stack: tuple[int, ...]) -> list[int]:
@@ -69,4 +75,28 @@ def _shape_rule(a: Spec, b: Spec) -> Spec:
 
 matmul: Primitive = Primitive(
     "matmul", np.matmul, _shape_rule, _pullback, _batch, reads=reads_the_other
+)
+
+
+@np.errstate(invalid="ignore")
+def _chain_times(left: Array, right: Array) -> Array:
+    """`left @ right`, but an element is finite if each inf and NaN in it is multiplied by 0."""
+    product = left @ right
+    if type(product) is np.ndarray and not np.isnan(product).any():
+        return product
+    left_ok, right_ok = np.isfinite(left), np.isfinite(right)
+    flags = [x.astype(np.float32) for x in (~left_ok, right != 0, left != 0, ~right_ok)]
+    is_finite = flags[0] @ flags[1] + flags[2] @ flags[3] == 0
+    return np.where(is_finite, np.where(left_ok, left, 0) @ np.where(right_ok, right, 0), product)
+
+
+# A matrix product whose gradient takes 0 * inf to be 0, as that of `(a * b).sum(-1)` does.
+dot_products: Primitive = Primitive(
+    "matmul",
+    operator.matmul,
+    _shape_rule,
+    lambda g, out, inputs, wanted: _pullback(g, out, inputs, wanted, _chain_times),
+    lambda inputs, batched: dot_products(*align_batches(inputs, batched)),
+    reads=reads_the_other,
+    expands=True,
 )

@@ -61,14 +61,16 @@ def _get_slice(x: Array, key: Key, copy: bool = False) -> Array:
 
 def _copy_with_gaps(x: Array) -> Array:
     """A copy that is contiguous only where `x` is, since that decides what `reshape` can view."""
+    flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in x.strides)
+    x = x[(*flips, ...)]
     strides, step, contiguous = [0] * x.ndim, x.itemsize, x.itemsize
-    for axis in sorted(range(x.ndim), key=lambda axis: abs(x.strides[axis])):
+    for axis in sorted(range(x.ndim), key=lambda axis: x.strides[axis]):
         if x.shape[axis] > 1:
             strides[axis] = step if x.strides[axis] == contiguous else step + x.itemsize
             step, contiguous = strides[axis] * x.shape[axis], x.strides[axis] * x.shape[axis]
     result = np.ndarray(x.shape, x.dtype, np.empty(step, np.uint8), strides=strides)
     result[...] = x
-    return result
+    return result[(*flips, ...)]
 
 
 # With `copy`, a small slice does not share the memory of `x`, which a later write can then reuse.

@@ -6,18 +6,33 @@ A copy does not share writes with its original. Where that could change the answ
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._capture.reach import within_reach
-from .._core import Array, read
+from .._core import Array, read, state
 from .._ir.tree import Structure, flatten, unflatten
+from .._mutation.gaps import has_gaps, with_gaps
+from .._numpy_api.arguments import is_traced
 from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.labelled import with_labels_of
-from .._numpy_api.tensor import Tensor, as_tensor
+from .._numpy_api.tensor import Tensor
 from .._numpy_api.warning import warn
+
+# By id. An enclosing transform made these tensors, and only it knows what their originals overlap.
+_written_in_copy: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+
+
+def _base_of(x: Tensor) -> Tensor:
+    return x if x._view is None else x._view.base
+
+
+def was_written_in_copy(x: Tensor) -> bool:
+    """Whether an inner transform was passed `x` or a view of it, and its function wrote to that."""
+    return id(_base_of(x)) in _written_in_copy
 
 
 def call_on_stand_ins(
@@ -36,11 +51,13 @@ def call_on_stand_ins(
         if x is original:
             continue
         if isinstance(original, Tensor):
+            if has_gaps(read(x).value) and not is_traced(x):
+                given[place] = x = with_gaps(x, read(x).value)
             watched.append((place, x, read(x), original, read(original).value))
         elif type(original) is np.ndarray and original.size:
             source = original if axis is None else np.moveaxis(original, axis, 0)[0]
             before = read(x).value
-            given[place] = x = x if source.flags.forc else _with_gaps(x, source)
+            given[place] = x = x if source.flags.forc else with_gaps(x, source)
             watched.append((place, x, read(x), source, before))
         if IS_FOREIGN[type(original)]:
             given[place] = with_labels_of(original, x, axis)
@@ -49,7 +66,10 @@ def call_on_stand_ins(
 
     for place, x, node, source, before in watched:
         is_shared = False
-        if read(x) is not node:
+        if read(x) is not node or was_written_in_copy(x):
+            if isinstance(originals[place], Tensor) and state.transforms:
+                base = _base_of(originals[place])
+                _written_in_copy[id(base)] = base
             others = itertools.chain(originals[:place], originals[place + 1 :], within_reach([f]))
             is_shared = any(_overlap(originals[place], other) for other in others)
         if is_shared or _has_changed(source, before):
@@ -93,16 +113,3 @@ def _has_changed(x: Array, before: Array) -> bool:
     if now is before or (now.nbytes <= 4096 and now.tobytes() == before.tobytes()):
         return False
     return not (np.array_equal(now, before) or np.array_equal(now, before, equal_nan=True))
-
-
-def _with_gaps(x: Array, like: Array) -> Array:
-    """`x` as a slice of a larger tensor, so that `reshape` copies it where it would copy `like`."""
-    order = sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis]))
-    shape, long = list(like.shape), [axis for axis in order if like.shape[axis] > 1]
-    for outer, inner in itertools.pairwise(long):
-        shape[inner] += like.strides[outer] != like.strides[inner] * like.shape[inner]
-    step = 1 if like.strides[long[-1]] == like.itemsize else 2
-    whole = as_tensor(np.zeros([*(shape[axis] for axis in order), step], x.dtype))
-    part = whole[..., 0].transpose(np.argsort(order).tolist())[tuple(map(slice, like.shape))]
-    part[...] = x
-    return part

@@ -1,5 +1,7 @@
 """Assigning `requires_grad` cuts neither the graph nor the link between a view and its base."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -123,3 +125,36 @@ def test_a_frozen_view_stays_a_view():
     tail[0] = 0.0
     h.sum().backward()
     assert (h.tolist(), w.grad.tolist()) == ([3, 0], [2, 0])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda w: w.__setitem__(..., np.ones(2)),
+        lambda w: w.__setitem__(slice(None), 1.0),
+        lambda w: w[::-1].fill(1.0),
+        lambda w: np.copyto(w, np.ones(2)),
+    ],
+)
+def test_replacing_all_of_a_leaf_outside_no_grad_warns(write):
+    with pytest.warns(RuntimeWarning, match="no_grad") as caught:
+        write(leaf(3, 4))
+    assert [warning.filename for warning in caught] == [__file__]
+    w = leaf(3, 4)
+    with warnings.catch_warnings(action="error"):
+        with ag.no_grad():
+            write(w)
+        w[0] = 2.0
+        w *= 3
+    w.sum().backward()
+    assert w.grad.tolist() == [0, 3]
+
+
+def test_a_result_of_jit_warns_that_the_gradient_stops_there():
+    w = leaf(1, 2)
+    triple = ag.jit(lambda: 3 * w, "numpy")
+    with pytest.warns(RuntimeWarning, match="result of ag.jit"):
+        triple().requires_grad = True
+    with warnings.catch_warnings(action="error"):
+        triple().detach().requires_grad = True
+        triple().requires_grad = False
