@@ -1,0 +1,44 @@
+"""Whole random programs, in every mode, against plain NumPy and its finite differences."""
+
+from collections import Counter
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+
+from .checks import check_eager, check_gradients, check_jit, check_vmap
+from .strategies import programs
+
+STATEFUL, PURE, SMOOTH = programs(writes_outside=True), programs(), programs(for_gradients=True)
+
+# Each mode has a check, its programs, and their number as a multiple of the profile's.
+MODES = {
+    "eager": (check_eager, STATEFUL, 2),
+    "vmap": (check_vmap, PURE, 2),
+    "jit on numpy": (partial(check_jit, backend="numpy"), STATEFUL, 2),
+    "gradients": (
+        partial(check_gradients, modes=["backward", "grad", "jvp", "vmap", "numpy"]),
+        SMOOTH,
+        1,
+    ),
+    "jit on c": (partial(check_jit, backend="c"), STATEFUL, 0.5),
+    "gradients on c": (partial(check_gradients, modes=["c"]), SMOOTH, 0.5),
+}
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [pytest.param(m, marks=[pytest.mark.compiled] if m.endswith(" c") else []) for m in MODES],
+)
+def test_programs_agree_with_numpy(mode):
+    check, strategy, multiple = MODES[mode]
+    outcomes = Counter()
+
+    @settings(max_examples=int(multiple * settings().max_examples))
+    @given(strategy)
+    def run(program):
+        outcomes.update(check(program))
+
+    run()
+    print(mode, dict(outcomes))
+    assert outcomes["compared"] >= 0.85 * outcomes.total(), outcomes
