@@ -16,7 +16,7 @@ def affine(x: Array, weight: Array, bias: Array) -> Tensor:
     [[16.0]]
     """
     x, weight, bias = as_tensor(x), as_tensor(weight), operand(bias)
-    rows, outputs = x.shape, getattr(bias, "shape", ())
+    rows, outputs = x.shape, bias.shape if isinstance(bias, Tensor) else ()
     if len(rows) == 2 and len(outputs) == 1 and weight.shape == (outputs[0], rows[1]):
         return network.affine(x, weight, bias)
     return _affine_of_any_shape(x, weight, bias)

@@ -55,8 +55,8 @@ def polymul(a1: Array, a2: Array) -> Array:
 def polydiv(u: Array, v: Array) -> tuple[Array, Array]:
     rest, v = floating(at_least(u, 1)), floating(at_least(v, 1))
     if _is_constant(rest) and _is_constant(v):
-        quotient, rest = map(as_tensor, np.polydiv(rest.numpy(), v.numpy()))
-        return quotient, rest
+        plain = np.polydiv(rest.numpy(), v.numpy())
+        return as_tensor(plain[0]), as_tensor(plain[1])
     rest = rest.astype(np.result_type(rest, v))
     quotient = np.zeros_like(rest, shape=max(len(rest) - len(v) + 1, 1))
     for place in range(len(rest) - len(v) + 1):

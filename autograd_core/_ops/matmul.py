@@ -92,7 +92,7 @@ def _chain_times(left: Array, right: Array) -> Array:
 
 # A matrix product whose gradient takes 0 * inf to be 0, as that of `(a * b).sum(-1)` does.
 dot_products: Primitive = Primitive(
-    "matmul",
+    "dot_products",
     operator.matmul,
     _shape_rule,
     lambda g, out, inputs, wanted: _pullback(g, out, inputs, wanted, _chain_times),

@@ -68,7 +68,7 @@ def _copy_with_gaps(x: Array) -> Array:
         if x.shape[axis] > 1:
             strides[axis] = step if x.strides[axis] == contiguous else step + x.itemsize
             step, contiguous = strides[axis] * x.shape[axis], x.strides[axis] * x.shape[axis]
-    result = np.ndarray(x.shape, x.dtype, np.empty(step, np.uint8), strides=strides)
+    result: Array = np.ndarray(x.shape, x.dtype, np.empty(step, np.uint8), strides=strides)
     result[...] = x
     return result[(*flips, ...)]
 

@@ -26,19 +26,24 @@ MODES = {
 }
 
 
-@pytest.mark.parametrize(
-    "mode",
-    [pytest.param(m, marks=[pytest.mark.compiled] if m.endswith(" c") else []) for m in MODES],
-)
-def test_programs_agree_with_numpy(mode):
+def outcomes_of(mode, profile):
     check, strategy, multiple = MODES[mode]
     outcomes = Counter()
 
-    @settings(max_examples=int(multiple * settings().max_examples))
+    @settings(profile, max_examples=int(multiple * profile.max_examples))
     @given(strategy)
     def run(program):
         outcomes.update(check(program))
 
     run()
+    return outcomes
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [pytest.param(m, marks=[pytest.mark.compiled] if m.endswith(" c") else []) for m in MODES],
+)
+def test_programs_agree_with_numpy(mode):
+    outcomes = outcomes_of(mode, settings())
     print(mode, dict(outcomes))
     assert outcomes["compared"] >= 0.85 * outcomes.total(), outcomes
