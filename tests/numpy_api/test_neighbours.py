@@ -30,7 +30,7 @@ def test_refusals_name_the_fix(f, fix):
 
 
 def test_a_frame_under_jit_has_no_columns():
-    with pytest.raises(IndexError, match="column"):
+    with pytest.raises(TypeError, match="came from pandas"):
         ag.jit(lambda frame: frame["a"], "numpy")(pd.DataFrame({"a": X}))
 
 

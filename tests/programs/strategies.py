@@ -1,5 +1,6 @@
 """Random programs, written one statement at a time. A statement is kept if NumPy can run it."""
 
+import random
 import re
 import textwrap
 import warnings
@@ -98,16 +99,17 @@ def _options(table):
 
 
 class Writer:
-    """Writes one program. `choose` picks an item of a sequence."""
+    """Writes one program."""
 
-    def __init__(self, choose, for_gradients, writes_outside):
-        self.choose, self.for_gradients = choose, for_gradients
+    def __init__(self, seed, for_gradients, writes_outside):
+        self.choose = choose = random.Random(seed).choice
+        self.for_gradients = for_gradients
         self.dtypes = [choose(FLOATS), choose(FLOATS), choose(FLOATS + INTEGERS * 2)]
         self.kinds = [WRITES] * 5 + [VIEWS] * 3 + [VALUES] * 4 + [NUMBERS, BLOCKS]
         self.kinds += [OUTSIDE_WRITES] * writes_outside
         # grad and vmap only warn of a write to arguments that overlap, so they get fewer of those.
         self.may_alias = [True] if writes_outside else [False, False, False, True]
-        self.seed, self.body = choose(range(1000)), ()
+        self.seed, self.body = seed, ()
         self.setup = self.arguments()
         self.names = [line.split()[0] for line in self.setup]
         self.values = self.run(self.body, self.names)
@@ -147,8 +149,7 @@ class Writer:
         return dict(zip(names, values, strict=True))
 
     def variables(self, test):
-        """The latest come first, so that statements build on each other."""
-        return [name for name, value in reversed(self.values.items()) if test(value)]
+        return [name for name, value in self.values.items() if test(value)]
 
     def fill(self, template, x=None, is_written=False):
         # NumPy lets a few calls write to a read-only view, by an oversight.
@@ -167,9 +168,9 @@ class Writer:
             )
         if kind == "like":
             fitting = self.variables(lambda v: np.shape(v) == shape[len(shape) - np.ndim(v) :])
-            return self.choose([*fitting, *fitting, self.field("number", x)])
+            return self.choose([self.choose(fitting)] * 2 + [self.field("number", x)])
         if kind == "number":
-            return self.choose(self.choose([scalars or LITERALS, LITERALS, OUTSIDE_NUMBERS]))
+            return self.choose(self.choose([scalars or LITERALS] * 2 + [LITERALS, OUTSIDE_NUMBERS]))
         drawn = {
             "array": self.variables(np.ndim),
             "scalar": scalars or ["missing"],
@@ -193,8 +194,9 @@ class Writer:
             self.body += (line,)
             return
 
-    def program(self):
-        for _ in range(self.choose([8, 3, 5, 12])):
+    def program(self, statement_seeds):
+        for seed in statement_seeds:
+            self.choose = random.Random(f"{self.seed} {seed}").choice
             self.add_statement()
         text = "\n".join(self.body)
         changes = [line for word, lines in CHANGES.items() if word in text for line in lines]
@@ -204,9 +206,11 @@ class Writer:
 
 @st.composite
 def programs(draw, for_gradients=False, writes_outside=False):
-    """Programs that return all their variables. With `for_gradients`, `a` is floating-point."""
+    """Programs that return all their variables. With `for_gradients`, `a` is floating-point.
 
-    def choose(items):
-        return items[draw(st.integers(0, len(items) - 1))]
-
-    return Writer(choose, for_gradients, writes_outside).program()
+    Each statement comes from one drawn seed. Drawing every choice gave many near copies of a few
+    programs. A failure still shrinks, by losing statements.
+    """
+    seeds = st.integers(0, 2**32)
+    writer = Writer(draw(seeds), for_gradients, writes_outside)
+    return writer.program(draw(st.lists(seeds, min_size=3, max_size=14, unique=True)))

@@ -13,6 +13,12 @@ def einsum(subscripts, *shapes):
     return op(contracted, *shapes)
 
 
+def at_on_integers(a, i, b):
+    a = a.copy()
+    np.add.at(a, i, 1.75 * b)
+    return a
+
+
 def at(ufunc):
     def updated(a, i, b):
         a = a.copy()
@@ -60,6 +66,8 @@ ENTRIES = [
     op(np.minimum.reduceat, "n 4", [0, 3, 1], axis=1),
     op(np.subtract.outer, "... n", "m"),
     *map(at, (np.add, np.subtract, np.multiply, np.maximum)),
+    op(at_on_integers, integers("M", -9, 9), integers("k", 0, "M"), integers("k", -3, 3)),
+    op(np.vecdot, "2 1 N", "3 N"),
     at(np.divide).without("int64", because="each quotient would be rounded in turn"),
 ]
 if hasattr(np, "matvec"):
