@@ -26,6 +26,8 @@ np.astype({x}, {x}.dtype, copy=False) | np.broadcast_to({x}, (2, *{x}.shape)) | 
 {x}[{key}].T | {x}.T[{key}].ravel() | np.expand_dims({x}, {axis}) | np.rot90({x}) | {x}.real
 """
 VALUES = """
+{x} {op} {scalar} | {scalar} {op} {x} | {x} * ({scalar} {op} {number}) | {x} {test} {scalar}
+{x} * {scalar} | ({scalar} {test} {number}) * {x} | np.{binary}({scalar}, {x})
 {x} {op} {like} | {x} {op} {like} | {like} {op} {x} | {x} {op} {outside} | {outside} {op} {x}
 {x} * {like} + {like} | {x} / (abs({like}) + 1) | {x} {test} {like} | {mask} | -{x} | {x} ** 2
 np.{unary}({x}) | np.{unary}({x} {op} {like}) | np.sqrt(abs({x}) + 1) | np.log1p({x} * {x})
@@ -131,7 +133,7 @@ class Writer:
             if not is_first and self.choose(self.may_alias):
                 forms.append(self.choose(["a", "a[..., ::-1]", "a[..., 1:]"]))
             lines.append(f"{name} = {self.choose(forms)}")
-        for name in "st"[: self.choose([1, 2, 0])]:
+        for name in "st"[: self.choose([0, 1, 2, 2])]:
             kind = self.choose(["float", "float", "float", "int", "bool", *self.dtypes])
             lines.append(f"{name} = data.number({kind})")
         return tuple(lines)
