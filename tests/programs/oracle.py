@@ -25,7 +25,7 @@ def _distance(a, b):
 def compare_values(program, observe, found):
     """Check `found` against `observe(loaded)`, a dict of arrays, for the program in plain NumPy."""
     expected = observe(program.load())
-    assert list(found) == list(expected)
+    assert list(found) == list(expected), "a call that raises in NumPy gave a result"
     errors = {}
     for name, wanted in expected.items():
         got = found[name]

@@ -35,7 +35,7 @@ f, set_shift = build(0.25)
 """
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Program:
     setup: tuple[str, ...]  # an assignment for each argument
     body: tuple[str, ...]
@@ -55,6 +55,9 @@ class Program:
     def __repr__(self):
         changes = "".join(f"# before a later call: {line}\n" for line in self.changes)
         return f"\n{self.source}{changes}# seed: {self.seed}\n"
+
+    def _repr_pretty_(self, printer, cycle):  # or Hypothesis would print the fields
+        printer.text(repr(self))
 
     def load(self, tensor=np.array, compiled=compile, **names):
         """The globals of a new copy. By default its tensors are plain arrays."""

@@ -108,6 +108,13 @@ def test_a_python_float_must_fit_the_integers_that_it_is_written_to(write, numbe
             f(make([[0, 0], [0, 0]], np.uint8), number)
 
 
+@pytest.mark.parametrize("other", [np.ones(3), np.ones((3, 1))])
+def test_an_in_place_product_is_not_broadcast(other):
+    for a in (np.ones(3), ag.tensor(np.ones(3))):
+        with pytest.raises(ValueError, match=r"mat(mul|rix)"):
+            a @= other
+
+
 def test_a_masked_write_does_not_drop_a_gradient():
     counts, x = ag.tensor([0, 0]), ag.tensor([1.5, 2.5], requires_grad=True)
     with pytest.raises(TypeError, match="drop its gradient"):

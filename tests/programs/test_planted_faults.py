@@ -6,6 +6,7 @@ from hypothesis import Phase, settings
 from autograd_core._core import PRIMITIVES
 from autograd_core._jit.guard import Guard
 from autograd_core._mutation.views import View
+from autograd_core._numpy_api.promotion import strong
 from autograd_core._numpy_api.scalars import PythonScalar
 
 from .test_programs import outcomes_of
@@ -22,7 +23,7 @@ def outside_values_are_frozen(patch):
 
 
 def float_arguments_are_float64(patch):
-    patch.setattr(PythonScalar, "_is_weak", False)
+    patch.setattr(PythonScalar, "_typed_operands", staticmethod(lambda op, x: [*map(strong, x)]))
     return "jit on numpy"
 
 
