@@ -112,8 +112,10 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
         result = apply(self, other)
         if self._is_result and not self.shape:
             return result
-        if ufunc is np.matmul and (result.shape != self.shape or np.ndim(other) < 2):
-            raise ValueError("a @= b needs a square matrix b, as in NumPy. Write a = a @ b.")
+        if ufunc is np.matmul:
+            if np.ndim(other) < 2 or result.shape != (1,) * (result.ndim - self.ndim) + self.shape:
+                raise ValueError("a @= b needs a square matrix b, as in NumPy. Write a = a @ b.")
+            result = result.reshape(self.shape) if result.ndim > self.ndim else result
         RULES["out"](self, result)
         # After `array += series`, the name is that of a series.
         return result._relabel(self) if self._is_result and IS_FOREIGN[type(result)] else self

@@ -69,10 +69,9 @@ class _Instrument(ast.NodeTransformer):
         name = getattr(node.func, "attr", "")
         if text.endswith(".sort()"):
             return node
-        if name == "at":  # it rounds after each update, which is as if it scaled its target too
-            return ast.Tuple(
-                [node, self.call("operator.imul", node.args[0], ast.Constant(True))], ast.Load()
-            )
+        if name == "at":  # its target is both an operand and the result
+            error = self.call("operator.imul", node.args[0], ast.Constant(True))
+            return ast.Tuple([error, node, error], ast.Load())
         if name not in f"{INEXACT} {SELECTING}".split() and not text.startswith("np.einsum('..."):
             return node
         is_method = ast.unparse(node.func.value) != "np"

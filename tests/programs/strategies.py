@@ -13,7 +13,7 @@ from .program import Data, Program
 FLOATS = ["np.float64", "np.float64", "np.float32", "np.float32", "np.float16"]
 INTEGERS = ["np.int64", "np.int8", "np.uint8", "np.int32", "np.uint32", "np.uint64", "np.bool_"]
 SHAPES = [(3, 3), (3,), (2, 3), (3, 2), (4,), (4, 4), (1, 3), (2, 3, 3), (24, 24)]
-LITERALS = ["2", "0.5", "-1.25", "1", "0", "0.3", "-3", "True", "1.0", "np.float32(0.7)"]
+LITERALS = ["2", "0.5", "-1.25", "1", "0", "0.3", "-3", "True", "1.0", "np.float32(0.75)"]
 OUTSIDE_NUMBERS = ["GAIN", "shift", "config.rate", 'options["scale"]']
 
 # In a template, a field is drawn anew at each place, but for {x}: that is one array throughout.

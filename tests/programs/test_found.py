@@ -37,6 +37,7 @@ VALUES = {
         FLOATS,
         "v = np.full_like(a, 2047, np.float16); np.cumsum(v, 0, out=a); v.sum(0, out=a[0])",
     ),
+    "an in-place product with a stack of one": (FLOATS, "v = a.T @ a; a @= v[None]"),
     "booleans squared": (FLOATS, "v = (a > 0) ** 2"),
     "putmask keeps large integers": (
         "a = data.array((4,), np.uint64)",
