@@ -59,7 +59,7 @@ np.{binary}({x}, {like}, out={x}, where={mask}) | np.copyto({x}, {like}, where={
 np.add.at({x}, {indices}, {number}) | np.fill_diagonal({x}, {number}) | {x}.fill({number})
 {x}.flat[1] = {number} | np.cumsum({x} {op} {like}, {axis}, out={x}) | {x} @= {array} | {x}.sort()
 np.sum({x}[None] * {like}, 0, out={x}) | np.put({x}, [0, -1], {number})
-{x}[{mask}] = {x}.mean() | np.putmask({x}, {mask}, {like}) | np.clip({x}, -1, 1, out={x})
+{x}[{mask}] = {x}.mean() | np.putmask({x}, {mask}, {x} * {x}) | np.clip({x}, -1, 1, out={x})
 {x}[{index}] {op}= {number} | {scalar} {op}= {number}
 """
 BLOCKS = [
@@ -213,6 +213,8 @@ def programs(draw, for_gradients=False, writes_outside=False):
     Each statement comes from one drawn seed. Drawing every choice gave many near copies of a few
     programs. A failure still shrinks, by losing statements.
     """
-    seeds = st.integers(0, 2**32)
+    # Hypothesis also draws constants that it finds in the source. None lies in this range, so an
+    # edit elsewhere does not change the programs.
+    seeds = st.integers(3**21, 3**21 + 10**7)
     writer = Writer(draw(seeds), for_gradients, writes_outside)
     return writer.program(draw(st.lists(seeds, min_size=3, max_size=14, unique=True)))
