@@ -22,7 +22,7 @@ MODES = {
         1,
     ),
     "jit on c": (partial(check_jit, backend="c"), STATEFUL, 0.5),
-    "gradients on c": (partial(check_gradients, modes=["c"]), SMOOTH, 0.5),
+    "gradients on c": (partial(check_gradients, modes=["c"]), SMOOTH, 1),
 }
 
 
