@@ -138,7 +138,8 @@ class Escapes(Record):
         label, items = self.label(container), items_of(container)
         is_long = len(items) > MAX_ITEMS * (2 if issubclass(type(container), dict) else 1)
         if not issubclass(type(container), tuple):
-            self._note(Length if is_long else Items, label, container)
+            place = self._note(Length if is_long else Items, label, container)
+            items = items if is_long else place.value  # without what the run has added since
         if is_long:
             self.unguarded = label
         return items[:MAX_PLACES]

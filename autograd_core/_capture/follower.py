@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import gc
 import importlib.util
 import inspect
 import io
@@ -46,14 +47,14 @@ _SEED = random.Random.seed.__code__
 
 
 @contextmanager
-def following(reads: Reads) -> Iterator[None]:
+def following(reads: Reads) -> Iterator[Follower]:
     """Report what this thread's code reads in the block. A debugger keeps getting its events."""
-    follower = _Follower(reads, sys.gettrace())
+    follower = Follower(reads, sys.gettrace())
     # Python 3.12 sends no events for instructions unless a frame asked before `settrace`.
     sys._getframe().f_trace_opcodes = True
     sys.settrace(follower.on_call)
     try:
-        yield
+        yield follower
     finally:
         if sys.gettrace() == follower.on_call:
             sys.settrace(follower.outer)
@@ -61,19 +62,20 @@ def following(reads: Reads) -> Iterator[None]:
             reads.unguarded = "what ran in the debugger"
 
 
-class _Follower:
+class Follower:
     def __init__(self, reads: Reads, outer: Any) -> None:
         self.reads, self.outer = reads, outer
         self.paused_by: _Frame | None = None  # what this frame calls now is not followed
         self.frames: dict[int, _Frame] = {}
-        self._origins: dict[int, Origin] = {}
+        self._opaque: set[int] = set()  # the globals of modules that are not followed
 
     def on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         outer = self.outer and self.pass_on(self.outer, frame, event, argument)
-        origin = self._origins.get(id(frame.f_globals))
-        if origin is None:
-            origin = self._origins[id(frame.f_globals)] = origin_of(frame.f_globals)
-        if origin is Origin.OPAQUE or self.paused_by is not None:
+        if id(frame.f_globals) in self._opaque or self.paused_by is not None:
+            return outer
+        origin = origin_of(frame.f_globals)
+        if origin is Origin.OPAQUE:
+            self._opaque.add(id(frame.f_globals))
             return outer
         code = frame.f_code
         if code is _SYSTEM_SEED or (code is _SEED and frame.f_locals["a"] is None):
@@ -82,9 +84,17 @@ class _Follower:
         if code.co_name == "set_trace":  # pdb takes over the running frames, and wants only lines
             for running, _ in traceback.walk_stack(frame):
                 running.f_trace_opcodes, running.f_trace_lines = False, True
+        if code.co_name == "__del__" or any(code is _code_of(x) for x in gc.callbacks):
+            origin = Origin.IGNORED  # the garbage collector runs these at any time
         if origin is Origin.STANDARD and id(frame.f_back) not in self.frames:
             return outer
         return _Frame(self, frame, origin, outer).on_event
+
+    def is_printing(self) -> bool:
+        """Whether `print` or a logger is running, or its arguments are being computed."""
+        innermost = next(reversed(self.frames.values()), None)
+        waiting = innermost.stack if innermost else ()
+        return self.paused_by is not None or any(map(_makes_a_message, waiting))
 
     def pass_on(self, tracer: Any, frame: types.FrameType, event: str, argument: Any) -> Any:
         installed = sys.gettrace()
@@ -98,7 +108,7 @@ class _Frame:
     """One running function. Each method with an `argument` imitates a kind of instruction."""
 
     def __init__(
-        self, follower: _Follower, frame: types.FrameType, origin: Origin, outer: Any
+        self, follower: Follower, frame: types.FrameType, origin: Origin, outer: Any
     ) -> None:
         self.follower, self.reads, self.origin, self.outer = follower, follower.reads, origin, outer
         self.stack: list[Any] = []
@@ -275,16 +285,14 @@ class _Frame:
         reads, first = self.reads, arguments[0] if arguments else UNKNOWN
         function = callee.__func__ if type(callee) is types.MethodType else callee
         owner = callee.__self__ if type(callee) is types.BuiltinMethodType else None
+        if _makes_a_message(callee):
+            self.follower.paused_by = self  # even for print: a notebook's stream is Python code
+            return UNKNOWN
         if type(function) is types.FunctionType:
-            origin = origin_of(function.__globals__)
-            if origin is Origin.IGNORED:
-                return UNKNOWN
-            if origin is not Origin.OPAQUE and not function.__code__.co_flags & _IS_INDIRECT:
+            is_opaque = origin_of(function.__globals__) is Origin.OPAQUE
+            if not is_opaque and not function.__code__.co_flags & _IS_INDIRECT:
                 self.awaited = function.__code__
                 return UNKNOWN
-        elif callee is print:
-            self.follower.paused_by = self  # a notebook's output stream is Python code
-            return UNKNOWN
         elif _is_among(callee, _READS_NOTHING):
             return UNKNOWN
         elif callee is np.errstate:
@@ -338,6 +346,17 @@ class _Frame:
             is_iterator = issubclass(type(value), Iterator)
             if is_iterator and self.reads.is_outside(value) and not isinstance(value, io.IOBase):
                 self.reads.consumed = self.reads.label(value)
+
+
+def _code_of(function: Any) -> Any:
+    return getattr(function, "__code__", None)
+
+
+def _makes_a_message(callee: Any) -> bool:
+    function = callee.__func__ if type(callee) is types.MethodType else callee
+    if type(function) is types.FunctionType:
+        return origin_of(function.__globals__) is Origin.IGNORED
+    return callee is print
 
 
 def _is_among(value: Any, choices: tuple[Any, ...]) -> bool:

@@ -62,9 +62,15 @@ class Reads(Escapes):
 
     def global_name(self, frame: types.FrameType, name: str, is_read: bool = True) -> Any:
         namespace = frame.f_globals
+        value = namespace.get(name, frame.f_builtins.get(name, UNKNOWN))
         if self.reader in MAY_CHANGE:
-            self._note(Item, name, namespace, name, is_read)
-        return self._reach(name, namespace.get(name, frame.f_builtins.get(name, UNKNOWN)))
+            module = sys.modules.get(namespace.get("__name__", ""))
+            is_lasting = self.is_outside(namespace) or own_attributes(module) is namespace
+            if not is_lasting and name in namespace:  # a dict that the run made for `eval`
+                return value
+            if is_lasting:
+                self._note(Item, name, namespace, name, is_read)
+        return self._reach(name, value)
 
     def free_name(self, code: types.CodeType, name: str, value: Any, is_read: bool = True) -> None:
         """A variable of an enclosing function. A frame does not show its cells, only `value`."""
@@ -123,6 +129,10 @@ class Reads(Escapes):
                 self.modify(holder)
             place = Item(label, holder, key) if kind is tuple else None
             value = (place or self._note(Item, label, holder, key, is_read)).now()
+            whole = self.places.get((Items, id(holder), None))
+            if whole is not None and whole.is_read:  # the run may have put its own objects there
+                self.escape(holder)
+                return UNKNOWN if value is MISSING else value
             return UNKNOWN if value is MISSING else self._reach(label, value)
         self.escape(key)
         if self.is_outside(holder) and is_large(holder) and _takes_a_view(key):

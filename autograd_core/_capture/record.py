@@ -75,6 +75,7 @@ class Record:
         self._outside[id(value)] = label, value
         if kind is types.FunctionType:
             self._functions.setdefault(id(value.__code__), []).append((value, None, ""))
+            self._outside[id(value.__globals__)] = "globals()", value.__globals__
         elif kind in (types.MethodType, types.BuiltinMethodType):
             self._reach(label, getattr(value, "__func__", None))
             self._reach(label, value.__self__)

@@ -24,6 +24,10 @@ class Scope:
     def check_backward(self) -> None:
         """Raise if `backward` cannot run inside this scope, or from a value that belongs to it."""
 
+    def is_printing(self) -> bool:
+        """Whether the code that it traces is making a message, on which no result can depend."""
+        return False
+
     def note_error(self, error: Exception, needed: Any = None) -> None:
         """Hear of an error that its data caused, or that refused the value of the node `needed`."""
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._capture.follower import following
 from .._capture.places import Content, Place, restoring
 from .._capture.reads import Reads
 from .._numpy_api import warning
@@ -89,13 +88,8 @@ def _varies(how: str) -> str:
 def _record(f: Callable[..., Any], arguments: Arguments) -> tuple[Trace, Reads]:
     pairs = zip(arguments.leaves, arguments.places, strict=True)
     reads = Reads([f, *(leaf for leaf, place in pairs if place is None)])
-
-    def followed(*args: Any, **kwargs: Any) -> Any:
-        with following(reads):
-            return f(*args, **kwargs)
-
     try:
-        trace = trace_call(followed, arguments)
+        trace = trace_call(f, arguments, None, reads)
         if reads.generators.have_drawn():
             raise TypeError(
                 "ag.jit: the function draws from np.random or random, and every later call would "

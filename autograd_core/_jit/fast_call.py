@@ -28,7 +28,8 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     `example` is an earlier call, with no keywords. All its leaves are arrays.
     """
     workspace = next(reversed(launcher.workspaces), None)
-    if workspace is None or launcher.writes_arguments:
+    may_overlap = launcher.written and len(example.leaves) + len(launcher.guard.arrays) > 1
+    if workspace is None or launcher.writes_arguments or may_overlap:
         return None
     conditions = Conditions()
     name = conditions.name

@@ -63,7 +63,10 @@ class Launcher:
             _kind(s.before) == _kind(s.after) for s in self.values
         ) and all((s.before is None) == (s.after is None) for s in self.grads if s.is_read)
         self.writes_arguments = bool(self.assigned or self.assigned_grads)
-        self.may_alias = self.writes_arguments or any(s.is_read for s in self.grads)
+        self.written = trace.written_in_copy | set(self.assigned)
+        self.may_alias = bool(self.written or self.assigned_grads) or any(
+            s.is_read for s in self.grads
+        )
         self.steps_per_chunk, self.has_run = 1, False
 
     def simplify(self) -> None:
@@ -165,9 +168,9 @@ class Launcher:
         arrays = [(array, False) for array in self.guard.arrays]
         for i, leaf in given:
             if isinstance(leaf, Tensor):
-                tensors += (leaf, i in self.assigned), (leaf._grad, i in self.assigned_grads)
+                tensors += (leaf, i in self.written), (leaf._grad, i in self.assigned_grads)
             elif isinstance(leaf, np.ndarray):
-                arrays.append((leaf, i in self.assigned))
+                arrays.append((leaf, i in self.written))
         bases = [(id(t._view.base if t._view else t), w) for t, w in tensors if t is not None]
         counts = Counter(base for base, _ in bases)
         return any(counts[base] > 1 for base, is_written in bases if is_written) or any(

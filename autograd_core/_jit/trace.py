@@ -13,13 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from .._capture.follower import Follower, following
 from .._capture.origins import users_line
+from .._capture.reads import Reads
 from .._core import UNOBSERVED, BaseTensor, Node, ancestors, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, TracingScope, to_function
 from .._ir.tree import Structure, flatten, unflatten
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
+from .._transforms.stand_ins import was_written_in_copy
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
 
 MAX_OPERATIONS = 1_000_000
@@ -46,6 +49,7 @@ class Trace:
     values: list[Use] = field(default_factory=list)  # outside tensors
     grads: list[Use] = field(default_factory=list)  # and their gradients
     assigned: dict[int, Node] = field(default_factory=dict)  # by position among the leaves
+    written_in_copy: set[int] = field(default_factory=set)  # by an inner transform's function
     assigned_grads: dict[int, Node | None] = field(default_factory=dict)
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
@@ -55,11 +59,21 @@ class Trace:
         return to_function(self.tracer, list(inputs), list(outputs))[0]
 
 
+class _CallScope(TracingScope):
+    follower: Follower | None = None
+
+    def is_printing(self) -> bool:
+        # A trace with no follower repeats one that had one, and that settled what is static.
+        return self.follower is None or self.follower.is_printing()
+
+
 class _CallTracer(Tracer):
     """Gives each outside tensor a stand-in, which takes its reads and writes."""
 
+    scope: _CallScope
+
     def __init__(self, lines: Lines | None) -> None:
-        super().__init__(TracingScope("jit"))
+        super().__init__(_CallScope("jit"))
         self.lines = lines
         self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
@@ -166,6 +180,8 @@ class _CallTracer(Tracer):
         for i, (node, gradient) in given.items():
             if leaves[i]._node is not node:
                 trace.assigned[i] = leaves[i]._node
+            if was_written_in_copy(leaves[i]):
+                trace.written_in_copy.add(i)
             if _node_of(leaves[i]._grad) is not gradient:
                 trace.assigned_grads[i] = _node_of(leaves[i]._grad)
         for key, use in self.grads.items():
@@ -209,17 +225,30 @@ def _ask_for_static_scalars(trace: Trace, arguments: Arguments) -> None:
         raise StaticScalars(positions)
 
 
-def trace_call(f: Callable[..., Any], arguments: Arguments, lines: Lines | None = None) -> Trace:
-    """`lines` is filled with the user's line for each operation, by the serial of its node."""
+def trace_call(
+    f: Callable[..., Any],
+    arguments: Arguments,
+    lines: Lines | None = None,
+    reads: Reads | None = None,
+) -> Trace:
+    """`lines` gets the user's line for each node's serial, and `reads` what the function reads."""
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
     tracer = _CallTracer(lines)
     result = Trace(tracer)
+
+    def followed(*args: Any, **kwargs: Any) -> Any:
+        assert reads is not None
+        with following(reads) as tracer.scope.follower:
+            return f(*args, **kwargs)
+
     try:
         with tracer.active():
-            tracer.run(result, f, arguments, roles)
+            tracer.run(result, f if reads is None else followed, arguments, roles)
     except ValueNeeded:
         _ask_for_static_scalars(result, arguments)
         raise
+    finally:
+        tracer.scope.follower = None
 
     if tracer.live_tensors():
         gc.collect()  # some may be garbage that is kept alive only by a reference cycle

@@ -234,7 +234,7 @@ def _checked(name: str, call: Any, args: Any, kwargs: dict[str, Any], like: Any)
             f"pandas takes .{name}() of each column of a frame, but a tensor takes it of all the "
             "elements. Pass axis=0 for the first, or axis=None for the second."
         )
-        return call(*plain, **named)
+        return forms[0](*plain, **named)
     raise TypeError(
         f"this tensor came from {library} data, on which {name.strip('_')} would give another "
         f"answer, because of labels or missing values. {_ADVICE}"

@@ -66,7 +66,8 @@ def _summary(x: Any, depth: int = 0) -> Any:
         node, view = x._node, x._view
         if view is not None and view.base_serial != view.base._node.serial:
             return node.kept.shape, view.base._node.serial, node.name, None  # it is taken again
-        if node.scopes and not state.transforms:  # the graph will have this very node
+        # The graph will have this very node. Under `jit` it may be a memory map, best left unread.
+        if node.scopes and (not state.transforms or state.transforms[0].name == "jit"):
             return node.kept.shape, node.serial, node.name, None
         return node.kept.shape, node.serial, node.name, _content(node.value, False)
     kind = type(x)
@@ -102,7 +103,7 @@ def _of_numbers(items: Any) -> Any:
     first = last = items
     while all(type(x) in (list, tuple) and x for x in (first, last)) and len(shape) < _MOST_AXES:
         shape, first, last = (*shape, len(first)), first[0], last[-1]
-    are_numbers = all(isinstance(x, int | float | np.number) for x in (first, last))
+    are_numbers = all(issubclass(type(x), int | float | np.number) for x in (first, last))
     return (shape, None, None, (first, last)) if are_numbers else None
 
 

@@ -55,6 +55,12 @@ class Scalar(Tensor):
         value = read(self).value
         return value.item() if self._is_weak else value[()]
 
+    def _for_text(self) -> Any:
+        """A message shows the first call's value, and must not make each new value compile."""
+        if any(scope.is_printing() for scope in read(self).scopes):
+            return self.__class__(read(self).value)
+        return self._number("making a string")
+
     def __hash__(self) -> int:
         number = self._number("a dict key, a set or a cache")
         _lookup.begin()
@@ -65,13 +71,13 @@ class Scalar(Tensor):
         return super().__array__(dtype, copy)
 
     def __format__(self, spec: str) -> str:
-        return format(self._number("making a string"), spec)
+        return format(self._for_text(), spec)
 
     def __str__(self) -> str:
-        return str(self._number("making a string"))
+        return str(self._for_text())
 
     def __repr__(self) -> str:
-        return repr(self._number("making a string"))
+        return repr(self._for_text())
 
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:

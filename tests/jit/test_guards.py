@@ -4,6 +4,7 @@ The function itself, on a plain array, gives the right value. Each pattern is a 
 that its globals are its own.
 """
 
+import gc
 import random
 import sys
 import textwrap
@@ -67,6 +68,8 @@ o = dataclasses.make_dataclass("C", ["k"])(1.0) | x * dataclasses.replace(o).k |
 o = dataclasses.make_dataclass("C", ["k"], slots=True)(1.0) | x * o.k | o.k = 2.0
 o = collections.namedtuple("T", "a")(np.ones(3)) | x * o.a | o.a[0] = 2
 M = enum.Enum("M", "A B"); m = M.A | x * (2 if m is M.A else 3) | m = M.B
+k = 1.0 | eval("x * k", {"x": x, "k": k}) | k = 2.0
+k = 1.0 | eval("x * k") | k = 2.0
 k = 1.0 | x * globals()["k"] | k = 2.0
 d = {"k": 1.0} | x * d.get("j", 1.0) | d["j"] = 2.0
 d = {"k": 1.0} | x * ("j" in d) | d["j"] = 2.0
@@ -313,6 +316,8 @@ s = collections.deque([1.0]) | s.appendleft(2.0); y = x * s[0]; s.popleft()
 s = {} | s["a"] = 2; y = x * sum(s.values()); del s["a"]
 s = {"a": 1} | s["b"] = 2; y = x * s["a"] * len(s); y = y * s.pop("b")
 s = {"a": 1} | s.update(a=2); y = x * s["a"]; s.update(a=1)
+s = [] | s.append({"h": 2 * x}); y = s[-1]["h"]; s.pop()
+s = {} | s["a"] = [2 * x]; y = s["a"][0] * len(list(s.values())); s.clear()
 s = set() | s.add(1); y = x * len(s); s.remove(1)
 s = Space(k=1) | s.k = 2; y = x * sum(vars(s).values()); s.k = 1
 s = np.ones(2); v = s[1:] | s[1] = 2; y = x * v[0]; s[1] = 1
@@ -340,6 +345,22 @@ def test_a_step_that_sets_the_mode_is_not_compiled_again():
         assert (values(train).sum(), model.training) == (0, True)
         assert (values(evaluate).sum(), model.training) == (6, False)
     assert train._compilations == evaluate._compilations == 1
+
+
+def test_what_the_garbage_collector_runs_is_not_guarded():
+    seen = types.SimpleNamespace(collections=0)
+
+    def count(phase, details):
+        seen.collections += 1
+
+    gc.callbacks.append(count)
+    try:
+        compiled = ag.jit(lambda x: (gc.collect(0), x)[1], "numpy")
+        with warnings.catch_warnings(action="error"):
+            assert [compiled(1.0) for _ in range(3)] == [1] * 3
+    finally:
+        gc.callbacks.remove(count)
+    assert seen.collections and compiled._compilations == 1
 
 
 def test_draws_in_another_thread_are_not_the_functions():

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import logging
 import numbers
 import operator
 from collections.abc import Iterable
@@ -191,6 +192,22 @@ def test_a_needed_value_is_never_frozen(factor, kind):
     compiled = ag.jit(lambda x, t: x * factor(t), "numpy")
     for t in map(kind, (0.1, 0.25, 0.1)):
         assert compiled(np.ones(1), t) == float(factor(t))
+
+
+def test_a_message_leaves_a_float_traced(capsys, caplog):
+    logger = logging.getLogger("a")
+
+    def f(x, t):
+        print(t, f"{t:.2f}")
+        logger.warning(f"t is {t}")
+        y = np.zeros_like(x, shape=(2, 1))
+        y[:] = [[t], [t]]
+        return (x * y).sum()
+
+    compiled = ag.jit(f, "numpy")
+    assert [compiled(np.ones(1), t / 2) for t in range(1, 1100)] == list(range(1, 1100))
+    assert (compiled._compilations, capsys.readouterr().out) == (1, "0.5 0.50\n")
+    assert caplog.messages[0] == "t is 0.5"
 
 
 def test_only_the_needed_scalar_becomes_static():

@@ -145,3 +145,9 @@ def test_batches_share_a_key_until_their_labels_are_read():
     assert not are_shared(lambda x, y: y * S)
     assert not are_shared(lambda x, y: y[:1] + y[1:])
     assert ArgumentLabels([S, S]) != ArgumentLabels([S, SHUFFLED])
+
+
+def test_a_frame_reduced_with_no_axis_skips_nan():
+    frame = pd.DataFrame([[1.0, np.nan], [2.0, 4.0]])
+    with pytest.warns(RuntimeWarning, match="each column"):
+        assert ag.value_and_grad(lambda k: (k * frame).sum())(1.0) == (7, 7)

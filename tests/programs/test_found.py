@@ -120,3 +120,11 @@ def test_a_masked_write_does_not_drop_a_gradient():
     counts, x = ag.tensor([0, 0]), ag.tensor([1.5, 2.5], requires_grad=True)
     with pytest.raises(TypeError, match="drop its gradient"):
         np.copyto(counts, x, "unsafe", where=[True, False])
+
+
+def test_jit_of_grad_warns_of_a_write_to_overlapping_arguments():
+    x, compiled = np.ones(3), ag.jit(ag.grad(doubles_then_reads), "numpy")
+    for _ in range(4):  # enough for the fast call to be in use
+        assert compiled(x, x.copy()).tolist() == [2] * 3
+    with pytest.warns(RuntimeWarning, match="shares with another argument"):
+        compiled(x, x)

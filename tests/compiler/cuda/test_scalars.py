@@ -10,6 +10,6 @@ def test_integers_compare_exactly(cuda):
     assert cuda
 
 
-def test_a_later_division_by_zero_raises(cuda):
-    scalars.test_what_python_refuses_gives_no_number(lambda t: 1 / t, 0.0, "cuda")
+def test_a_later_division_by_zero_warns(cuda):
+    scalars.test_what_python_has_no_float_for_warns(lambda t: 1 / t, 0.0, "cuda")
     assert cuda
