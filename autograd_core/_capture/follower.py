@@ -62,9 +62,23 @@ def following(reads: Reads) -> Iterator[Follower]:
             reads.unguarded = "what ran in the debugger"
 
 
+def unfollowed(walk: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call a walk over a graph, which runs three times as fast if it need not be followed."""
+    tracer = sys.gettrace()
+    follower = getattr(tracer, "__self__", None)
+    if type(follower) is not Follower or follower.has_users_rules or follower.outer is not None:
+        return walk(*args, **kwargs)
+    sys.settrace(None)
+    try:
+        return walk(*args, **kwargs)
+    finally:
+        sys.settrace(tracer)
+
+
 class Follower:
     def __init__(self, reads: Reads, outer: Any) -> None:
         self.reads, self.outer = reads, outer
+        self.has_users_rules = True  # whether a graph may hold operations that the user defined
         self.paused_by: _Frame | None = None  # what this frame calls now is not followed
         self.frames: dict[int, _Frame] = {}
         self._opaque: set[int] = set()  # the globals of modules that are not followed

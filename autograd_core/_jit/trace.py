@@ -16,7 +16,7 @@ import numpy as np
 from .._capture.follower import Follower, following
 from .._capture.origins import users_line
 from .._capture.reads import Reads
-from .._core import UNOBSERVED, BaseTensor, Node, ancestors, observing, read, wrap
+from .._core import UNOBSERVED, BaseTensor, Node, Primitive, ancestors, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, TracingScope, to_function
 from .._ir.tree import Structure, flatten, unflatten
@@ -92,6 +92,11 @@ class _CallTracer(Tracer):
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
                     "unrolled. Compile the body of the loop and call that, or use whole arrays."
                 )
+
+    def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not op.builtin and self.scope.follower is not None:
+            self.scope.follower.has_users_rules = True
+        return args
 
     def input_node(self, value: Any, role: str, owner: Tensor | None = None) -> Node:
         node = Node(value, self.scopes[role])
@@ -238,7 +243,8 @@ def trace_call(
 
     def followed(*args: Any, **kwargs: Any) -> Any:
         assert reads is not None
-        with following(reads) as tracer.scope.follower:
+        with following(reads) as follower:
+            tracer.scope.follower, follower.has_users_rules = follower, False
             return f(*args, **kwargs)
 
     try:

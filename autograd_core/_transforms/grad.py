@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._capture.follower import unfollowed
 from .._core import placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, unflatten
 from .._numpy_api.scalars import like
@@ -89,7 +90,7 @@ class Recording:
         """One cotangent for each of `inputs`, from one for each of `outputs`."""
         pairs = zip(self.outputs, cotangents, strict=True)
         seeds = [(node, checked_cotangent(g, node)) for node, g in pairs]
-        found = pull_back(seeds, self.scope, apply_rule=apply_rule)
+        found = unfollowed(pull_back, seeds, self.scope, apply_rule=apply_rule)
         return [found[x] if x in found else Tensor(placeholder(x.kept)) for x in self.inputs]
 
 

@@ -70,6 +70,8 @@ o = collections.namedtuple("T", "a")(np.ones(3)) | x * o.a | o.a[0] = 2
 M = enum.Enum("M", "A B"); m = M.A | x * (2 if m is M.A else 3) | m = M.B
 k = 1.0 | eval("x * k", {"x": x, "k": k}) | k = 2.0
 k = 1.0 | eval("x * k") | k = 2.0
+k = 1.0 | ag.grad(np.sum)(x) * k | k = 2.0
+k = 1.0; op = ag.elementwise("e", np.sin, lambda v, y: k * v) | ag.vjp(op, x)[1](x)[0] | k = 2.0
 k = 1.0 | x * globals()["k"] | k = 2.0
 d = {"k": 1.0} | x * d.get("j", 1.0) | d["j"] = 2.0
 d = {"k": 1.0} | x * ("j" in d) | d["j"] = 2.0
