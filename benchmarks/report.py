@@ -17,6 +17,8 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 def _amount(number: float, unit: str = "s") -> str:
     if unit == "B":
         return f"{number / 1e6:.1f} MB"
+    if unit == "%":
+        return f"{number:.1%}"
     if unit == "×":
         return f"{number:.2f}×"
     scale, unit = (1, "s") if number >= 1 else (1e3, "ms") if number >= 1e-3 else (1e6, "µs")

@@ -125,6 +125,13 @@ def memory(workers: Workers) -> Iterator[Figure]:
             yield Figure(work, gained, "B", 80e3 * steps)
 
 
+def backstop(workers: Workers) -> Iterator[Figure]:
+    for is_guarded, label in ((True, ""), (False, " that reads something no guard sees")):
+        for name in ("encoder", "mnist"):
+            share = alone("backstop_share", ("ours", "step", name, True, is_guarded))
+            yield Figure(f"backstop's share of a long run, {name} step{label}", share, "%", 0.02)
+
+
 def scaling(workers: Workers) -> Iterator[report.Scaling]:
     cases: dict[str, Entry] = {n: ("ours", "step", n) for n in workloads.NETWORKS if "mnist" in n}
     for kind, label in (("scalars", "eager"), ("compiled_scalars", "compiled")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from typing import Any
 
@@ -33,7 +34,7 @@ def _training(name: str, layers: list[tuple[Any, Any]]) -> tuple[Any, Any, Any]:
     )
 
 
-def step(name: str, compiled: bool = True) -> Task:
+def step(name: str, compiled: bool = True, is_guarded: bool = True) -> Task:
     layers, x, y = workloads.network(name)
     model, loss_of, optimizer = _training(name, layers)
 
@@ -44,7 +45,11 @@ def step(name: str, compiled: bool = True) -> Task:
         optimizer.step()
         return loss
 
-    run = ag.jit(train, "c") if compiled else train
+    def train_and_read_clock(x: Any, y: Any) -> Any:
+        time.time()
+        return train(x, y)
+
+    run = ag.jit(train if is_guarded else train_and_read_clock, "c") if compiled else train
     return Task(lambda: run(x, y), ag.Tensor.item)
 
 

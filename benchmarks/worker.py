@@ -66,6 +66,24 @@ def growth(task: Task) -> float:
     return _status("VmRSS") - before
 
 
+def backstop_share(task: Task) -> float:
+    """The share of a run of about five seconds that `jit` spends on tracing again."""
+    from autograd_core._jit.backstop import Backstop
+
+    check, spent = Backstop.check, []
+
+    def timed(*args: Any) -> Any:
+        started = time.perf_counter()
+        difference = check(*args)
+        spent.append(time.perf_counter() - started)
+        return difference
+
+    calls = int(5 / speed(task))
+    Backstop.check = timed
+    total = _seconds(task, calls) * calls
+    return sum(spent) / total
+
+
 def _status(field: str) -> float:
     """From Linux, as `getrusage` would report the parent's peak if that was higher."""
     lines = Path("/proc/self/status").read_text().splitlines()
