@@ -224,7 +224,6 @@ class ArrayMethods(BaseTensor):
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
-    __hash__ = object.__hash__
 
     all, any = _method(np.all), _method(np.any)
     argmax, argmin = _method(np.argmax), _method(np.argmin)

@@ -246,6 +246,15 @@ class Tensor(ArrayMethods):
     def __index__(self) -> int:
         return operator.index(self._raw_value("using it as a Python integer", open_scopes))
 
+    def __hash__(self) -> int:
+        if state.transforms and self._is_result and not self.shape:
+            warn(
+                f"inside ag.{state.transforms[-1].name} this number is a tensor, which a dict or "
+                "set finds by identity and never by value. Use np.isin, or index an array of the "
+                "values. For identity, use id(t) as the key."
+            )
+        return object.__hash__(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d tensor has no length. Use .item() to get its number.")

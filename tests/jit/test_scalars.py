@@ -233,3 +233,9 @@ def test_integers_compare_exactly(dtype, backend):
     assert_same(mixed_comparisons(ag.tensor(unsigned), ag.tensor(signed)), expected)
     batched = ag.vmap(lambda u, s: (u > s, s == u))(unsigned, signed)
     assert_same(batched, (unsigned > signed, signed == unsigned))
+
+
+@pytest.mark.parametrize("transform", [lambda f: ag.jit(f, "numpy"), ag.grad, ag.vmap])
+def test_an_element_as_a_key_is_not_missed_silently(transform):
+    with pytest.warns(RuntimeWarning, match="never by value"):
+        transform(lambda x: x.sum() * (x.sum() in {1.0}))(np.ones(1))
