@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -53,6 +54,25 @@ def shared_folder(name, contents):
         assert not os.environ.get("CI"), f"CI must run the tests that need {folder}"
         pytest.skip(f"needs {contents} in ../shared/{name}")
     return folder
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs Python in an empty folder on this checkout, even if another is installed."""
+
+    def run(*arguments):
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parents[1])},
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.fixture

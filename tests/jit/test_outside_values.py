@@ -124,15 +124,16 @@ def test_an_iterator_is_refused():
 
 
 def test_a_python_counter_draws_a_warning():
-    count = 0
+    state = types.SimpleNamespace(calls=0)
 
     def f(x):
-        nonlocal count
-        count += 1
-        return x * count
+        state.calls += 1
+        return x
 
-    with pytest.warns(RuntimeWarning, match="changes count"):
-        jit(f)(1.0)
+    compiled = jit(f)
+    with pytest.warns(RuntimeWarning, match=r"changes SimpleNamespace\.calls"):
+        assert [compiled(1.0) for _ in range(1100)] == [1] * 1100
+    assert (state.calls, compiled.backend) == (1, "numpy")
 
 
 def test_set_up_on_the_first_call_is_followed():

@@ -1,11 +1,7 @@
 """A compiled function goes to another process as its function and settings, and compiles there."""
 
 import copy
-import os
 import pickle
-import subprocess
-import sys
-from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -40,17 +36,10 @@ if __name__ == "__main__":
 """
 
 
-def test_multiprocessing_and_joblib(tmp_path):
+def test_multiprocessing_and_joblib(tmp_path, run_python):
     (tmp_path / "script.py").write_text(SCRIPT)
-    done = subprocess.run(
-        [sys.executable, tmp_path / "script.py"],
-        env=os.environ | {"PYTHONPATH": str(Path(ag.__file__).parents[1])},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
     expected = ["[6.0, 27.0, 27.0, 7.0] -1.0", "[6.0, 27.0, 27.0, 7.0]"]
-    assert done.stdout.splitlines() == expected, done.stderr
+    assert run_python("script.py").splitlines() == expected
 
 
 def test_the_copy_keeps_its_settings_and_has_its_own_weights(backend):
