@@ -148,7 +148,7 @@ def scaling(workers: Workers) -> Iterator[report.Scaling]:
 
 
 GROUPS: list[Callable[[Workers], Iterator[report.Row]]] = [
-    steps, fits, eager, science, start_up, unrolled, memory, scaling
+    steps, fits, eager, science, start_up, unrolled, memory, backstop, scaling
 ]  # fmt: skip
 
 
