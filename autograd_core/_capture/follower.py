@@ -26,6 +26,9 @@ def following(reads: Reads) -> Iterator[Follower]:
     follower = Follower(reads, sys.gettrace())
     # Python 3.12 sends no events for instructions unless a frame asked before `settrace`.
     sys._getframe().f_trace_opcodes = True
+    # The collector would run unrelated finalizers and callbacks in the middle of the function.
+    was_collecting = gc.isenabled()
+    gc.disable()
     sys.settrace(follower.on_call)
     try:
         yield follower
@@ -34,6 +37,8 @@ def following(reads: Reads) -> Iterator[Follower]:
             sys.settrace(follower.outer)
         else:
             reads.unguarded = "what ran in the debugger"
+        if was_collecting:  # last, since a collection may start at once
+            gc.enable()
 
 
 def unfollowed(walk: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -72,8 +77,8 @@ class Follower:
         if code.co_name == "set_trace":  # pdb takes over the running frames, and wants only lines
             for running, _ in traceback.walk_stack(frame):
                 running.f_trace_opcodes, running.f_trace_lines = False, True
-        if code.co_name == "__del__" or any(code is _code_of(x) for x in gc.callbacks):
-            origin = Origin.IGNORED  # the garbage collector runs these at any time
+        if code.co_name == "__del__":
+            origin = Origin.IGNORED
         if origin is Origin.STANDARD and id(frame.f_back) not in self.frames:
             return outer
         return _Frame(self, frame, origin, outer).on_event
@@ -141,7 +146,3 @@ class _Frame(Stack):
 
     def pause(self) -> None:
         self.follower.paused_by = self
-
-
-def _code_of(function: Any) -> Any:
-    return getattr(function, "__code__", None)

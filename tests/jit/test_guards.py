@@ -355,14 +355,17 @@ def test_what_the_garbage_collector_runs_is_not_guarded():
     def count(phase, details):
         seen.collections += 1
 
+    thresholds = gc.get_threshold()
     gc.callbacks.append(count)
+    gc.set_threshold(1)
     try:
-        compiled = ag.jit(lambda x: (gc.collect(0), x)[1], "numpy")
+        compiled = ag.jit(lambda x: ([[] for _ in range(50)], x)[1], "numpy")
         with warnings.catch_warnings(action="error"):
             assert [compiled(1.0) for _ in range(3)] == [1] * 3
     finally:
+        gc.set_threshold(*thresholds)
         gc.callbacks.remove(count)
-    assert seen.collections and compiled._compilations == 1
+    assert gc.isenabled() and seen.collections and compiled._last.guard.is_complete
 
 
 def test_draws_in_another_thread_are_not_the_functions():
