@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -247,7 +248,11 @@ class Tensor(ArrayMethods):
         return operator.index(self._raw_value("using it as a Python integer", open_scopes))
 
     def __hash__(self) -> int:
-        if state.transforms and self._is_result and not self.shape:
+        is_number = state.transforms and self._is_result and not self.shape
+        # The library's own tables of tensors go by identity on purpose.
+        if is_number and not sys._getframe(1).f_globals.get("__name__", "").startswith(
+            "autograd_core."
+        ):
             warn(
                 f"inside ag.{state.transforms[-1].name} this number is a tensor, which a dict or "
                 "set finds by identity and never by value. Use np.isin, or index an array of the "

@@ -60,6 +60,7 @@ def test_backward_names_operation_element_inputs_and_line():
         lambda x: np.argmax(np.log(x)),
     ],
 )
+@pytest.mark.filterwarnings("error:inside ag")
 def test_nothing_to_explain(f):
     assert ag.explain_nan(f, X) is None
 
