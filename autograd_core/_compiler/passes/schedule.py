@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..._core import Primitive, select
 from ..._ir.function import Value
+from ..._ir.higher_order import HigherOrder
 from ..._ops import arithmetic, indexing, reduction, shape, slicing
 from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
@@ -31,6 +32,7 @@ class Step:
             `operands` names each read, `stored` each write. With no values it copies.
     kernel  one value that the back end has a kernel for
     host    one value that is computed by NumPy
+    nested  a loop or branch, which `plan` replaces by the steps of the functions that it holds
     """
 
     kind: str
@@ -42,7 +44,9 @@ class Step:
 
     @property
     def can_fail(self) -> bool:
-        return self.kind == "host" or any(v.op is indexing.in_range for v in self.values)
+        if self.kind in ("host", "nested"):
+            return True
+        return any(value.op is indexing.in_range for value in self.values)
 
 
 def copy_step(source: View, target: View) -> Step:
@@ -105,6 +109,8 @@ class Schedule:
         op = value.op
         if op in _VIEWS:
             return _VIEWS[op](self, value, reads[0])
+        if isinstance(op, HigherOrder) and self.has_kernel(value):
+            return self.nested(value, reads)
         if is_native(value) and op in _COPIES:
             return _COPIES[op](self, value, reads)
         if is_native(value) and self.has_kernel(value):
@@ -120,6 +126,14 @@ class Schedule:
         if value.op.code:  # an operation's own code expects its inputs in row-major order
             reads = [self.contiguous(view) for view in reads]
         return self.computed("kernel", value, reads)
+
+    def nested(self, value: Value, reads: list[View]) -> Any:
+        """The states start as copies, and are changed in place. The step reads the other inputs."""
+        count = value.op.states
+        results = [self.copied(view) for view in reads[:count]]
+        results += [allocate(result.shape, result.dtype) for result in value.results[count:]]
+        self.add(Step("nested", [value], list(map(self.contiguous, reads[count:])), results))
+        return tuple(results)
 
     def contiguous(self, view: View) -> View:
         return view if view.is_whole else self.copied(view)
