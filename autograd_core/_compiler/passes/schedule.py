@@ -19,6 +19,7 @@ from ..._ops.windows import overlap_add, windows
 from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
 from ..program import Program
 from .fuse import REDUCTIONS, Group, is_native
+from .simplify import can_raise
 
 _SHORT_ROW = 16  # too few elements to fill a vector register
 _FITS_IN_CACHE = 1 << 15
@@ -46,7 +47,7 @@ class Step:
     def can_fail(self) -> bool:
         if self.kind in ("host", "nested"):
             return True
-        return any(value.op is indexing.in_range for value in self.values)
+        return self.kind == "kernel" and can_raise(self.values[0].op)
 
 
 def copy_step(source: View, target: View) -> Step:

@@ -35,6 +35,11 @@ def simplify(function: Function) -> Function:
     return Function(function.inputs, outputs, [value for value in builder.values if value in live])
 
 
+def can_raise(op: Primitive) -> bool:
+    """Whether it checks its values once simplified. Indices get a check of their own."""
+    return op.checks and op not in (indexing.gather, indexing.scatter)
+
+
 class _Builder:
     """Collects the values of the new function. An equal value is built only once."""
 
@@ -99,7 +104,7 @@ class _Builder:
             key = (op, value.inputs, _hashable(tuple(value.params.items())))
             if self.known.setdefault(key, value) is not value:
                 return self.known[key]
-        if op.checks and op not in (indexing.gather, indexing.scatter):  # see `_checked_indices`
+        if can_raise(op):
             self.checks.append(value)
         self.values.append(value)
         return value
