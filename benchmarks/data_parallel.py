@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from report import DOCS, _amount, _machine, _row
+from report import DOCS, amount, machine, row
 from workloads import NETWORKS
 
 BATCH, TARGET = 2000, 1.6
@@ -65,7 +65,7 @@ def measure(rounds: int, blocks: int) -> dict[Job, float]:
 
 
 def _table(heads: list[str], rows: list[list[str]]) -> str:
-    return "\n".join([_row(*heads), "|---" * len(heads) + "|", *(_row(*row) for row in rows)])
+    return "\n".join([row(*heads), "|---" * len(heads) + "|", *(row(*row) for row in rows)])
 
 
 def measured(seconds: dict[Job, float]) -> str:
@@ -73,9 +73,9 @@ def measured(seconds: dict[Job, float]) -> str:
     for who, name in CONTENDERS.items():
         one, two = (seconds[who, ranks, BATCH] for ranks in (1, 2))
         target = f"{TARGET}×" + ", **missed**" * (one / two < TARGET) if who == "ours" else ""
-        rows.append([name, _amount(one), _amount(two), f"**{one / two:.2f}×**", target])
+        rows.append([name, amount(one), amount(two), f"**{one / two:.2f}×**", target])
     table = _table(["A step", "1 rank", "2 ranks", "Speed-up", "Target"], rows)
-    return f"{table}\n\n{_machine()}\nMPICH {version('mpich')}, mpi4py {version('mpi4py')}."
+    return f"{table}\n\n{machine('numpy', 'jax', 'torch', 'scikit-learn')}\nMPICH {version('mpich')}, mpi4py {version('mpi4py')}."
 
 
 class Cluster(NamedTuple):
@@ -116,8 +116,8 @@ def estimate(seconds: dict[Job, float]) -> str:
     # The rows that 16 cores compute in the time that 10 Gbit/s takes to send the message twice.
     least_rows = 2 * 4 * WEIGHTS / (10e9 / 8) / (compute / BATCH / 16)
     return (
-        f"Measured: C = {_amount(compute)}, F = {_amount(fixed)} and "
-        f"M = {_amount(4 * WEIGHTS, 'B')}. Assumed: L = {_amount(LATENCY)}. Estimated speed-up "
+        f"Measured: C = {amount(compute)}, F = {amount(fixed)} and "
+        f"M = {amount(4 * WEIGHTS, 'B')}. Assumed: L = {amount(LATENCY)}. Estimated speed-up "
         f"over one machine:\n\n{_table([*heads, 'Pays up to'], rows)}\n\n"
         f"A machine of 16 such cores on 10 Gbit/s needs about {round(least_rows, -1):,.0f} rows of "
         "each batch to compute for as long as it\nexchanges, however many weights there are. So "

@@ -36,7 +36,9 @@ class Worker:
         if not select.select([self.process.stdout], [], [], patience)[0]:
             self.process.kill()
             raise TimeoutError
-        return json.loads(self.process.stdout.readline())
+        if not (answer := self.process.stdout.readline()):
+            raise SystemExit(f"The contender failed on {request}.")
+        return json.loads(answer)
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +57,14 @@ def race(
     for name, result in results.items():
         if not (math.isnan(result) or math.isclose(result, results["ours"], rel_tol=tolerance)):
             raise SystemExit(f"{entries[name]} computes something else: {results}")
+    return take_turns(workers, entries, ROUNDS)
+
+
+def take_turns(
+    workers: dict[str, Worker], entries: dict[str, Entry], rounds: int
+) -> dict[str, float]:
     best = dict.fromkeys(entries, math.inf)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, (who, *task) in entries.items():
             time.sleep(_SETTLING_SECONDS)
             best[name] = min(best[name], workers[who].ask("speed", *task))

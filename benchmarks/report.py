@@ -14,7 +14,7 @@ from typing import NamedTuple
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
-def _amount(number: float, unit: str = "s") -> str:
+def amount(number: float, unit: str = "s") -> str:
     if unit == "B":
         return f"{number / 1e6:.1f} MB"
     if unit == "%":
@@ -25,8 +25,12 @@ def _amount(number: float, unit: str = "s") -> str:
     return f"{number * scale:.3g} {unit}".replace("1e+03", "1000")
 
 
-def _row(*cells: str) -> str:
+def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def table(heads: tuple[str, ...], lines: list[str]) -> str:
+    return "\n".join([row(*heads), "|---" * len(heads) + "|", *lines])
 
 
 class Race(NamedTuple):
@@ -48,13 +52,11 @@ class Race(NamedTuple):
         return self.target is not None and self.ratio < self.target
 
     def line(self) -> str:
-        peers = ", ".join(f"{peer} {_amount(self.seconds[peer])}" for peer in self.peers)
+        peers = ", ".join(f"{peer} {amount(self.seconds[peer])}" for peer in self.peers)
         target = (
             "" if self.target is None else f"{self.target:g}×" + ", **missed**" * self.is_missed
         )
-        return _row(
-            self.work, _amount(self.seconds["ours"]), peers, f"**{self.ratio:.3g}×**", target
-        )
+        return row(self.work, amount(self.seconds["ours"]), peers, f"**{self.ratio:.3g}×**", target)
 
 
 class Figure(NamedTuple):
@@ -64,8 +66,8 @@ class Figure(NamedTuple):
     limit: float
 
     def line(self) -> str:
-        limit = _amount(self.limit, self.unit) + ", **missed**" * (self.value > self.limit)
-        return _row(self.work, _amount(self.value, self.unit), limit)
+        limit = amount(self.limit, self.unit) + ", **missed**" * (self.value > self.limit)
+        return row(self.work, amount(self.value, self.unit), limit)
 
 
 class Scaling(NamedTuple):
@@ -75,7 +77,7 @@ class Scaling(NamedTuple):
     memory: float
 
     def line(self) -> str:
-        return _row(self.work, _amount(self.each), _amount(self.first), _amount(self.memory, "B"))
+        return row(self.work, amount(self.each), amount(self.first), amount(self.memory, "B"))
 
 
 Row = Race | Figure | Scaling
@@ -99,13 +101,13 @@ def import_ratio() -> float:
     return ours / numpy
 
 
-def _machine() -> str:
+def machine(*packages: str) -> str:
     from numpy._core._multiarray_umath import __cpu_features__ as features
 
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     vectors = next((f" with {f}" for f in ("AVX512F", "AVX2", "ASIMD") if features.get(f)), "")
     compiler = subprocess.check_output(["cc", "--version"], text=True).splitlines()[0]
-    libraries = ", ".join(f"{n} {version(n)}" for n in ("numpy", "jax", "torch", "scikit-learn"))
+    libraries = ", ".join(f"{n} {version(n)}" for n in packages)
     processor = name[1] if name else platform.machine()
     return (
         f"Measured on {os.cpu_count()} cores ({processor}{vectors}),\n"
@@ -114,17 +116,22 @@ def _machine() -> str:
 
 
 def write(rows: list[Row]) -> None:
+    parts = {"machine": machine("numpy", "jax", "torch", "scikit-learn")}
+    for kind, heads in _HEADS.items():
+        lines = [each.line() for each in rows if isinstance(each, kind)]
+        parts[kind.__name__.lower()] = table(heads, lines)
+    rewrite(parts)
+    _chart([each for each in rows if isinstance(each, Race)])
+
+
+def rewrite(parts: dict[str, str]) -> None:
+    """Replaces what stands between each part's marks in the page."""
     page = DOCS / "performance.md"
     text = page.read_text(encoding="utf-8")
-    parts = {"machine": _machine()}
-    for kind, heads in _HEADS.items():
-        lines = [row.line() for row in rows if isinstance(row, kind)]
-        parts[kind.__name__.lower()] = "\n".join([_row(*heads), "|---" * len(heads) + "|", *lines])
     for name, part in parts.items():
         before, rest = text.split(f"<!-- {name} -->")
         text = f"{before}<!-- {name} -->\n{part}\n<!-- end -->{rest.split('<!-- end -->', 1)[1]}"
     page.write_text(text, encoding="utf-8")
-    _chart([row for row in rows if isinstance(row, Race)])
 
 
 def _chart(races: list[Race]) -> None:

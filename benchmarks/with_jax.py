@@ -111,3 +111,15 @@ def per_example() -> Task:
 
     f = jax.jit(jax.vmap(jax.grad(loss), (None, 0, 0)))
     return Task(lambda: f(layers, x, y), lambda g: float(abs(jax.device_get(g[0][0])).sum()))
+
+
+def program(case: str) -> Task:
+    """Needs a process of its own, as the precision is set for all of JAX."""
+
+    def scan(f: Any, *args: Any, checkpoint: bool, **options: Any) -> Any:
+        return jax.lax.scan(jax.checkpoint(f) if checkpoint else f, *args, **options)
+
+    f, args = workloads.program(case, jnp, jax, scan)
+    jax.config.update("jax_enable_x64", any(a.dtype == "float64" for a in jax.tree.leaves(args)))
+    compiled, args = jax.jit(f), jax.block_until_ready(jax.device_put(args))
+    return Task(lambda: compiled(*args), workloads.listed)

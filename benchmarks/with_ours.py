@@ -109,3 +109,9 @@ def per_example() -> Task:
 
     f = ag.jit(ag.vmap(ag.grad(loss), (None, 0, 0)), "c")
     return Task(lambda: f(layers, x, y), lambda g: float(abs(g[0][0]).sum()))
+
+
+def program(case: str) -> Task:
+    f, args = workloads.program(case, np, ag, lambda *args, **options: ag.scan(*args, **options))
+    compiled = ag.jit(f)
+    return Task(lambda: compiled(*args), workloads.listed)

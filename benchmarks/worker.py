@@ -23,10 +23,10 @@ def _task(function: str, *args: Any) -> Task:
 def _seconds(task: Task, calls: int) -> float:
     once, start = task.once, time.perf_counter()
     for _ in range(calls):
-        result = once()
+        last = once()
     stop = time.perf_counter()
     if sys.argv[1] == "jax":  # which returns before its work is done
-        sys.modules["jax"].block_until_ready(result)
+        sys.modules["jax"].block_until_ready(last)
         stop = time.perf_counter()
     return (stop - start) / calls
 
@@ -36,6 +36,17 @@ def start(task: Task) -> dict[str, float]:
     first = _seconds(task, 1)
     task.once()
     return {"first": first, "result": task.read(task.once())}
+
+
+def first_calls(task: Task) -> tuple[float, float]:
+    """The time of the first call, and the peak memory of the process after two more."""
+    first = _seconds(task, 1)
+    _seconds(task, 2)
+    return first, _status("VmHWM")
+
+
+def result(task: Task) -> Any:
+    return task.read(task.once())
 
 
 def speed(task: Task) -> float:

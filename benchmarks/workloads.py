@@ -1,12 +1,17 @@
-"""What is measured. Every contender starts from these weights and this data, in float32."""
+"""What is measured. Every contender starts from these weights and this data."""
 
 from __future__ import annotations
 
+import ast
+import functools
+import inspect
 from collections.abc import Callable
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+import programs
 
 RATE, MOMENTUM = 0.01, 0.9
 BATCHES_IN_EPOCH = 200
@@ -31,7 +36,7 @@ class Task(NamedTuple):
     """`once` does the work and gives a result. `read` waits for it and makes it one number."""
 
     once: Callable[[], Any]
-    read: Callable[[Any], float] = float
+    read: Callable[[Any], Any] = float
 
 
 def _layers(shapes: list[tuple[int, ...]]) -> list[tuple[Any, Any]]:
@@ -98,3 +103,41 @@ def digits_problem(defaults: bool) -> tuple[Any, Any, dict[str, Any]]:
     settings |= {"batch_size": 32, "learning_rate_init": 0.1, "max_iter": 30, "random_state": 0}
     settings = {"max_iter": 30, "random_state": 0} if defaults else settings
     return (x / 16).astype(np.float32), y, settings | {"n_iter_no_change": 30}
+
+
+def sizes(case: str) -> dict[str, Any]:
+    """All the settings of a whole program, from a case such as `wave:n=127,checkpoint=True`."""
+    name, _, changes = case.partition(":")
+    known = {program.__name__: program for program in programs.PROGRAMS}
+    if name not in known:
+        raise ValueError(f"there is no program {name!r}; choose from {', '.join(known)}")
+    _, _, *parameters = inspect.signature(known[name]).parameters.values()
+    settings = {parameter.name: parameter.default for parameter in parameters}
+    settings["checkpoint"] = False
+    for change in filter(None, changes.split(",")):
+        key, _, value = change.partition("=")
+        if key not in settings or not value:
+            raise ValueError(f"{name} takes SIZE=N for {', '.join(settings)}, not {change!r}")
+        settings[key] = ast.literal_eval(value)
+    return settings
+
+
+def program(case: str, namespace: Any, library: Any, scan: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The function and its arguments. `scan` is called with the case's `checkpoint`."""
+    settings = sizes(case)
+    ad = SimpleNamespace(
+        grad=library.grad,
+        jacobian=library.jacobian,
+        vmap=library.vmap,
+        scan=functools.partial(scan, checkpoint=settings.pop("checkpoint")),
+    )
+    return getattr(programs, case.partition(":")[0])(namespace, ad, **settings)
+
+
+def listed(result: Any) -> list[tuple[Any, str]]:
+    """The values and dtype of each array in a result, in an order that both libraries share."""
+    if isinstance(result, dict):
+        result = [result[key] for key in sorted(result)]
+    if isinstance(result, list | tuple):
+        return [array for part in result for array in listed(part)]
+    return [(result.tolist(), result.dtype.name)]
