@@ -18,7 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from report import DOCS, amount, machine, row
+from report import DOCS, amount, machine, row, table
 from workloads import NETWORKS
 
 BATCH, TARGET = 2000, 1.6
@@ -65,7 +65,7 @@ def measure(rounds: int, blocks: int) -> dict[Job, float]:
 
 
 def _table(heads: list[str], rows: list[list[str]]) -> str:
-    return "\n".join([row(*heads), "|---" * len(heads) + "|", *(row(*row) for row in rows)])
+    return table(heads, [row(*cells) for cells in rows])
 
 
 def measured(seconds: dict[Job, float]) -> str:
@@ -74,8 +74,9 @@ def measured(seconds: dict[Job, float]) -> str:
         one, two = (seconds[who, ranks, BATCH] for ranks in (1, 2))
         target = f"{TARGET}×" + ", **missed**" * (one / two < TARGET) if who == "ours" else ""
         rows.append([name, amount(one), amount(two), f"**{one / two:.2f}×**", target])
-    table = _table(["A step", "1 rank", "2 ranks", "Speed-up", "Target"], rows)
-    return f"{table}\n\n{machine('numpy', 'jax', 'torch', 'scikit-learn')}\nMPICH {version('mpich')}, mpi4py {version('mpi4py')}."
+    times = _table(["A step", "1 rank", "2 ranks", "Speed-up", "Target"], rows)
+    setting = machine("numpy", "jax", "torch", "scikit-learn")
+    return f"{times}\n\n{setting}\nMPICH {version('mpich')}, mpi4py {version('mpi4py')}."
 
 
 class Cluster(NamedTuple):

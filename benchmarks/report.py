@@ -7,6 +7,7 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +30,7 @@ def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def table(heads: tuple[str, ...], lines: list[str]) -> str:
+def table(heads: Sequence[str], lines: list[str]) -> str:
     return "\n".join([row(*heads), "|---" * len(heads) + "|", *lines])
 
 
