@@ -17,6 +17,7 @@ from .results import filled
 
 EPS = float(np.finfo(np.float64).eps)  # NumPy factorises in float64, whatever the input
 _MAX_TERMS = 2**27
+_TRIANGLE_BLOCK = 32  # rows
 
 
 def stacked(
@@ -112,6 +113,54 @@ inv = stacked(
 )
 
 
+def _solve_triangular(a: Array, b: Array, lower: bool, unit_diagonal: bool) -> Array:
+    if lower:  # with its rows and columns reversed, it is an upper triangle
+        x = _solve_triangular(a[..., ::-1, ::-1], b[..., ::-1, :], False, unit_diagonal)
+        return np.ascontiguousarray(x[..., ::-1, :])
+    upper = np.triu(a, 1) + np.eye(a.shape[-1], dtype=a.dtype) if unit_diagonal else np.triu(a)
+    return _back_substitution(upper, b)
+
+
+@np.errstate(all="ignore")
+def _back_substitution(upper: Array, b: Array) -> Array:
+    """NumPy has only the general solver, which takes cubic time, so it is given small blocks.
+
+    It finds nothing to exchange or eliminate in an upper triangle.
+    """
+    if upper.shape[-1] <= _TRIANGLE_BLOCK:
+        return _solve(upper, b)
+    half = upper.shape[-1] // 2
+    last = _back_substitution(upper[..., half:, half:], b[..., half:, :])
+    rest = b[..., :half, :] - upper[..., :half, half:] @ last
+    return np.concatenate([_back_substitution(upper[..., :half, :half], rest), last], -2)
+
+
+def _solve_triangular_pullback(
+    g: Array, x: Array, inputs: list[Array], wanted: list[bool], lower: bool, unit_diagonal: bool
+) -> list[Array]:
+    a = inputs[0]
+    to_b = solve_triangular(a.mT, g, lower=not lower, unit_diagonal=unit_diagonal)
+    if not wanted[0]:
+        return [None, to_b]
+    is_read = np.tri(a.shape[-1], k=-int(unit_diagonal), dtype=bool)
+    return [where(is_read if lower else is_read.T, summed_product(-to_b, x.mT, a), 0), to_b]
+
+
+# Reads only one triangle of the matrix. With `unit_diagonal`, it takes the diagonal to be ones.
+solve_triangular: Primitive = stacked(
+    "solve_triangular",
+    _solve_triangular,
+    _solve_triangular_pullback,
+    lambda a, b, **params: b,
+    reads=lambda position: (0, 2),
+    checks=True,
+)
+
+
+def _solve_upper(a: Array, b: Array) -> Array:
+    return solve_triangular(a, b, lower=False, unit_diagonal=False)
+
+
 def _cofactors(a: Array, *directions: Array) -> Array:
     dtype, a = a.dtype, a.astype(np.float64)
     with np.errstate(all="ignore"):
@@ -173,13 +222,15 @@ def _cofactors_pullback(
 
 
 # The gradient of det, differentiated along any further matrices. It needs no inverse, so every
-# order exists at singular matrices too.
-cofactors: Primitive = stacked("cofactors", _cofactors, _cofactors_pullback)
+# order exists at singular matrices too. Like `det` and `slogdet`, it never raises. They set
+# `checks` because their C kernels can stop, to leave a rare case to NumPy.
+cofactors: Primitive = stacked("cofactors", _cofactors, _cofactors_pullback, checks=True)
 det = stacked(
     "det",
     np.linalg.det,
     lambda g, out, inputs, wanted: (chain(g[..., None, None], cofactors(inputs[0])),),
     lambda a: (),
+    checks=True,
 )
 
 
@@ -191,15 +242,14 @@ def _slogdet_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bo
     return [chain(g, inv(where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)).mT)]
 
 
-slogdet = stacked("slogdet", np.linalg.slogdet, _slogdet_pullback, lambda a: [(), ()])
+slogdet = stacked("slogdet", np.linalg.slogdet, _slogdet_pullback, lambda a: [(), ()], checks=True)
 
 
 def _cholesky_pullback(
     g: Array, lower: Array, inputs: list[Array], wanted: list[bool]
 ) -> list[Array]:
     inner = chain(lower.mT @ g, _triangle(lower, 0.5))
-    inverse = inv(lower.mT)  # LAPACK inverts an upper triangle without pivoting
-    return [unmirrored(inverse @ inner @ inverse.mT)]
+    return [unmirrored(_solve_upper(lower.mT, _solve_upper(lower.mT, inner).mT))]
 
 
 cholesky = stacked("cholesky", np.linalg.cholesky, _cholesky_pullback, checks=True)
@@ -242,7 +292,7 @@ def _qr_pullback(
     lost = (eye & (abs(r) <= noise)).any(axis=(-2, -1), keepdims=True)
     message = "qr has no derivative where the leading columns are dependent. Use pinv or lstsq."
     pulled = refuse_at(pulled, lost, message=message)
-    return [np.concatenate([solve(where(lost, eye, r), pulled.mT).mT, q @ to_rest], -1)]
+    return [np.concatenate([_solve_upper(where(lost, eye, r), pulled.mT).mT, q @ to_rest], -1)]
 
 
 def resolution(a: Array) -> float:

@@ -54,7 +54,7 @@ def test_outputs_match(kind, tmp_path):
 @pytest.mark.parametrize(
     ("model", "name", "message"),
     [
-        (np.linalg.inv, "f", "inv of float64 has no C form"),
+        (np.linalg.eigvalsh, "f", "eigvalsh of float64 has no C form"),
         (lambda x: x + ag.random.normal(), "f", "random numbers"),
         (np.sin, "f(); //", "not a C identifier"),
     ],

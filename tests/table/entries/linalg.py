@@ -1,6 +1,8 @@
 import numpy as np
 from numpy import linalg as la
 
+from autograd_core._ops.linalg import solve_triangular
+
 from ..entry import between, invertible, nonzero, op
 
 
@@ -24,9 +26,16 @@ def squared(f):
     return unsigned
 
 
+def triangular(a, b, **options):
+    """The primitive expects floats of one type."""
+    return solve_triangular(a * 1.0, b * 1.0, **options)
+
+
 ENTRIES = [
     op(la.solve, invertible("* n n"), "* n k"),
     op(la.solve, invertible("... n n"), "n"),
+    op(triangular, separated("* n n"), "* n k", lower=True, unit_diagonal=False),
+    op(triangular, separated("n n"), "... n k", lower=False, unit_diagonal=True),
     op(la.inv, invertible("... n n")),
     op(la.det, "... n n"),
     op(la.slogdet, between("... n n", -1, 1).map(lambda a: a - 5 * np.eye(a.shape[-1]))),

@@ -17,6 +17,16 @@ _NAME = re.compile(r"\bag_\w+")
 _DEFINED = re.compile(r"#define (ag_\w+)|\b(?!ag_inline\b)(ag_\w+)(?=\(| __attribute__)")
 _DOUBLE_LOG2 = (float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33"))
 
+_ONE_MATRIX = {"v": "", "V": "double", "M": "int64_t", "ZERO": "0.0"} | {
+    "SIMD": '_Pragma("omp simd")',
+    "SIMD_ANY": '_Pragma("omp simd reduction(|: found)")',
+}
+_MATRIX_IN_EACH_LANE = {"v": "_lanes", "V": "ag_vector", "M": "ag_mask"} | {
+    "ZERO": "(ag_vector){0}",
+    "SIMD": "",
+    "SIMD_ANY": "",
+}
+
 
 def definitions_for(code: str, portable: bool = False) -> str:
     """With `portable` they are plain C99, and call the C library's elementary functions."""
@@ -31,15 +41,17 @@ def definitions_for(code: str, portable: bool = False) -> str:
 
 def as_portable(code: str) -> str:
     code = re.sub(r"\bag_((?:exp|log|log1p|tanh|sin|cos)f?)\(", r"\1(", code)
-    return code.replace("ag_inline", "static inline")
+    return re.sub(r'_Pragma\("[^"]*"\) ', "", code).replace("ag_inline", "static inline")
 
 
 @functools.cache
 def _paragraphs() -> dict[str, str]:
+    by_type = [_for_type(np.dtype(kind)) for kind in "fd"]
+    by_lanes = [by_type[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
     found = {}
-    for header in ("elementary.h", "products.h"):
+    for header, fills in ("elementary.h", by_type), ("products.h", by_type), ("linalg.h", by_lanes):
         text = Path(__file__).with_name(header).read_text(encoding="utf-8")
-        versions = [_for_type(text, np.dtype(kind)).split("\n\n")[1:] for kind in "fd"]
+        versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
         for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):
             defined = _DEFINED.search(paragraph)
             assert defined is not None
@@ -47,7 +59,11 @@ def _paragraphs() -> dict[str, str]:
     return found
 
 
-def _for_type(text: str, dtype: np.dtype[np.floating]) -> str:
+def _filled(text: str, values: dict[str, Any]) -> str:
+    return re.sub(r"\$([A-Z][A-Z_0-9]*|[fv])", lambda name: str(values[name[1]]), text)
+
+
+def _for_type(dtype: np.dtype[np.floating]) -> dict[str, Any]:
     info, is_single = np.finfo(dtype), dtype == np.float32
     double = np.dtype(float)
     lanes = machine().vector_bytes // dtype.itemsize
@@ -60,7 +76,7 @@ def _for_type(text: str, dtype: np.dtype[np.floating]) -> str:
             result = f"ag_fma{suffix(dtype)}({result}, r, {coefficient})"
         return result
 
-    values = {
+    return {
         "T": c_type(dtype),
         "f": suffix(dtype),
         "INT": f"int{info.bits}_t",
@@ -80,4 +96,3 @@ def _for_type(text: str, dtype: np.dtype[np.floating]) -> str:
         "LOW_HALVES": ", ".join(f"{i}, {i + lanes}" for i in range(lanes // 2)),
         "HIGH_HALVES": ", ".join(f"{i}, {i + lanes}" for i in range(lanes // 2, lanes)),
     }
-    return re.sub(r"\$([A-Z][A-Z_0-9]*|f)", lambda name: str(values[name[1]]), text)

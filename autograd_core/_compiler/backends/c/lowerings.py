@@ -4,16 +4,18 @@ Elementwise operations and reductions are not listed, as `fuse` has already put 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 from ...._core import Primitive
 from ...._ir.function import Value
-from ...._ops import indexing, reduction
+from ...._ops import indexing, linalg, reduction
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
 from ...passes.schedule import Step
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
+from .linalg import BODIES, beats_lapack, has_code, linalg_kernel, refusal_kernel
 from .loops import loop_kernel
 from .own_code import has_statements, own_kernel
 from .products import beats_blas, product_kernel
@@ -31,12 +33,18 @@ LOWERINGS: Lowerings = {
     reduction.argmin: scan_kernel,
     reduction.cumsum: scan_kernel,
     reduction.cumprod: scan_kernel,
+    linalg.refuse_at: refusal_kernel,
+    **dict.fromkeys(BODIES, partial(linalg_kernel, portable=True)),
 }
+# These use this processor's vectors, and leave their rare cases to NumPy.
+_IN_PROCESS: Lowerings = LOWERINGS | dict.fromkeys(BODIES, linalg_kernel)
 
 
 def has_kernel(value: Value) -> bool:
     if value.op is matmul:
         return beats_blas(value)
+    if value.op in BODIES:
+        return has_code(value) and beats_lapack(value)
     return value.op in LOWERINGS or has_statements(value)
 
 
@@ -45,7 +53,7 @@ def step_kernel(
     state: set[int],
     inline_constants: bool,
     threads: int,
-    lowerings: Lowerings = LOWERINGS,
+    lowerings: Lowerings = _IN_PROCESS,
 ) -> Kernel:
     if step.kind == "loop":
         return loop_kernel(step, state, inline_constants, threads)

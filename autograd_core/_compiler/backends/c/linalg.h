@@ -1,0 +1,199 @@
+// Factorisations of n by n matrices, stored row by row. Like NumPy, they work in double precision.
+// Each is written once for a $V, which is one number, or a vector whose lanes hold the same element
+// of several matrices. Lanes cannot branch apart, so a comparison gives a mask, of type $M.
+
+typedef int64_t ag_mask __attribute__((vector_size($VECTOR_BYTES)));
+
+#define ag_choose(test, x, y) ((test) ? (x) : (y))
+
+#define ag_choose_lanes(test, x, y) ((ag_vector)(((test) & (ag_mask)(x)) | (~(test) & (ag_mask)(y))))
+
+#define ag_any(test) (test)
+
+ag_inline int ag_any_lanes(ag_mask test) {
+    int64_t any = 0;
+    ag_unrolled for (int lane = 0; lane < $LANES; lane++) any |= test[lane];
+    return any != 0;
+}
+
+#define ag_abs(x) fabs(x)
+
+#define ag_abs_lanes(x) ((ag_vector)((ag_mask)(x) & INT64_MAX))
+
+#define ag_sqrt(x) sqrt(x)
+
+ag_inline ag_vector ag_sqrt_lanes(ag_vector x) {
+    double *lanes = (double *)&x;
+    #pragma omp simd
+    for (int lane = 0; lane < $LANES; lane++) lanes[lane] = sqrt(lanes[lane]);
+    return x;
+}
+
+// Exchanges two rows or columns where `test` holds. One changes sign, which keeps the determinant.
+ag_inline void ag_exchange$v($M test, $V *x, $V *y, long count, long step) {
+    if (sizeof *x == sizeof(double) && !ag_any$v(test)) return;
+    for (long j = 0; j < count * step; j += step) {
+        $V first = x[j], second = y[j];
+        x[j] = ag_choose$v(test, second, first), y[j] = ag_choose$v(test, -first, second);
+    }
+}
+
+ag_inline void ag_subtract$v($V *x, $V factor, const $V *y, long count, long step) {
+    $SIMD for (long j = 0; j < count; j++) x[j * step] -= factor * y[j * step];
+}
+
+// A pivot of 0 has only zeros to eliminate, so 1 can take its place.
+ag_inline $V ag_divisor$v($V pivot) { return ag_choose$v(pivot == 0, $ZERO + 1, pivot); }
+
+// Gaussian elimination with partial pivoting. It leaves L below the diagonal of `a` and U in the
+// rest. Row i of their product is row |rows[i]| - 1 of the matrix, times the sign of rows[i].
+ag_inline void ag_lu$v(long n, $V *a, $V *rows) {
+    for (long i = 0; i < n; i++) rows[i] = $ZERO + (double)(i + 1);
+    for (long k = 0; k < n - 1; k++) {
+        $V *top = a + k * n;
+        for (long i = k + 1; i < n; i++) {
+            $M is_larger = ag_abs$v(a[i * n + k]) > ag_abs$v(top[k]);
+            ag_exchange$v(is_larger, top, a + i * n, n, 1);
+            ag_exchange$v(is_larger, rows + k, rows + i, 1, 1);
+        }
+        $V pivot = ag_divisor$v(top[k]);
+        for (long i = k + 1; i < n; i++)
+            ag_subtract$v(a + i * n + k + 1, a[i * n + k] /= pivot, top + k + 1, n - k - 1, 1);
+    }
+}
+
+// Replaces the upper triangle of `a` by U, where a = U.T U. Gives 1 if a pivot is not positive.
+ag_inline int ag_cholesky$v(long n, $V *a) {
+    $M failed = {0};
+    for (long k = 0; k < n; k++) {
+        $V *top = a + k * n, root = ag_sqrt$v(top[k]);
+        failed |= top[k] <= 0;
+        top[k] = root;
+        $SIMD for (long j = k + 1; j < n; j++) top[j] /= root;
+        for (long i = k + 1; i < n; i++) ag_subtract$v(a + i * n + i, top[i], top + i, n - i, 1);
+    }
+    return ag_any$v(failed);
+}
+
+// Solves in place for the `width` columns of x, with the upper or the lower triangle of `a`.
+ag_inline void ag_substitute$v(long n, const $V *a, int is_lower, int is_unit, $V *x, long width) {
+    for (long done = 0; done < n; done++) {
+        long k = is_lower ? done : n - 1 - done;
+        $V *known = x + k * width, pivot = a[k * n + k];
+        if (!is_unit) {
+            $SIMD for (long j = 0; j < width; j++) known[j] /= pivot;
+        }
+        for (long i = is_lower ? k + 1 : 0; i < (is_lower ? n : k); i++)
+            ag_subtract$v(x + i * width, a[i * n + k], known, width, 1);
+    }
+}
+
+ag_inline int ag_is_singular$v(long n, const $V *triangle) {
+    $M found = {0};
+    for (long k = 0; k < n; k++) found |= triangle[k * n + k] == 0;
+    return ag_any$v(found);
+}
+
+// Whether a pivot of U is not finite, or is so small beside its column that it could be rounding.
+ag_inline int ag_is_doubtful$v(long n, const $V *u, double tolerance) {
+    $M found = {0};
+    for (long k = 0; k < n; k++) {
+        $V column = $ZERO;
+        for (long i = 0; i <= k; i++) column += ag_abs$v(u[i * n + k]);
+        found |= (ag_abs$v(u[k * n + k]) > tolerance * column) == 0;
+    }
+    return ag_any$v(found);
+}
+
+ag_inline int ag_any_not_finite$v(const $V *x, long count) {
+    $M found = {0};
+    $SIMD_ANY for (long i = 0; i < count; i++) found |= x[i] - x[i] != 0;
+    return ag_any$v(found);
+}
+
+// The product of n pivots is the result times exp(*scale). A factor that could take the result out
+// of range goes into the scale instead.
+ag_inline double ag_pivot_product(long n, const double *pivots, long step, double *scale) {
+    double product = 1;
+    for (long k = 0; k < n; k++) {
+        double pivot = pivots[k * step], next = product * pivot;
+        if (pivot == 0) return *scale = 0;
+        if (fabs(next) > 1e-300 && fabs(next) < 1e300) product = next;
+        else *scale += log(fabs(product)) + log(fabs(pivot)), product = (product < 0) == (pivot < 0) ? 1 : -1;
+    }
+    return product;
+}
+
+// z = x y, where x and y have the given steps between their rows and between their columns.
+ag_inline void ag_times$v(long n, const $V *x, long x_row, long x_column,
+                          const $V *y, long y_row, long y_column, $V *z) {
+    for (long i = 0; i < n; i++)
+        for (long j = 0; j < n; j++) {
+            $V sum = $ZERO;
+            for (long k = 0; k < n; k++) sum += x[i * x_row + k * x_column] * y[k * y_row + j * y_column];
+            z[i * n + j] = sum;
+        }
+}
+
+// Elimination with complete pivoting. It finds P and Q, of determinant 1, that make P a Q diagonal,
+// and leaves that diagonal in `a`. It is stable at every rank (Stewart, On the adjugate matrix).
+ag_inline void ag_diagonalise$v(long n, $V *a, $V *p, $V *q) {
+    for (long i = 0; i < n * n; i++) p[i] = q[i] = $ZERO;
+    for (long i = 0; i < n; i++) p[i * n + i] = q[i * n + i] = $ZERO + 1;
+    for (long k = 0; k < n - 1; k++) {
+        $V largest = $ZERO, *corner = a + k * n + k;
+        for (long j = k; j < n; j++) {
+            $V before = largest;
+            for (long i = k; i < n; i++)
+                largest = ag_choose$v(ag_abs$v(a[i * n + j]) > largest, ag_abs$v(a[i * n + j]), largest);
+            if (j == k) continue;
+            ag_exchange$v(largest > before, corner, a + k * n + j, n - k, n);
+            ag_exchange$v(largest > before, q + k * n, q + j * n, n, 1);
+        }
+        for (long i = k + 1; i < n; i++) {
+            $M is_larger = ag_abs$v(a[i * n + k]) > ag_abs$v(*corner);
+            ag_exchange$v(is_larger, corner, a + i * n + k, n - k, 1);
+            ag_exchange$v(is_larger, p + k * n, p + i * n, n, 1);
+        }
+        $V pivot = ag_divisor$v(*corner);
+        for (long i = k + 1; i < n; i++) {  // q holds the transpose of Q, so both change by rows
+            $V factor = a[i * n + k] / pivot;
+            ag_subtract$v(a + i * n + k + 1, factor, corner + 1, n - k - 1, 1);
+            ag_subtract$v(p + i * n, factor, p + k * n, n, 1);
+            ag_subtract$v(q + i * n, a[k * n + i] / pivot, q + k * n, n, 1);
+        }
+    }
+}
+
+ag_inline $V ag_diagonal_without$v(long n, const $V *a, long i, long j) {
+    $V product = $ZERO + 1;
+    for (long k = 0; k < n; k++)
+        if (k != i && k != j) product *= a[k * n + k];
+    return product;
+}
+
+// Replaces `a` by its cofactors, or by their derivative along e if there is one. For a diagonal
+// matrix these are products of its elements, and P and Q carry them back. `work` holds 3 matrices.
+ag_inline void ag_cofactors$v(long n, $V *a, $V *e, $V *work) {
+    $V *p = work, *q = p + n * n, *t = q + n * n;
+    ag_diagonalise$v(n, a, p, q);
+    if (e) {
+        ag_times$v(n, p, n, 1, e, n, 1, t);
+        ag_times$v(n, t, n, 1, q, 1, n, e);
+        for (long i = 0; i < n; i++) {
+            t[i * n + i] = $ZERO;
+            for (long j = 0; j < n; j++) {
+                if (j == i) continue;
+                $V weight = ag_diagonal_without$v(n, a, i, j);
+                t[i * n + i] += weight * e[j * n + j], t[i * n + j] = -weight * e[j * n + i];
+            }
+        }
+        ag_times$v(n, t, n, 1, q, n, 1, e);
+    } else {
+        for (long i = 0; i < n; i++) {
+            $V weight = ag_diagonal_without$v(n, a, i, i);
+            for (long j = 0; j < n; j++) q[i * n + j] *= weight;
+        }
+    }
+    ag_times$v(n, p, 1, n, e ? e : q, n, 1, a);
+}

@@ -1,0 +1,155 @@
+"""Linear algebra in generated C, against LAPACK, SciPy and exact formulas."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy import linalg as la
+
+import autograd_core as ag
+from autograd_core._compiler.backends.c import native
+from autograd_core._ops.linalg import solve_triangular
+
+from ..nn.saving.test_export import built
+from ..ops.test_linalg import leibniz, random
+from .support import assert_same
+
+
+@pytest.fixture
+def in_numpy(monkeypatch):
+    """The names of the operations for which compiled code returned to NumPy."""
+    names, evaluate = [], native.evaluate
+
+    def noted(value, operands):
+        names.append(value.op.name)
+        return evaluate(value, operands)
+
+    monkeypatch.setattr(native, "evaluate", noted)
+    return names
+
+
+def needing_pivots(*shape):
+    """Well-conditioned matrices with a 0 in the corner, each with its own order of rows."""
+    a = random(*shape) + 3 * shape[-1] ** 0.5 * np.eye(shape[-1])
+    a = np.take_along_axis(a, random(*shape[:-1], 1).argsort(-2), -2)
+    a[..., 0, 0] *= abs(a[..., 0, 0]) == abs(a[..., 0]).max(-1)
+    return a
+
+
+def everything(a, b, positive):
+    return [la.solve(a, b), la.inv(a.mT), la.det(a), *la.slogdet(a), la.cholesky(positive)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "matrices", "sides"),
+    [
+        (np.float64, (1, 1), (1, 1)),
+        (np.float64, (3, 3), (2, 5, 3, 7)),
+        (np.float32, (21, 3, 3), (21, 3, 2)),
+        (np.float64, (3, 1, 5, 6, 6), (2, 1, 6, 1)),
+        (np.float32, (2, 37, 37), (37, 41)),
+    ],
+)
+def test_values_match_lapack(dtype, matrices, sides, in_numpy):
+    a, b = needing_pivots(*matrices).astype(dtype), random(*sides).astype(dtype)
+    a /= matrices[-1] ** 0.5 * 3  # so that the determinant fits in float32
+    positive = np.where(np.tri(matrices[-1], dtype=bool), a @ a.mT, np.nan)
+    assert_same(ag.jit(everything, "c")(a, b, positive), everything(a, b, positive))
+    assert not in_numpy
+
+
+@pytest.mark.parametrize("shape", [(9, 3, 3), (70, 70)], ids=str)
+def test_a_triangular_solve_reads_one_triangle(shape, in_numpy):
+    n, kinds = shape[-1], [(True, False), (False, False), (True, True), (False, True)]
+    a, b = random(*shape) / n + 2 * np.eye(n), random(n, 2)
+
+    def solutions(a, b):
+        found = []
+        for lower, unit in kinds:
+            is_read = np.tri(n, k=-unit, dtype=bool)
+            holed = np.where(is_read if lower else is_read.T, a, np.nan)
+            found.append(solve_triangular(holed, b, lower=lower, unit_diagonal=unit))
+        return found
+
+    wanted = [
+        np.reshape(
+            [scipy.linalg.solve_triangular(x, b, 0, *kind) for x in a.reshape(-1, n, n)],
+            (*shape[:-1], 2),
+        )
+        for kind in kinds
+    ]
+    assert_same(solutions(a, b), wanted)
+    assert_same(ag.jit(solutions, "c")(a, b), wanted)
+    assert not in_numpy
+
+
+def test_two_derivatives_stay_in_c(in_numpy):
+    a, b = needing_pivots(3, 3), random(3)
+
+    def f(a):
+        return sum(np.sum(np.sin(x)) for x in everything(a / 4, b, a @ a.T))
+
+    def derivatives(a):
+        return ag.grad(f)(a), ag.hessian(f)(a)
+
+    assert_same(ag.jit(derivatives, "c")(a), derivatives(a), 1e-12)
+    assert not in_numpy
+
+
+@pytest.mark.parametrize("ranks", [[2], [0, 1, 2, 3, 4] * 2], ids=["one", "stacked"])
+def test_two_derivatives_of_det_at_every_rank(ranks, in_numpy):
+    a = np.stack([random(4, rank, seed=i) @ random(rank, 4) for i, rank in enumerate(ranks)])
+
+    def derivatives(det):
+        return lambda a: ag.jvp(ag.grad(det), (a,), (random(4, 4),))
+
+    wanted = ag.vmap(derivatives(leibniz))(a)
+    found = ag.jit(ag.vmap(derivatives(la.det)), "c")(a)
+    for x, y in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(x, y, rtol=1e-11, atol=1e-12)
+    assert "cofactors" not in in_numpy
+
+
+def test_no_weight_changes_when_a_matrix_is_singular():
+    weight = ag.tensor(np.ones(2))
+
+    def step(a):
+        weight[...] = weight + 1
+        return ag.grad(lambda a: la.slogdet(a)[1])(a)
+
+    compiled = ag.jit(step, "c")
+    for _ in range(3):
+        compiled(np.eye(2))
+    with pytest.raises(la.LinAlgError, match="no derivative at a singular matrix"):
+        compiled(np.ones((2, 2)))
+    assert weight.tolist() == [4, 4]
+
+
+def exported(f, example, folder):
+    """A function that gives the exported code's status and its output."""
+    (folder / "f.c").write_text(ag.to_c(f, example, name="f"))
+    function, out = built(folder / "f.c").f, np.array(f(example))
+    return lambda x: (function(x.ctypes, out.ctypes), out)
+
+
+def test_exported_code_is_strict_c99_and_reports_a_singular_matrix(tmp_path):
+    def f(a):
+        results = everything(a, a[0, :, :2], a @ a.mT)
+        slopes = ag.grad(lambda a: la.cholesky(a @ a.mT).sum() + la.slogdet(a)[1].sum())(a)
+        return np.concatenate([x.ravel() / abs(x).max() for x in (*results, slopes)])
+
+    a = needing_pivots(9, 4, 4)
+    run = exported(f, a, tmp_path)
+    status, out = run(a)
+    assert status == 0
+    assert_same([out], [f(a)], 1e-12)
+    a[-1, 2] = a[-1, 0]
+    assert run(a)[0] == 1
+
+
+def test_exported_determinants_take_a_singular_matrix(tmp_path):
+    def f(a):
+        return np.concatenate([np.stack([la.det(a), *la.slogdet(a)]), ag.grad(la.det)(a).ravel()])
+
+    run = exported(f, np.eye(2), tmp_path)
+    status, out = run(np.array([[1.0, 2], [2, 4]]))
+    assert (status, out.tolist()) == (0, [0, 0, -np.inf, 4, -2, -2, 1])
