@@ -20,6 +20,10 @@ from ._numpy_api.tensor import Tensor as Tensor
 from ._numpy_api.tensor import as_tensor as as_tensor
 from ._numpy_api.tensor import tensor as tensor
 from ._transforms.call_out import call_out as call_out
+from ._transforms.control.branches import checkpoint as checkpoint
+from ._transforms.control.branches import cond as cond
+from ._transforms.control.loops import scan as scan
+from ._transforms.control.loops import while_loop as while_loop
 from ._transforms.custom import custom_vjp as custom_vjp
 from ._transforms.grad import grad as grad
 from ._transforms.grad import value_and_grad as value_and_grad

@@ -6,70 +6,40 @@ is a tensor, so `jit` treats it as any other state that a step reads and advance
 
 from __future__ import annotations
 
-import math
-import os
-import threading
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._core import Array, observing, state
+from ._core import Array
 from ._numpy_api.arguments import shape_of
 from ._numpy_api.labels import composite
 from ._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from ._ops.ordering import argsort
-from ._transforms.example_scope import ExampleScope
+from ._transforms import stream
 
 __all__ = ["bernoulli", "get_state", "normal", "permutation", "seed", "set_state", "uniform"]
 
-_STRIDE = 0x9E3779B97F4A7C15
-with observing(None):  # this module loads on first use, which may be during a trace
-    _position = Tensor([int.from_bytes(os.urandom(8))], np.uint64)
-_advancing = threading.Lock()
-
 Size = int | tuple[int, ...] | None
-
-
-def _scramble(bits: Array) -> Array:
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
 
 
 def seed(n: int) -> None:
     """Restart the stream that gives initial weights, shuffles and samples."""
     if not isinstance(n, int | np.integer):
         raise TypeError(f"the seed must be an integer, not {type(n).__name__}.")
-    _position[...] = _scramble(np.array([int(n) % 2**64], np.uint64))
+    stream.position[...] = stream.scramble(np.array([int(n) % 2**64], np.uint64))
 
 
 def get_state() -> int:
     """Where the stream stands. `set_state` goes back there."""
-    return _position.item()
+    return stream.position.item()
 
 
 def set_state(position: int) -> None:
     """Go on from a position that `get_state` gave."""
     if not isinstance(position, int | np.integer) or not 0 <= position < 2**64:
         raise ValueError(f"{position!r} is not a state of the stream. Pass what get_state gave.")
-    _position[...] = np.array([position], np.uint64)
-
-
-def _bits(shape: tuple[int, ...]) -> Array:
-    """The next 64-bit draws."""
-    if min(shape, default=0) < 0:
-        raise ValueError(f"size={shape} has a negative length. Use lengths of 0 or more.")
-    used = math.prod(shape)
-    numbers = np.arange(used, dtype=np.uint64)
-    for scope in reversed(state.transforms):
-        if isinstance(scope, ExampleScope):
-            numbers = numbers + scope.number * used
-            used *= scope.count
-    with _advancing:
-        start = _position.copy()
-        _position[...] = start + used * _STRIDE % 2**64
-    return _scramble(start + (numbers + 1) * _STRIDE).reshape(shape).copy()
+    stream.position[...] = np.array([position], np.uint64)
 
 
 def _unit(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -77,7 +47,9 @@ def _unit(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     if np.dtype(dtype).kind != "f":
         raise TypeError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
     digits = min(np.finfo(np.dtype(dtype).name).nmant + 1, 53)
-    return ((_bits(shape) >> (64 - digits)).astype(np.float64) * 2.0**-digits).astype(dtype)
+    return ((stream.next_bits(shape) >> (64 - digits)).astype(np.float64) * 2.0**-digits).astype(
+        dtype
+    )
 
 
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
@@ -128,4 +100,4 @@ def bernoulli(p: Array = 0.5, size: Size = None, *, dtype: DTypeLike = np.float3
 
 def permutation(n: int) -> Tensor:
     """The integers from 0 to `n - 1`, shuffled."""
-    return argsort(_bits((n,)), axis=0)
+    return argsort(stream.next_bits((n,)), axis=0)

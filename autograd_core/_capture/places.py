@@ -194,6 +194,13 @@ class Table(Place):
         return content, *self.holder.axes  # labels are replaced, never changed
 
 
+def is_numeric_state(place: Place) -> bool:
+    """Whether the user's own code keeps a number or an array here, and reads it."""
+    is_number = isinstance(place.value, int | float | np.number) and type(place.value) is not bool
+    is_numeric = isinstance(place, Content) or (is_number and place.key is not None)
+    return is_numeric and place.is_ours and place.is_read
+
+
 @contextlib.contextmanager
 def restoring(places: Iterable[Place]) -> Iterator[None]:
     """After the block, put back what the user's code keeps in these places."""

@@ -34,7 +34,7 @@ class Reads(Escapes):
     def __init__(self, roots: list[Any], compares_arrays: bool = True) -> None:
         super().__init__(compares_arrays)
         self.consumed: str | None = None  # an outside iterator that was advanced
-        self.seeds_from_system = self.traps_float_errors = False
+        self.seeds_from_system = self.traps_float_errors = self.has_handlers = False
         self._searched: dict[str, int] = {}  # how many escaped objects were searched for each name
         self.getters: set[str] = set()  # attributes that compiled code may read of any object
         self._ran: set[int] = set()  # code objects and functions
@@ -56,6 +56,7 @@ class Reads(Escapes):
             if code.co_freevars and id(code) not in self._functions:
                 self.unguarded = f"the closure of {code.co_name}"
             self._ran.add(id(code))
+            self.has_handlers |= bool(code.co_exceptiontable) and self.reader in MAY_CHANGE
             for inner in code.co_consts:  # closures that it makes hold what was followed already
                 if type(inner) is types.CodeType:
                     self._functions.setdefault(id(inner), [])

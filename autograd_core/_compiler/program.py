@@ -8,14 +8,20 @@ from .._ir.function import Function
 class Program:
     """Each input and output of `function` has a numbered slot. Unused inputs are left out.
 
-    A slot in `state` outlives the call. It may be both read and written, and must not be written
-    until nothing can fail any more.
+    A slot in `state` outlives the call, and may be both read and written. If the program
+    `is_atomic`, such a slot is not written until nothing can fail any more.
     """
 
     def __init__(
-        self, function: Function, inputs: Iterable[int], outputs: Iterable[int], state: set[int]
+        self,
+        function: Function,
+        inputs: Iterable[int],
+        outputs: Iterable[int],
+        state: set[int],
+        is_atomic: bool = True,
     ) -> None:
-        self.function, self.values, self.state = function, function.values, state
+        self.function, self.values = function, function.values
+        self.state, self.is_atomic = state, is_atomic
         self.input_slots = list(inputs)
         self.outputs = dict(zip(outputs, function.outputs, strict=True))
         used = {*function.outputs, *(x for value in function.values for x in value.inputs)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +39,13 @@ class Value:
             return Value(op, tuple(inputs), params, (), np.dtype(object), None, spec_of(spec))
         return Value(op, tuple(inputs), params, spec.shape, spec.dtype)
 
+    def with_inputs(self, inputs: Sequence[Value]) -> Value:
+        fields = self.params, self.shape, self.dtype, self.data, self.results
+        return Value(self.op, tuple(inputs), *fields)
+
     @property
     def spec(self) -> Any:
-        return self.results or Spec(self.shape, self.dtype)
+        return self.results if self.dtype.hasobject else Spec(self.shape, self.dtype)
 
     @property
     def size(self) -> int:
@@ -80,28 +84,50 @@ class Function:
             raise ValueError(f"this function was traced for {traced}, but was given {given}.")
         return self.run(args, _apply)
 
+    def all_values(self) -> Iterator[Value]:
+        """Its values, and those of the functions that its operations hold."""
+        for value in self.values:
+            yield value
+            for function in getattr(value.op, "functions", ()):
+                yield from function.all_values()
+
+    def compute(self, *args: Array) -> tuple[Array, ...]:
+        """Evaluate it on arrays, which must be like those that it was traced for."""
+        return self.run(args, None)
+
     def run(
-        self, args: Sequence[Array], apply: Callable[[Value, list[Array]], Array]
+        self, args: Sequence[Array], apply: Callable[[Value, list[Array]], Array] | None
     ) -> tuple[Array, ...]:
         """Evaluate it with `apply(value, operands)` for each operation."""
-        known = dict(zip(self.inputs, args, strict=True))
-        for value in self.values:
-            if value.op is not None:
-                known[value] = apply(value, [known[source] for source in value.inputs])
-            elif value.data is not None:
-                known[value] = value.constant()
-            for source in self._finished_after.get(value, ()):
-                del known[source]
-        return tuple(known[value] for value in self.outputs)
+        constants, steps, outputs = self._registers
+        known = [*args, *constants]
+        for value, result, sources, finished in steps:
+            operands = [known[source] for source in sources]
+            if apply is not None:
+                known[result] = apply(value, operands)
+            elif value.params:
+                known[result] = value.op.value(*operands, **value.params)
+            else:
+                known[result] = value.op.value(*operands)
+            for source in finished:
+                known[source] = None
+        return tuple([known[output] for output in outputs])
 
     @functools.cached_property
-    def _finished_after(self) -> dict[Value, list[Value]]:
-        """For each operation, the values that it is the last to use."""
+    def _registers(self) -> tuple[list[Array], list[Any], list[int]]:
+        """Numbers the values, and lists for each operation those that it is the last to use."""
+        numbers = {value: n for n, value in enumerate(self.inputs + self.values)}
         last_use = {source: value for value in self.values for source in value.inputs}
-        finished: dict[Value, list[Value]] = {}
+        finished: dict[Value, list[int]] = {}
         for source in last_use.keys() - set(self.outputs):
-            finished.setdefault(last_use[source], []).append(source)
-        return finished
+            finished.setdefault(last_use[source], []).append(numbers[source])
+        steps = [
+            (value, numbers[value], [numbers[x] for x in value.inputs], finished.get(value, ()))
+            for value in self.values
+            if value.op is not None
+        ]
+        constants = [None if x.data is None else x.constant() for x in self.values]
+        return constants, steps, [numbers[value] for value in self.outputs]
 
     def __repr__(self) -> str:
         names = {x: f"v{n}" for n, x in enumerate(dict.fromkeys(self.inputs + self.values))}
@@ -109,7 +135,10 @@ class Function:
         for value in self.values:
             if value.op is not None:
                 arguments = [names[source] for source in value.inputs]
-                arguments += [f"{key}={setting!r}" for key, setting in value.params.items()]
+                functions = getattr(value.op, "functions", ())
+                settings = value.op.settings() if functions else value.params
+                arguments += [f"{key}={setting!r}" for key, setting in settings.items()]
+                arguments += map(repr, functions)
                 text = f"{value.op.name}({', '.join(arguments)})"
             elif value.data is not None:
                 text = "constant" if value.uniform is None else repr(value.uniform)

@@ -1,23 +1,76 @@
 """The base of the primitives that hold traced functions: loops, branches and checkpoints."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-from .._core import Array, Primitive, Spec
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._core import Array, Primitive, Scopes, Spec
+from .._ops.linear import reads_nothing
+from .._ops.shape_rules import like_first
 from .function import Function
+from .tracing import TracingScope
+
+
+class Pruned(NamedTuple):
+    """An operation with less to do, and flags for the inputs and results that it still has."""
+
+    op: HigherOrder
+    inputs: list[bool]
+    results: list[bool]
 
 
 class HigherOrder(Primitive):
     """Each use makes a new one, which holds its `functions` and gives a tuple of results.
 
-    Its first `states` results are later versions of its first inputs.
+    A subclass has `Primitive`'s rules as the methods `evaluate`, `pull`, `push` and `map`. Its
+    first `states` results are later versions of its first inputs.
     """
 
     states = 0
 
     def __init__(self, name: str, functions: Sequence[Function], results: Sequence[Spec]) -> None:
         self.functions, self.results = tuple(functions), tuple(results)
-        super().__init__(name, self.evaluate, lambda *inputs: self.results, builtin=False)
+        self.name, self.builtin, self.checks = name, True, False
+        for op in {value.op for function in functions for value in function.values} - {None}:
+            self.builtin &= op.builtin
+            self.checks |= op.checks
 
-    def evaluate(self, *inputs: Any) -> tuple[Array, ...]:
+    # Bound methods in the instance would be a reference cycle, and keep its constants alive.
+    value = property(lambda self: self.evaluate)
+    pullback = property(lambda self: self.pull)
+    forward = property(lambda self: self.push)
+    batch = property(lambda self: self.map)
+
+    def shape_rule(self, *inputs: Spec) -> tuple[Spec, ...]:
+        return self.results
+
+    def settings(self) -> dict[str, Any]:
+        """What it depends on besides its functions."""
+        return {}
+
+    def evaluate(self, *inputs: Array) -> tuple[Array, ...]:
         raise NotImplementedError
+
+    def pruned(self, results: list[bool], keeps_checks: bool = True) -> Pruned:
+        """The same operation for a caller that needs only the flagged results."""
+        raise NotImplementedError
+
+    def _must_not_run(self, scopes: Scopes) -> bool:
+        """Running it for `jit` would make compiling as slow as a whole run in NumPy."""
+        for scope in scopes:
+            if isinstance(scope, TracingScope) and not scope.needs_data:
+                scope.has_data = False
+        return not all(scope.has_data for scope in scopes)
+
+
+# The identity. What is computed from it is computed again: it is no common subexpression of what
+# was computed from its input, and a loop does not store it.
+barrier: Primitive = Primitive(
+    "barrier",
+    lambda x, token: x,
+    like_first,
+    lambda g, out, inputs, wanted, token: (g,),
+    lambda inputs, batched, token: barrier(*inputs, token=token),
+    reads=reads_nothing,
+)

@@ -18,8 +18,8 @@ from .._core import (
     Spec,
     ancestors,
     differentiated,
+    identity,
     is_differentiable,
-    keeps_graph,
     observing,
     open_scopes,
     placeholder,
@@ -42,6 +42,8 @@ cut_gradient: Primitive = Primitive(
 
 class TracingScope(Scope):
     """Remembers errors: code that catches one takes a branch that other data would not take."""
+
+    needs_data = True  # or else it goes on with placeholders from its first loop or branch
 
     def __init__(self, name: str, has_data: bool = True) -> None:
         super().__init__(name, differentiates=False, has_data=has_data)
@@ -136,6 +138,7 @@ def to_function(
     inputs: Sequence[Node],
     outputs: Sequence[Node],
     gradient_scope: Scope | None = None,
+    checks: Sequence[Node] | None = None,
 ) -> tuple[Function, list[Node]]:
     """The function that a trace recorded, and the outside nodes that became its last inputs.
 
@@ -152,28 +155,37 @@ def to_function(
     def value_of(node: Node) -> Value:
         if node not in known:
             known[node] = value = Value.like(node.kept)
-            if gradient_scope is not None and keeps_graph(node.scopes & open_scopes):
+            if gradient_scope is not None and not open_scopes.isdisjoint(node.scopes):
                 captured.append(node)
                 function.inputs.append(value)
             else:
                 add(value).data = np.asarray(node.value)
         return known[node]
 
-    roots = [*outputs, *tracer.checks()]
+    def operand(source: Node, node: Node) -> Value:
+        value = value_of(source)
+        is_cut = gradient_scope is not None and _cuts_gradient(source, node, gradient_scope)
+        return add(Value.like(value.spec, cut_gradient, [value])) if is_cut else value
+
+    roots = [*outputs, *(tracer.checks() if checks is None else checks)]
     for node in ancestors(roots, lambda node: tracer.scope in node.scopes and node not in known):
-        operands = [value_of(source) for source in node.inputs]
-        if gradient_scope is not None and node.op.pullback and _cuts_gradient(node):
-            operands = [add(Value.like(x.spec, cut_gradient, [x])) for x in operands]
-        known[node] = add(Value.like(node.kept, node.op, operands, node.params))
+        operands = [operand(source, node) for source in node.inputs]
+        if node.op is identity:
+            known[node] = operands[0]
+        else:
+            known[node] = add(Value.like(node.kept, node.op, operands, node.params))
     function.outputs += map(value_of, outputs)
     return function, captured
 
 
-def _cuts_gradient(node: Node) -> bool:
-    """Whether a gradient that is still wanted reaches an input of `node`, but not `node`."""
+def _cuts_gradient(source: Node, node: Node, gradient_scope: Scope) -> bool:
+    """Whether a gradient that is still wanted reaches `source`, but not `node` after it."""
+    lost = source.scopes - node.scopes
+    if not lost or node.op.pullback is None:
+        return False
     has_derivative = isinstance(node.kept, tuple) or is_differentiable(node.kept.dtype)
-    lost = [(source.scopes & open_scopes) - node.scopes for source in node.inputs]
-    return has_derivative and any(map(differentiated, lost))
+    is_wanted = gradient_scope in lost or differentiated((lost & open_scopes) - state.muted)
+    return has_derivative and is_wanted
 
 
 def trace(f: Callable[..., Any], specs: Sequence[Spec]) -> tuple[Function, list[Tensor]]:
@@ -194,8 +206,7 @@ def trace(f: Callable[..., Any], specs: Sequence[Spec]) -> tuple[Function, list[
     gradient_scope = Scope("trace", differentiates=True)
     plain, tracked = frozenset({tracer.scope}), frozenset({tracer.scope, gradient_scope})
     inputs = [Node(placeholder(x), tracked if is_differentiable(x.dtype) else plain) for x in specs]
-    with running(gradient_scope):
-        with tracer.active(), np.errstate(all="ignore"):
-            outputs = [read(as_tensor(y)) for y in each(f(*map(wrap, inputs)))]
-        function, captured = to_function(tracer, inputs, outputs, gradient_scope)
+    with running(gradient_scope), tracer.active(), np.errstate(all="ignore"):
+        outputs = [read(as_tensor(y)) for y in each(f(*map(wrap, inputs)))]
+    function, captured = to_function(tracer, inputs, outputs, gradient_scope)
     return function, [wrap(node) for node in captured]

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import linecache
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._capture.places import restoring
+from .._capture.silence import unnoticed
 from .arguments import Arguments
 from .conditions import Conditions
 from .fingerprint import Fingerprint
@@ -96,30 +92,3 @@ def locate(
 def _definition(f: Any) -> tuple[str, int]:
     code = getattr(inspect.unwrap(f), "__code__", None)
     return (code.co_filename, code.co_firstlineno) if code else (type(f).__name__, 1)
-
-
-class _Muted:
-    """A stream that passes on all that is written to it, except by one thread."""
-
-    def __init__(self, stream: Any) -> None:
-        self.stream = stream
-        self.thread: int | None = threading.get_ident()
-
-    def write(self, text: str) -> int:
-        return len(text) if threading.get_ident() == self.thread else self.stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-
-@contextlib.contextmanager
-def unnoticed() -> Iterator[None]:
-    """Keep a trace that the user did not ask for from printing."""
-    sys.stdout = muted = _Muted(sys.stdout)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        muted.thread = None
-        if sys.stdout is muted:  # another thread may have put its own stream in front
-            sys.stdout = muted.stream

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from .._capture.places import Content, Place, restoring
+from .._capture.places import Place, is_numeric_state, restoring
 from .._capture.reads import Reads
+from .._capture.silence import unnoticed
 from .._numpy_api import warning
 from .arguments import Arguments
-from .backstop import locate, unnoticed
+from .backstop import locate
 from .fingerprint import Fingerprint
 from .guard import Guard
 from .trace import Trace, trace_call
@@ -24,9 +23,13 @@ class Uncompilable(Exception):
 class Capture:
     """One trace. Take `trace` and delete it before `guard`, which may trace again."""
 
-    def __init__(self, f: Callable[..., Any], arguments: Arguments) -> None:
+    def __init__(
+        self, f: Callable[..., Any], arguments: Arguments, needs_data: bool = False
+    ) -> None:
         self._f, self._arguments = f, arguments
-        self.trace, self._reads = _record(f, arguments)
+        self.trace, self._reads = _record(f, arguments, needs_data)
+        # Looking for a handler of an error would run a loop in NumPy, so there must be some.
+        self.may_handle_errors = self.trace.tracer.scope.has_data or self._reads.has_handlers
         self.fingerprint = Fingerprint(self.trace)
         took_a_handler = self.trace.tracer.scope.failure is not None
         self._is_reusable = not self.trace.stored_new_tensors and not took_a_handler
@@ -47,7 +50,7 @@ class Capture:
             # The first run may have filled a cache, so it is the second that later calls repeat.
             with unnoticed():
                 reads, changed, is_reusable = self._trace_again()
-        for place in filter(_is_numeric_state, changed if is_reusable else ()):
+        for place in filter(is_numeric_state, changed if is_reusable else ()):
             warn(
                 f"the function changes {place.label}, which happens only while it compiles. Keep "
                 "such state in a tensor and update it in place"
@@ -85,11 +88,13 @@ def _varies(how: str) -> str:
     )
 
 
-def _record(f: Callable[..., Any], arguments: Arguments) -> tuple[Trace, Reads]:
+def _record(
+    f: Callable[..., Any], arguments: Arguments, needs_data: bool = False
+) -> tuple[Trace, Reads]:
     pairs = zip(arguments.leaves, arguments.places, strict=True)
     reads = Reads([f, *(leaf for leaf, place in pairs if place is None)])
     try:
-        trace = trace_call(f, arguments, None, reads)
+        trace = trace_call(f, arguments, None, reads, needs_data)
         if reads.generators.have_drawn():
             raise TypeError(
                 "ag.jit: the function draws from np.random or random, and every later call would "
@@ -111,13 +116,6 @@ def _record(f: Callable[..., Any], arguments: Arguments) -> tuple[Trace, Reads]:
         reads.undo()
         raise
     return trace, reads
-
-
-def _is_numeric_state(place: Place) -> bool:
-    """Whether the user's own code keeps a number or an array here, and reads it."""
-    is_number = isinstance(place.value, int | float | np.number) and type(place.value) is not bool
-    is_numeric = isinstance(place, Content) or (is_number and place.key is not None)
-    return is_numeric and place.is_ours and place.is_read
 
 
 def warn(message: str) -> None:

@@ -25,7 +25,7 @@ def checked_call(f: Callable[..., Any], launcher: Launcher, arguments: Arguments
 
 
 def _both_ways(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) -> Any:
-    eager = trace_call(f, arguments)
+    eager = trace_call(f, arguments, needs_data=True)
     expected = [x.value.copy() if isinstance(x, Node) else x for x in eager.results]
     nodes = [(use.tensor, use.after) for use in eager.values if use.is_written]
     nodes += [(arguments.leaves[i], node) for i, node in eager.assigned.items()]

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._capture.places import restoring
+from .._capture.silence import unnoticed
 from .._core import LEAVES, state
 from .._ir.tree import unflatten
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
-from .backstop import Backstop, unnoticed
+from .backstop import Backstop
 from .capture import Capture, Uncompilable, warn
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
@@ -29,6 +30,7 @@ from .trace import StaticScalars, trace_call
 
 MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
 _WARN_AFTER = 16
+_SLOW_FROM = 10_000  # operations, which take a second or more to compile
 _CHUNK_SECONDS = 0.1  # how long `repeat` stays in compiled code before it checks for Ctrl-C
 _ONLY_ARRAYS = frozenset({np.ndarray})
 _MOST_FAST_CALLS = 4  # a call tries this many before it takes the general path
@@ -47,6 +49,7 @@ class Compiled:
         self._eager: set[Any] = set()  # the keys of calls that no one program can serve
         self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
         self._is_suspect = False  # it has been seen to read something that no guard sees
+        self._has_advised = False
         self._backstop = Backstop()
         self._compilations = 0
         self._compiling = threading.RLock()
@@ -114,11 +117,13 @@ class Compiled:
 
     def _handle(self, error: Exception, launcher: Launcher, arguments: Arguments) -> Any:
         """Compiled code raised, and changed nothing. The function may have a handler for that."""
-        if launcher.calls_out:
+        if launcher.calls_out or not launcher.may_handle_errors:
             raise error
         try:
             with restoring(launcher.guard.effects), unnoticed():
-                failure = trace_call(self._function, arguments).tracer.scope.failure
+                failure = trace_call(
+                    self._function, arguments, needs_data=True
+                ).tracer.scope.failure
         except Exception as raised:  # the same error at the user's line, or a handler's own
             raise raised from raised.__cause__
         once = None if failure is None else self._compile(arguments, None, "")
@@ -224,7 +229,7 @@ class Compiled:
         """A new compilation, or None if the call must be looked up again."""
         try:
             started = time.perf_counter()
-            capture = Capture(self._function, arguments)
+            capture = Capture(self._function, arguments, needs_data=key is None)
             self._backstop.rest(started)
             # What the function assigned, as in model.train(), may be all that a guard was missing.
             known = self._find(key)[0]
@@ -237,8 +242,10 @@ class Compiled:
                 capture.undo()
                 return None
             launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
+            launcher.may_handle_errors = capture.may_handle_errors
             del capture.trace, uses
             launcher.simplify()
+            self._advise_scan(len(launcher.program.values))
             launcher.guard, launcher.is_reusable = capture.guard(self._is_suspect, self._check)
             launcher.fingerprint = capture.fingerprint
         except StaticScalars as needed:
@@ -261,6 +268,14 @@ class Compiled:
                 "keep it in a tensor"
             )
         return launcher
+
+    def _advise_scan(self, operations: int) -> None:
+        if operations > _SLOW_FROM and not self._has_advised:
+            self._has_advised = True
+            warn(
+                f"{self._name()} is slow to compile, because its Python loops were unrolled into "
+                f"{operations:,} operations. A loop written with ag.scan compiles only one step"
+            )
 
     def _keep(self, key: Any, launcher: Launcher) -> None:
         self._forms[key] = [launcher, *self._forms.get(key, ())]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._compiler.backends.c.export import portable_source
-from .._compiler.passes.simplify import simplify
+from .._compiler.passes.nested import optimize
 from .._compiler.program import Program
 from .._core import Node
 from .._numpy_api.tensor import as_tensor
@@ -18,7 +18,7 @@ def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
     """Portable C99 for `int name(const T *input, U *output)`, which computes `f` of one array.
 
     Shapes and types are those of `example`, and outside tensors are frozen as they are now. The
-    code needs only the C library. It returns 0, or 1 if an index is out of range.
+    code needs only the C library. It returns 0, or 1 where `f` would raise, as for a bad index.
 
     >>> "int twice(const double *input, double *output)" in to_c(lambda x: 2 * x, [1.0], "twice")
     True
@@ -49,5 +49,5 @@ def to_c(f: Callable[[Any], Any], example: Any, name: str = "predict") -> str:
     (result,) = traced.results
     weights = {slot: use.before for slot, use in enumerate(traced.values, 2) if use.before}
     inputs = {0: traced.data[0], **weights}
-    function = simplify(traced.function(inputs.values(), [result]))
+    function = optimize(traced.function(inputs.values(), [result]))
     return portable_source(Program(function, inputs, [1], set()), weights, name)

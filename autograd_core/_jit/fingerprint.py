@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import zlib
 from array import array
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-
-from .._capture.places import ATOMS
 from .._core import NO_PARAMS, Node, ancestors
+from .._ir.summary import constant_bytes, operation_summary, summary
 from .trace import Trace
 
 
@@ -33,11 +30,12 @@ class Fingerprint:
         self.serials = array("q", [node.serial for node in order])
         self._hashes = hashes = array("q")
         for node in order:
-            settings = None if node.params is NO_PARAMS else _summary(node.params)
+            settings = None if node.params is NO_PARAMS else summary(node.params)
             operands = [self._name(source) for source in node.inputs]
-            hashes.append(hash((node.op.name, node.kept.dtype, settings, *operands)))
+            hashes.append(hash((operation_summary(node.op), node.kept.dtype, settings, *operands)))
+            self.constant_bytes += constant_bytes(node.op)
             self._known[node] = len(self._known)
-        outputs = [self._name(x) if isinstance(x, Node) else _summary(x) for x in ends]
+        outputs = [self._name(x) if isinstance(x, Node) else summary(x) for x in ends]
         tensors = [(id(use.tensor), use.is_written) for use in uses]
         hashes.append(hash((*outputs, *tensors, *trace.assigned, trace.structure)))
         del self._known
@@ -46,7 +44,7 @@ class Fingerprint:
         name = self._known.get(node)
         if name is None:
             value = node.value
-            name = self._known[node] = _summary(value)
+            name = self._known[node] = summary(value)
             self.constant_bytes += value.nbytes
         return name
 
@@ -56,16 +54,3 @@ class Fingerprint:
             return None
         pairs = enumerate(zip_longest(self._hashes, other._hashes))
         return next(position for position, (ours, theirs) in pairs if ours != theirs)
-
-
-def _summary(value: Any) -> Any:
-    """A hashable stand-in. Of an arbitrary object, such as a new closure, only the type counts."""
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        if value.size <= 64:
-            return value.shape, value.dtype, value.tobytes()
-        return value.shape, value.dtype, zlib.crc32(np.ravel(value).view(np.uint8).data)
-    if isinstance(value, dict):
-        return tuple([(key, _summary(item)) for key, item in value.items()])
-    if isinstance(value, tuple | list):
-        return tuple([_summary(item) for item in value])
-    return repr(value) if isinstance(value, (*ATOMS, slice, np.dtype)) else type(value)

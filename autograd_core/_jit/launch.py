@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.backends.interpreter import Executable
-from .._compiler.passes.simplify import simplify
+from .._compiler.passes.nested import optimize
 from .._compiler.program import Program
 from .._compiler.storage import allocate
 from .._core import Node, wrap
@@ -32,6 +32,7 @@ class Launcher:
     guard: Guard
     fingerprint: Fingerprint
     is_reusable: bool
+    may_handle_errors: bool
 
     def __init__(self, trace: Trace, has_tensors: bool) -> None:
         self.workspaces: list[Workspace] = []  # one for each call that is running at the same time
@@ -71,13 +72,13 @@ class Launcher:
 
     def simplify(self) -> None:
         """A separate step, so that the caller can first free the trace's graph."""
-        self.program = Program(simplify(self._function), *self._slots_of)
+        self.program = Program(optimize(self._function), *self._slots_of)
         del self._function
 
     @property
     def calls_out(self) -> bool:
         """Whether a call that fails may already have had an effect."""
-        return any(isinstance(value.op, CallOut) for value in self.program.values)
+        return any(isinstance(value.op, CallOut) for value in self.program.function.all_values())
 
     def steps_at_once(self, until_check: int) -> int:
         """How many calls in a row may run without returning to Python."""

@@ -90,7 +90,7 @@ class _CallTracer(Tracer):
             if self.operations > MAX_OPERATIONS:
                 raise ValueError(
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
-                    "unrolled. Compile the body of the loop and call that, or use whole arrays."
+                    "unrolled. Write the loop with ag.scan."
                 )
 
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -235,10 +235,16 @@ def trace_call(
     arguments: Arguments,
     lines: Lines | None = None,
     reads: Reads | None = None,
+    needs_data: bool = False,
 ) -> Trace:
-    """`lines` gets the user's line for each node's serial, and `reads` what the function reads."""
+    """`lines` gets the user's line for each node's serial, and `reads` what the function reads.
+
+    Loops and branches are run only if it `needs_data`. Otherwise the values from the first one on
+    are placeholders.
+    """
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
     tracer = _CallTracer(lines)
+    tracer.scope.needs_data = needs_data
     result = Trace(tracer)
 
     def followed(*args: Any, **kwargs: Any) -> Any:

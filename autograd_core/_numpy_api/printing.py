@@ -18,7 +18,10 @@ def tensor_text(tensor: Any) -> str:
     node = read(tensor)
     opening = "tensor(" if type(tensor) is tensor._public else f"{type(tensor).__name__}("
     parts = [np.array2string(np.asarray(node.value), separator=", ", prefix=opening)]
-    if tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
+    has_data = all(scope.has_data for scope in node.scopes)
+    if not has_data:
+        parts = ["not yet computed"]
+    if not has_data or tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
         parts.append(f"shape={tensor.shape}")
     if tensor.dtype not in _IMPLIED_DTYPES:
         parts.append(f"dtype={tensor.dtype}")

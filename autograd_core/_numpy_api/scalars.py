@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import NO_SCOPES, Node, differentiated, open_scopes, read, tracing_only, wrap
+from .._core import NO_SCOPES, Node, differentiated, open_scopes, read, state, tracing_only, wrap
 from .._ops.elementwise import Elementwise
 from .._ops.logic import count_test
 from .arguments import is_traced, require
 from .promotion import NUMBERS, example, for_primitive, is_stand_in, is_weak, strong, tensors_in
-from .tensor import Tensor
+from .tensor import Tensor, frozen_message
 from .warning import warn
 
 
@@ -45,12 +45,15 @@ class Scalar(Tensor):
         raise _Missing("a 0-d tensor has no length. Use .item() to get its number.")
 
     def _number(self, use: str) -> Any:
-        for scope in tracing_only(read(self).scopes) & open_scopes:
+        if scopes := tracing_only(read(self).scopes) & open_scopes:
             error = ValueNeeded(
                 f"{use} needs the value of a number that ag.jit is tracing, and would freeze it. "
                 "Bind that argument with functools.partial, or do this outside the function."
+                if _have_data([self])
+                else frozen_message(scopes, use)
             )
-            scope.note_error(error, read(self))
+            for scope in scopes:
+                scope.note_error(error, read(self))
             raise error
         value = read(self).value
         return value.item() if self._is_weak else value[()]
@@ -58,7 +61,7 @@ class Scalar(Tensor):
     def _for_text(self) -> Any:
         """A message shows the first call's value, and must not make each new value compile."""
         if any(scope.is_printing() for scope in read(self).scopes):
-            return self.__class__(read(self).value)
+            return self.__class__(read(self).value) if _have_data([self]) else wrap(read(self))
         return self._number("making a string")
 
     def __hash__(self) -> int:
@@ -130,6 +133,14 @@ def like(argument: Any, tensor: Tensor) -> Tensor:
     return _as(Scalar, tensor) if isinstance(argument, np.generic) else tensor
 
 
+def _have_data(operands: Sequence[Any]) -> bool:
+    """Whether their values are those that the code will run on."""
+    scopes = [scope for x in tensors_in(operands) for scope in tracing_only(read(x).scopes)]
+    # A branch that is being traced may not be taken, whatever the values from outside it are.
+    is_inside = any(not x.has_data and x.name != "jit" for x in state.transforms)
+    return not scopes or (not is_inside and all(scope.has_data for scope in scopes))
+
+
 def _as(kind: type[Scalar], tensor: Tensor) -> Any:
     tensor.__class__ = kind
     return tensor
@@ -198,6 +209,8 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
             node = read(x)
             numbers[place], tensors[place] = node.value.item(), wrap(node)
             scopes |= node.scopes
+            if not _have_data([x]):  # only the type counts, and 1 raises no error
+                numbers[place] = type(numbers[place])(1)
     try:
         number = function(*numbers)
         if type(number) is complex:
@@ -251,7 +264,10 @@ def _check_later_calls(
     x, y = strong(operands[0]), strong(operands[-1])
     are_integers = float not in map(type, numbers)
     has_large_constant = any(type(x) is int and abs(x) > 2**53 for x in operands)
-    if are_integers and function in (operator.pow, operator.lshift, operator.rshift):
+    if are_integers and function is operator.pow and not _have_data(operands):
+        is_exact = (y >= 0) & (np.abs(1.0 * x) ** y < 2.0**53)
+        require(is_exact, "a power of Python ints is a fraction, or too large. Use a float base.")
+    elif are_integers and function in (operator.pow, operator.lshift, operator.rshift):
         _need_values(operands, "a power of Python ints")
     elif has_large_constant and (kind is not float or are_integers):
         _need_values(operands, "an int above 2**53")

@@ -269,7 +269,9 @@ class Tensor(ArrayMethods):
         return (self[row] for row in range(len(self)))
 
     def __format__(self, spec: str) -> str:
-        return format(read(self).value, spec) if spec else str(self)
+        node = read(self)
+        has_data = all(scope.has_data for scope in node.scopes)
+        return format(node.value, spec) if spec and has_data else str(self)
 
     def __repr__(self) -> str:
         from .printing import tensor_text
@@ -366,17 +368,30 @@ def checked_cotangent(cotangent: Any, result: Node) -> Tensor:
 
 def refuse_traced(node: Node, how: str) -> None:
     """Raise if `node` stands for many values: those of later calls, or of other examples."""
-    for scope in tracing_only(node.scopes):
-        if scope not in open_scopes:
-            recording(node.scopes)  # raises: the value has escaped
-        error = TypeError(
-            f"{how} needs the value of a tensor that ag.{scope.name} is tracing, and would freeze "
-            "it. Choose between values with np.where(condition, a, b), index an array with "
+    if scopes := tracing_only(node.scopes):
+        recording(scopes)  # raises if the value has escaped
+        error = TypeError(frozen_message(scopes, how))
+        for scope in scopes:
+            scope.note_error(error, node)
+        raise error
+
+
+def frozen_message(scopes: Scopes, how: str) -> str:
+    name = next((x for x in reversed(state.transforms) if x in scopes), next(iter(scopes))).name
+    if "`if`" in how:
+        fix = (
+            "Branch with ag.cond(test, if_true, if_false), loop with ag.while_loop, choose between "
+            "values with np.where(test, a, b), and write &, | and ~ for and, or and not."
+        )
+    else:
+        fix = (
+            "Choose between values with np.where(condition, a, b) or ag.cond, index an array with "
             "ag.tensor(array)[index], build arrays with np.stack or np.zeros_like(t), or return "
             "the tensor and read it outside."
         )
-        scope.note_error(error, node)
-        raise error
+    return (
+        f"{how} needs the value of a tensor that ag.{name} is tracing, and would freeze it. {fix}"
+    )
 
 
 def holds_tensor(data: Any, depth: int = 0) -> bool:

@@ -56,6 +56,7 @@ def _rule_to_transpose(node: Node, g: Array, kept: list[Array], wanted: list[boo
         lambda *operands: tuple(map(uneven_weights, specs)),
         lambda *operands: specs,
         transpose,
+        expands=True,
         builtin=False,
     )
     parts = stand_in(*chosen(each(g), used), *outs, *map(wrap, node.inputs))

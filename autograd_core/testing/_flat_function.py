@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import random
 from .._core import UNOBSERVED, is_differentiable, read
 from .._ir.tree import flatten, paths, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._transforms import stream
 from .._transforms.no_grad import no_grad
 from ._differences import Floats
 
@@ -46,10 +46,10 @@ class FlatFunction:
     @contextmanager
     def restoring(self) -> Iterator[None]:
         """Calls replace the weights and replay the random stream. This puts both back."""
-        replaced = [*filter(_is_leaf, self.leaves), *self.weights, *self.frozen, random._position]
+        replaced = [*filter(_is_leaf, self.leaves), *self.weights, *self.frozen, stream.position]
         # The values are saved too, since a node may refer to its own only weakly.
         saved = {tensor: (tensor._node, tensor._held) for tensor in replaced}
-        self.stream = random._position._node
+        self.stream = stream.position._node
         try:
             for weight in self.frozen:
                 UNOBSERVED.write(weight, read(as_tensor(_float64(weight))))
@@ -60,7 +60,7 @@ class FlatFunction:
                 UNOBSERVED.write(tensor, node)
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
-        UNOBSERVED.write(random._position, self.stream)
+        UNOBSERVED.write(stream.position, self.stream)
         leaves = [leaf if _is_float(leaf) else _unshared(leaf) for leaf in self.leaves]
         for place, x in zip(self.places, inputs, strict=False):
             leaves[place] = Tensor(x)

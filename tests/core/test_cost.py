@@ -10,9 +10,7 @@ from hypothesis.extra.numpy import basic_indices, mutually_broadcastable_shapes
 
 import autograd_core as ag
 from autograd_core._compiler.backends.c.lowerings import has_kernel
-from autograd_core._compiler.passes.fuse import fuse
 from autograd_core._compiler.passes.plan import plan
-from autograd_core._compiler.passes.schedule import Schedule
 from autograd_core._compiler.passes.simplify import simplify
 from autograd_core._compiler.program import Program
 from autograd_core._core import spec_of
@@ -151,7 +149,7 @@ def recurrence(pieces):
 def elements_written(f, x):
     """How much the loops of the compiled `f` write to memory in one call."""
     program = Program(simplify(trace(f, [spec_of(x)])[0]), [0], [1], set())
-    steps = plan(program, Schedule(program, fuse(program, 64), has_kernel)).steps
+    steps = plan(program, 64, has_kernel).steps
     return sum(step.writes[0].size for step in steps if step.kind == "loop")
 
 

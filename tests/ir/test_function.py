@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import autograd_core as ag
 from autograd_core._core import Spec, spec_of
 from autograd_core._ir.tracing import trace
-from autograd_core._transforms.call import call_traced
+from autograd_core._ops.results import each
 
 A = np.array([[2.0, 0.5, 0.1], [0.3, 1.5, 0.2], [0.4, 0.6, 3.0]])
 V = np.array([1.0, -2.0, 0.5])
@@ -22,6 +22,10 @@ def f(a, v):
 
 def traced(*args):
     return trace(f, list(map(spec_of, args)))[0](*args)
+
+
+def call_traced(f, *args):
+    return each(ag.checkpoint(f)(*args))
 
 
 def held(*args):
@@ -62,7 +66,7 @@ def test_a_held_function_is_one_node_and_prints_inside_its_caller():
     function, _ = trace(lambda x: call_traced(np.exp, x)[0] + 1, [Spec((2,), np.dtype("f4"))])
     assert repr(function).splitlines() == [
         "function(v0: float32[2]) {",
-        "    v1 = call(v0, function=function(v0: float32[2]) {",
+        "    v1 = checkpoint(v0, function(v0: float32[2]) {",
         "        v1 = exp(v0)  # float32[2]",
         "        return v1",
         "    })  # float32[2]",

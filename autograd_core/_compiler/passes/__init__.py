@@ -1,1 +1,1 @@
-"""The passes in the order they run: `simplify`, `fuse`, `schedule` and `plan`."""
+"""The passes in the order they run: `simplify` and `nested`, `fuse`, `schedule`, `plan`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core import LARGE_BYTES
+from ..._ir.function import Value
 from .. import storage
 from ..memory import Buffer, View, allocate
 from ..program import Program
 from ..storage import ALIGNMENT
-from .fuse import REDUCTIONS
+from .control import flattened
+from .fuse import REDUCTIONS, fuse
 from .schedule import Schedule, Step, copy_step
 
 _LATE_STEPS = 16  # to free a buffer fewer steps earlier than this is not worth a copy
@@ -21,37 +24,58 @@ _LATE_STEPS = 16  # to free a buffer fewer steps earlier than this is not worth 
 
 @dataclass
 class Plan:
-    """Slots from `program.slots` upwards are the plan's own: the constants, then scratch blocks."""
+    """Slots from `program.slots` upwards are the plan's own: the constants, then scratch blocks.
+
+    After those come `rows` slots, which `row` steps point at rows of other buffers.
+    """
 
     program: Program
     steps: list[Step]
     constants: NDArray[Any]
     scratch: list[int]  # sizes in bytes
+    rows: int
 
 
-def plan(program: Program, schedule: Schedule, share: bool = True) -> Plan:
-    """Without `share`, each temporary is a block of its own, which a sanitizer can watch."""
-    steps = _without_needless_copies(_with_late_reads_copied(_with_outputs(program, schedule)))
+def plan(
+    program: Program, longest: int, has_kernel: Callable[[Value], bool], share: bool = True
+) -> Plan:
+    """`longest` limits a fused group, and `has_kernel` comes from the back end's registry.
+
+    Without `share`, each temporary is a block of its own, which a sanitizer can watch.
+    """
+
+    def steps_of(program: Program) -> list[Step]:
+        return _with_outputs(program, Schedule(program, fuse(program, longest), has_kernel))
+
+    steps = flattened(steps_of(program), steps_of)
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
+    rows = [step.writes[0].buffer for step in steps if step.kind == "row"]
+    temporaries = [buffer for buffer in buffers.keys() - rows if buffer.slot is None]
+    for slot, buffer in enumerate(rows, program.slots + 1 + (1 if share else len(temporaries))):
+        buffer.slot = slot
     if share:
-        return Plan(program, steps, constants, [_pack(steps, program.slots + 1)])
+        return Plan(program, steps, constants, [_pack(steps, program.slots + 1)], len(rows))
     temporaries = [buffer for buffer in buffers if buffer.slot is None]
-    for number, buffer in enumerate(temporaries):
-        buffer.slot = program.slots + 1 + number
-    return Plan(program, steps, constants, [buffer.nbytes for buffer in temporaries])
+    for slot, buffer in enumerate(temporaries, program.slots + 1):
+        buffer.slot = slot
+    return Plan(program, steps, constants, [buffer.nbytes for buffer in temporaries], len(rows))
 
 
 def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
     """Have each output computed straight into its slot where that is safe, and else copied."""
-    steps = list(schedule.steps)
-    results = {slot: schedule.views[value] for slot, value in program.outputs.items() if value.size}
+    outputs = {slot: schedule.views[value] for slot, value in program.outputs.items() if value.size}
+    ending = Step("end", [], list(outputs.values()), [])
+    *steps, _ = _without_needless_copies(_with_late_reads_copied([*schedule.steps, ending]))
+    results = dict(zip(outputs, ending.reads, strict=True))
     claimed: set[Buffer] = set()
     for slot, view in results.items():
         buffer = view.buffer
         if not _is_temporary(buffer) or buffer in claimed or not view.is_whole:
             results[slot] = allocate(view.shape, view.dtype)
-            steps.append(copy_step(view, results[slot]))
+            # A state that is copied first is free to be changed in place.
+            is_early = buffer.slot in program.state and slot not in program.state
+            steps.insert(0 if is_early else len(steps), copy_step(view, results[slot]))
         claimed.add(buffer)
 
     first_write: dict[Buffer, int] = {}
@@ -61,7 +85,7 @@ def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
         for view in step.writes:
             first_write.setdefault(view.buffer, position)
         last_read.update((view.buffer.slot, position) for view in step.reads)
-        last_failure = position if step.can_fail else last_failure
+        last_failure = position if step.can_fail and program.is_atomic else last_failure
 
     old = {slot: schedule.views[value].buffer for slot, value in program.inputs.items()}
     for slot, view in results.items():
@@ -138,7 +162,8 @@ def _copies_a_temporary(step: Step) -> bool:
     """Whether all it does is to copy the whole of one temporary to another, in the same layout."""
     views = (*step.reads, *step.writes)
     return (
-        not step.values
+        step.kind == "loop"
+        and not step.values
         and all(_is_temporary(view.buffer) and view.size == view.buffer.size for view in views)
         and _same_elements(*views)
     )

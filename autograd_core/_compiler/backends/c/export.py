@@ -13,11 +13,12 @@ from ...._ir.function import Value
 from ...._ops.matmul import matmul
 from ...._ops.results import each
 from ...memory import Buffer, View
-from ...passes.fuse import fuse
+from ...passes.control import CONTROL
 from ...passes.plan import plan
-from ...passes.schedule import Schedule, Step
+from ...passes.schedule import Step
 from ...program import Program
 from .build import CompilerError
+from .control import condition, has_control_flow, indented, row_address
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
 from .lowerings import LOWERINGS, has_kernel, step_kernel
@@ -31,9 +32,9 @@ _EXTENDED_MATH = "#define _DEFAULT_SOURCE 1\n"
 
 def portable_source(program: Program, weights: dict[int, Node], name: str) -> str:
     """The program reads its input from slot 0 and `weights` from theirs, and writes slot 1."""
-    planned = plan(program, Schedule(program, fuse(program, 64), _has_kernel), share=False)
+    planned = plan(program, 64, _has_kernel, share=False)
     if len(planned.steps) > _MOST_STEPS:
-        raise ValueError(f"this takes over {_MOST_STEPS:,} loops. Use whole-array operations.")
+        raise ValueError(f"this takes over {_MOST_STEPS:,} loops. Use ag.scan, or whole arrays.")
 
     arrays = _Arrays(weights)
     functions, calls = [], []
@@ -44,6 +45,9 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
                 f"{value.op.name} of {each(value.spec)[0].dtype} has no C form, so it cannot be "
                 "exported. Compute that part outside the exported function."
             )
+        if step.kind in CONTROL:
+            calls.append(_control(step, arrays))
+            continue
         kernel = step_kernel(step, set(), True, 1, LOWERINGS | {matmul: _plain_product})
         functions.append(_function(f"step{number}", kernel, step))
         call = f"step{number}({', '.join(map(arrays.address, kernel.arguments))})"
@@ -55,7 +59,7 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
 
     array, result = program.function.inputs[0], program.outputs[1]
     head = f"int {name}(const {c_type(array.dtype)} *input, {c_type(result.dtype)} *output)"
-    code = "\n\n".join([*functions, "\n".join(block(head, [*calls, "return 0;"]))])
+    code = "\n\n".join([*functions, "\n".join(block(head, [*indented(calls), "return 0;"]))])
     code = as_portable(code)
     opening = (
         f"// {head};\n"
@@ -66,6 +70,17 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
     parts = [opening, *arrays.declarations(), definitions_for(code, portable=True)]
     parts += [*(found.text for found in own), code]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _control(step: Step, arrays: _Arrays) -> str:
+    if step.kind in ("else", "end"):
+        return "} else {" if step.kind == "else" else "}"
+    pointers = [f"({arrays.address(view)})" for view in step.reads]
+    if step.kind != "row":
+        return f"{step.kind} ({condition(step).format(*pointers)}) {{"
+    row = step.writes[0]
+    name, kind = arrays.names.setdefault(row.buffer, f"row{row.buffer.slot}"), c_type(row.dtype)
+    return f"{kind} *{name} = ({kind} *){row_address(step).format(*pointers)};"
 
 
 class _Arrays:
@@ -108,7 +123,9 @@ class _Arrays:
 
 
 def _has_kernel(value: Value) -> bool:
-    return value.dtype.kind != "b" if value.op is matmul else has_kernel(value)
+    if value.op is matmul:
+        return value.dtype.kind != "b"
+    return has_control_flow(value) or has_kernel(value)
 
 
 def _plain_product(step: Step, threads: int) -> Kernel:

@@ -5,24 +5,24 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import weakref
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...._ops.indexing import in_range
 from ...._ops.matmul import matmul
 from ...._ops.results import each
 from ...._transforms.call_out import CallOut
 from ...memory import View
-from ...passes.fuse import fuse
 from ...passes.plan import Plan, plan
-from ...passes.schedule import Schedule, Step
+from ...passes.schedule import Step
 from ...program import Program
-from ...storage import SANITIZE, allocate
+from ...storage import ALIGNMENT, SANITIZE
 from ..interpreter import Runner, evaluate
 from .build import compiler, library
+from .control import has_control_flow
 from .lowerings import has_kernel
 from .machine import thread_count
 from .own_code import require_compiling
@@ -31,6 +31,7 @@ from .thread_tuner import ThreadTuner
 
 _LONGEST_GROUP = 64
 _MOST_WEIGHT = 12_000  # a few seconds of compiling
+_PADDING = 0 if SANITIZE else ALIGNMENT
 # Converting these on every call, as `argtypes` does, would take as long as a tiny step.
 _long = ctypes.c_long.from_param
 _ZERO, _ONE = _long(0), _long(1)
@@ -58,9 +59,7 @@ class Native:
 
 
 def _generate(program: Program, longest: int, most_weight: float) -> tuple[Plan, Source]:
-    planned = plan(
-        program, Schedule(program, fuse(program, longest), has_kernel), share=not SANITIZE
-    )
+    planned = plan(program, longest, lambda x: has_control_flow(x) or has_kernel(x), not SANITIZE)
     return planned, generate(planned, longest > 1, most_weight)
 
 
@@ -75,25 +74,27 @@ def _thread_pool() -> list[int | None]:
 class _NativeRunner:
     def __init__(self, native: Native) -> None:
         self.steps, self.function = native.plan.steps, native.function
-        self.has_host_steps = any(step.kind == "host" for step in self.steps)
-        scratch = [allocate((size,), np.uint8) for size in native.plan.scratch]
-        self.own = [native.plan.constants, *scratch, native.table]
+        # Each of these may return to Python, which would end a series of runs.
+        self.may_stop = any(s.kind == "while" or _may_resume(s) for s in self.steps)
+        # Scratch is not zeroed, so the rows that a short while_loop never reaches take no memory.
+        scratch = [np.empty(size + _PADDING, np.uint8) for size in native.plan.scratch]
+        scratch = [block[-block.ctypes.data % ALIGNMENT * bool(_PADDING) :] for block in scratch]
+        self.own = [native.plan.constants, *scratch]
         first = native.plan.program.slots
-        self.memory = (ctypes.c_void_p * (first + len(self.own) + 1))()
+        self.memory = (ctypes.c_void_p * (first + len(self.own) + native.plan.rows + 2))()
+        self.table, self.memory[-2] = native.table, native.table.ctypes.data
         self.pool, self.tuner = native.pool, ThreadTuner()
         self.address = ctypes.byref(self.memory)
-        self.arrays: dict[int | None, Any] = {}
         for slot, array in enumerate(self.own, first):
             self.bind(slot, array)
 
     def bind(self, slot: int, array: NDArray[Any]) -> None:
-        self.arrays[slot] = weakref.ref(array)
         self.memory[slot] = array.ctypes.data
 
     def run(self, times: int) -> None:
         if self.pool:
             self.tuner.run(times, self.run_steps)
-        elif self.has_host_steps or times > 1:
+        elif self.may_stop or times > 1:
             self.run_steps(times)
         elif stop := self.function(self.address, _ZERO, _ONE):
             self.resume(stop)
@@ -101,7 +102,7 @@ class _NativeRunner:
     def run_steps(self, times: int, is_threaded: bool = False) -> None:
         if self.pool:
             self.memory[-1] = self.pool[is_threaded]
-        if self.has_host_steps:
+        if self.may_stop:
             for _ in range(times):
                 self.resume(self.function(self.address, _ZERO, _ONE))
         elif stop := self.function(self.address, _ZERO, _long(times)):
@@ -109,10 +110,11 @@ class _NativeRunner:
 
     def resume(self, stop: int) -> None:
         while stop:
-            step = self.steps[stop - 1]
-            self.on_host(step)  # a failed check raises the eager call's error here
-            if step.kind != "host":
-                raise ValueError("an index array changed while a compiled call was reading it.")
+            if stop > 0:
+                step = self.steps[stop - 1]
+                self.on_host(step)  # a failed check raises the eager call's error here
+                if not _may_resume(step):
+                    raise ValueError("an index array changed while a compiled call was reading it.")
             stop = self.function(self.address, _long(stop), _ONE)
 
     def on_host(self, step: Step) -> None:
@@ -128,5 +130,13 @@ class _NativeRunner:
                 target[...] = result
 
     def array(self, view: View) -> NDArray[Any]:
-        memory = self.arrays[view.buffer.slot]() if view.size else self.own[0]
-        return view.over(memory, view.buffer.offset)
+        if not view.size:
+            return np.empty(view.shape, view.dtype)
+        buffer, memory = view.buffer, self.memory[view.start[0]] or 0
+        block: Any = (ctypes.c_char * buffer.nbytes).from_address(memory + buffer.offset)
+        return view.over(block, 0)
+
+
+def _may_resume(step: Step) -> bool:
+    """Whether NumPy may take this step. A kernel leaves to it the cases that may be errors."""
+    return step.can_fail and step.values[0].op is not in_range

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from ...._ops.matmul import matmul
 from ...memory import View
+from ...passes.control import CONTROL, matching
 from ...passes.plan import Plan
+from ...passes.schedule import Step
+from .control import condition, indented, row_address, work
 from .helpers import definitions_for
 from .kernel import Kernel, block, c_type
 from .lowerings import step_kernel
@@ -15,15 +19,21 @@ from .own_code import INCLUDES, Definition, definitions
 
 _LISTED_CALLS = 300  # beyond this, calls are read from a table, which costs no compile time
 
+_FUEL = 1 << 26  # about the cycles that loops run for before they let Python answer Ctrl-C
+
 _RUN = """\
 // Runs the steps from `start` on, `times` times. Gives 0, or 1 plus the number of a step that NumPy
-// must take: an operation with no C form, or a check that has failed.
+// must take: an operation with no C form, or a check that has failed. Now and then a loop gives a
+// negative number instead, so that Python can answer Ctrl-C. The run goes on from what it gave.
 long run(char **memory, long start, long times) {
     long stop = 0;
     while (times-- && !(stop = steps(memory, start))) {}
     return stop;
 }
 """
+
+
+Call: TypeAlias = tuple[int, list[View]]  # the number of a kernel, and its arguments
 
 
 class TooLongError(Exception):
@@ -41,16 +51,16 @@ class Source:
 
 
 def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
-    table_slot = plan.program.slots + 1 + len(plan.scratch)
+    table_slot = plan.program.slots + 1 + len(plan.scratch) + plan.rows
     # BLAS keeps its own threads spinning, and they would compete with ours for the cores.
     uses_blas = any(s.kind == "host" and s.values[0].op is matmul for s in plan.steps)
     threads = 1 if uses_blas else thread_count()
     functions: dict[str, int] = {}
     kernels: list[Kernel] = []
-    calls: list[tuple[int, list[View]] | None] = []
+    calls: list[Call | None] = []
     weight = 0
     for step in plan.steps:
-        if step.kind == "host":
+        if step.kind == "host" or step.kind in CONTROL:
             calls.append(None)
             continue
         kernel = step_kernel(step, plan.program.state, inline_constants, threads)
@@ -64,9 +74,11 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
 
     source = Source(is_threaded=any(kernel.parts > 1 for kernel in kernels))
     if len(calls) <= _LISTED_CALLS:
-        body = _listed(calls, kernels)
+        body = _listed(plan.steps, calls, kernels)
     else:
-        body = _tabled(calls, kernels, table_slot, source.table)
+        body = _tabled(plan.steps, calls, kernels, table_slot, source.table)
+    if any(step.kind == "while" for step in plan.steps):
+        body.insert(0, f"long fuel = {_FUEL};")
     if source.is_threaded:
         signature = "void (*)(void (*)(long, void **), long, void **)"
         body.insert(0, f"__auto_type in_parallel = ({signature})memory[{table_slot + 1}];")
@@ -100,37 +112,88 @@ def _call(number: int, kernel: Kernel, addresses: list[str], stop: str) -> str:
     return f"if ({call}) return {stop};" if kernel.can_fail else f"{call};"
 
 
-def _listed(calls: list[tuple[int, list[View]] | None], kernels: list[Kernel]) -> list[str]:
-    lines = ["case 0:"]
-    for position, call in enumerate(calls):
-        if call is None:
-            lines += [f"    return {position + 1};", f"case {position + 1}:"]
+def _typed(views: list[View], addresses: list[str]) -> list[str]:
+    return [f"({c_type(v.dtype)} *)({at})" for v, at in zip(views, addresses, strict=True)]
+
+
+def _loop_ends(steps: list[Step]) -> dict[int, tuple[int, int]]:
+    """For the `end` of each loop, the position of its `while` and the work of one step."""
+    return {
+        end: (start, min(work(steps[start:end]), _FUEL))
+        for start, end in matching(steps).items()
+        if steps[start].kind == "while"
+    }
+
+
+def _listed(steps: list[Step], calls: list[Call | None], kernels: list[Kernel]) -> list[str]:
+    """Each step that may stop has a `case` after it, also inside a loop, where the run goes on."""
+    lines, loop_ends = ["case 0:;"], _loop_ends(steps)
+    for position, (step, call) in enumerate(zip(steps, calls, strict=True)):
+        starts = (view.start for view in (call[1] if call else step.reads))
+        addresses = [f"memory[{slot}]" + (f" + {at}" if at else "") for slot, at in starts]
+        resume = f"case {position + 1}:;"
+        if call is not None:
+            lines.append(_call(call[0], kernels[call[0]], addresses, str(position + 1)))
+            lines += [resume] * kernels[call[0]].can_fail
+        elif step.kind == "host":
+            lines += [f"return {position + 1};", resume]
+        elif step.kind == "row":
+            address = row_address(step).format(*_typed(step.reads, addresses))
+            lines.append(f"memory[{step.writes[0].buffer.slot}] = (char *)({address});")
+        elif step.kind in ("while", "if"):
+            lines.append(
+                f"{step.kind} ({condition(step).format(*_typed(step.reads, addresses))}) {{"
+            )
+        elif position in loop_ends:
+            pause = f"if ((fuel -= {loop_ends[position][1]}) < 0) return {-position};"
+            lines += [pause, f"case {-position}:;", "}"]
         else:
-            starts = (view.start for view in call[1])
-            addresses = [f"memory[{slot}]" + (f" + {at}" if at else "") for slot, at in starts]
-            lines.append(f"    {_call(call[0], kernels[call[0]], addresses, str(position + 1))}")
-    return [*block("switch (start)", [*lines, "    break;"]), "return 0;"]
+            lines.append("} else {" if step.kind == "else" else "}")
+    return [*block("switch (start)", indented(lines)), "return 0;"]
 
 
 def _tabled(
-    calls: list[tuple[int, list[View]] | None], kernels: list[Kernel], slot: int, table: list[int]
+    steps: list[Step], calls: list[Call | None], kernels: list[Kernel], slot: int, table: list[int]
 ) -> list[str]:
-    """The table has where each step's entry starts: its kernel, then (slot, offset) pairs."""
+    """The table has where each step's entry starts: its case, a number, then (slot, offset) pairs.
+
+    The number is the step after which a jump goes on, or the slot of a row.
+    """
+
+    def addresses(count: int) -> list[str]:
+        return [f"memory[entry[{i}]] + entry[{i + 1}]" for i in range(2, 2 * count + 2, 2)]
+
+    cases = {
+        _call(number, kernel, addresses(len(kernel.arguments)), "step + 1"): number
+        for number, kernel in enumerate(kernels)
+    }
+    closing, loop_ends = matching(steps), _loop_ends(steps)
     table += [0] * len(calls)
-    for position, call in enumerate(calls):
+    for position, (step, call) in enumerate(zip(steps, calls, strict=True)):
         table[position] = len(table)
-        table += [-1] if call is None else [call[0], *(n for v in call[1] for n in v.start)]
-    cases = []
-    for number, kernel in enumerate(kernels):
-        pairs = range(1, 2 * len(kernel.arguments), 2)
-        addresses = [f"memory[entry[{i}]] + entry[{i + 1}]" for i in pairs]
-        cases.append(f"case {number}: {_call(number, kernel, addresses, 'step + 1')} break;")
-    dispatch = block("switch (entry[0])", [*cases, "default: return step + 1;"])
+        if call is not None:
+            table += [call[0], 0, *(n for view in call[1] for n in view.start)]
+            continue
+        views = step.reads if step.kind in ("row", "while", "if") else []
+        pointers, number = _typed(views, addresses(len(views))), closing.get(position, 0)
+        if step.kind == "row":
+            text = f"memory[entry[1]] = (char *)({row_address(step).format(*pointers)});"
+            number = step.writes[0].buffer.slot or 0
+        elif step.kind in ("while", "if"):
+            text = f"if (!({condition(step).format(*pointers)})) step = entry[1];"
+        elif position in loop_ends:
+            start, cost = loop_ends[position]
+            text = f"if ((fuel -= {cost}) < 0) return -step; step = entry[1];"
+            number = start - 1
+        else:
+            text = {"host": "return step + 1;", "else": "step = entry[1];", "end": ""}[step.kind]
+        table += [cases.setdefault(text, len(cases)), number, *(n for v in views for n in v.start)]
+    dispatch = [f"case {number}: {text} break;" for text, number in cases.items()]
     return [
         f"const int64_t *table = (int64_t *)memory[{slot}];",
         *block(
-            f"for (long step = start; step < {len(calls)}; step++)",
-            ["const int64_t *entry = table + table[step];", *dispatch],
+            f"for (long step = start < 0 ? -start : start; step < {len(calls)}; step++)",
+            ["const int64_t *entry = table + table[step];", *block("switch (entry[0])", dispatch)],
         ),
         "return 0;",
     ]

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from ...._ops.results import each
 from ...memory import View
-from ...passes.fuse import fuse
 from ...passes.plan import plan
-from ...passes.schedule import Schedule, Step
+from ...passes.schedule import Step
 from ...program import Program
 from ..interpreter import Interpreter, Runner, evaluate
 from . import device
@@ -31,7 +30,7 @@ class CudaGraph:
 
     def __init__(self, program: Program) -> None:
         device.require()  # fail before the work if there is none
-        self.plan = plan(program, Schedule(program, fuse(program, _LONGEST_GROUP), has_kernel))
+        self.plan = plan(program, _LONGEST_GROUP, has_kernel)
         self.generated = generate(self.plan)
         self.source = self.generated.text
         self.module = device.load(self.source)

@@ -1,0 +1,153 @@
+"""`cond` and `checkpoint`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._capture.follower import following
+from ..._capture.reads import Reads
+from ..._capture.silence import unnoticed
+from ..._core import Node, is_numeric, read, wrap
+from ..._ir.tracing import forgetting_errors
+from ..._ir.tree import flatten, paths, unflatten
+from ..._numpy_api.arguments import is_traced
+from ..._numpy_api.promotion import is_weak, strong
+from ..._numpy_api.scalars import like
+from ..._numpy_api.tensor import Tensor, as_tensor
+from ..._ops.results import chosen, replaced
+from ..boundary import any_tensor, leave
+from . import bodies
+from .branch import Branch, Checkpoint
+from .parts import common_dtype, matching, tensors_of, truth
+
+
+def cond(
+    pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
+) -> Any:
+    """`if_true(*operands)` if `pred` holds, and else `if_false(*operands)`, also for a traced one.
+
+    Both must give the same nesting, shapes and dtypes, and only one is run. Under `vmap` each runs
+    on the examples that chose it, so the other can neither raise nor spoil a gradient.
+
+    >>> float(cond(2 > 1, np.sqrt, np.negative, 9.0))
+    3.0
+    """
+    if not callable(if_true) or not callable(if_false):
+        raise TypeError(
+            "ag.cond takes a function for each branch. Write lambda: value, or use np.where."
+        )
+    choice = truth(pred, "ag.cond: pred")
+    leaves, structure = flatten(operands)
+    is_array = [type(x) is np.ndarray and is_numeric(x.dtype) for x in leaves]
+    arrays = [as_tensor(x) for x in chosen(leaves, is_array)]
+
+    def call(branch: Callable[..., Any], given: Sequence[Tensor]) -> Any:
+        return branch(*unflatten(structure, replaced(leaves, is_array, given)))
+
+    choose = _traced_choice if is_traced(choice) else _known_choice
+    return leave(choose(choice, if_true, if_false, call, arrays), any_tensor((pred, operands)))
+
+
+def _known_choice(choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Any]) -> Any:
+    """Run one branch as Python would. The other is only traced, to see that the two agree."""
+    taken, other = (if_true, if_false) if choice else (if_false, if_true)
+    tracer, reads = bodies.BodyTracer("cond", holds_all=True), Reads([other])
+    try:
+        with forgetting_errors(), unnoticed(), tracer.active(), following(reads):
+            expected = call(other, [tracer.input(x) for x in arrays])
+            names, others = paths(expected), tensors_of(expected, "")
+    except Exception:  # it is not run, so it may fail on these values
+        return call(taken, arrays)
+    finally:
+        reads.undo()
+    found = call(taken, arrays)
+    results = _agreeing(found, names, others, is_true=bool(choice))[0]
+    by_path = dict(zip(names, results, strict=True))
+    return unflatten(flatten(found)[1], [by_path[path] for path in paths(found)])
+
+
+def _agreeing(
+    found: Any, names: list[str], others: list[Tensor], is_true: bool
+) -> tuple[list[Tensor], list[Any]]:
+    """One branch's results in the other's order and in their common dtypes, and those dtypes."""
+    mine, theirs = ("if_true", "if_false") if is_true else ("if_false", "if_true")
+    results = matching(names, found, f"ag.cond: the result of {mine}", f"that of {theirs}")
+    dtypes = [
+        common_dtype(a, b, f"ag.cond: result{name}", (f"in {mine}", f"in {theirs}"))
+        for a, b, name in zip(results, others, names, strict=True)
+    ]
+    return [as_tensor(strong(y), dtype) for y, dtype in zip(results, dtypes, strict=True)], dtypes
+
+
+def _traced_choice(
+    choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Any]
+) -> Any:
+    tracer = bodies.BodyTracer("cond", holds_all=True)
+    with tracer.active():
+        inputs = [read(tracer.input(x)) for x in arrays]
+        first = call(if_true, [wrap(node) for node in inputs])
+        on_true = [like(y, wrap(read(y))) for y in tensors_of(first, "ag.cond: result")]
+        true_checks, true_writes, tracer.written = tracer.checks(), tracer.written, {}
+        second = call(if_false, [wrap(node) for node in inputs])
+        on_false, dtypes = _agreeing(second, paths(first), on_true, is_true=False)
+        on_true = [as_tensor(strong(y), dtype) for y, dtype in zip(on_true, dtypes, strict=True)]
+        false_checks = [node for node in tracer.checks() if node not in true_checks]
+        false_writes, tracer.written = tracer.written, {}
+        outside = list(true_writes | false_writes)
+        runs = [
+            ([*map(read, results), *(read(writes.get(x, x)) for x in outside)], checks)
+            for results, writes, checks in [
+                (on_false, false_writes, false_checks),
+                (on_true, true_writes, true_checks),
+            ]
+        ]
+    results = _applied(Branch, tracer, runs, [choice, *arrays], outside)
+    return unflatten(flatten(first)[1], results)
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, but the backward pass computes its inner values again instead of keeping them.
+
+    It gets the same random draws both times.
+
+    >>> import autograd_core as ag
+    >>> float(ag.grad(checkpoint(lambda x: np.sin(np.sin(x))))(0.0))
+    1.0
+    """
+    if not callable(f):
+        raise TypeError(f"ag.checkpoint takes a function, not a {type(f).__name__}.")
+
+    @functools.wraps(f, updated=())
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        tracer = bodies.BodyTracer("checkpoint", holds_all=True)
+        with tracer.active():
+            leaves, structure = flatten(f(*args, **kwargs))
+            inside = [isinstance(x, Tensor) and tracer.scope in read(x).scopes for x in leaves]
+            found, outside = chosen(leaves, inside), list(tracer.written)
+            runs = [([read(x) for x in found + outside], tracer.checks())]
+        results = _applied(Checkpoint, tracer, runs, [], outside)
+        results = [like(x, y) if is_weak(x) else y for x, y in zip(found, results, strict=True)]
+        return unflatten(structure, replaced(leaves, inside, results))
+
+    return checkpointed
+
+
+def _applied(
+    kind: Any,
+    tracer: bodies.BodyTracer,
+    runs: Sequence[tuple[list[Node], list[Node]]],
+    args: list[Tensor],
+    outside: list[Tensor],
+) -> list[Tensor]:
+    """The results of a primitive of this `kind`. The last outputs of each run go to `outside`."""
+    functions, shared = tracer.to_functions(runs, [*tracer.inputs, *tracer.carried.values()])
+    count = len(runs[0][0]) - len(outside)
+    written = {
+        x: (place, any(bodies.is_tracked(outputs[place], tracer) for outputs, _ in runs))
+        for place, x in enumerate(outside, count)
+    }
+    return bodies.apply(kind(*functions), [*args, *tracer.carried, *shared], written)[:count]

@@ -1,0 +1,76 @@
+"""Checks of what users' functions give to a loop or a branch, with errors that name the part."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import Array
+from ..._ir.tree import flatten, paths
+from ..._numpy_api.promotion import NUMBERS, example, is_weak
+from ..._numpy_api.scalars import like
+from ..._numpy_api.tensor import Tensor, as_tensor
+
+
+def is_number(x: Any) -> bool:
+    """Whether `x` is a Python number or stands for one, and so has no dtype of its own."""
+    return type(x) in NUMBERS or is_weak(x)
+
+
+def tensors_of(tree: Any, what: str) -> list[Tensor]:
+    """The leaves of `tree`. One made from a Python number takes its dtype as that would."""
+    found = []
+    for leaf, path in zip(flatten(tree)[0], paths(tree), strict=True):
+        if not is_number(leaf) and not hasattr(leaf, "__array__"):
+            raise TypeError(
+                f"{what}{path} is a {type(leaf).__name__}, but must be a number or an array. Use "
+                "anything else from outside the function."
+            )
+        found.append(like(leaf, as_tensor(leaf)) if type(leaf) in NUMBERS else as_tensor(leaf))
+    return found
+
+
+def matching(expected: Sequence[str], tree: Any, what: str, other: str) -> list[Tensor]:
+    """The leaves of `tree` in the order of the paths `expected`, which must be the ones it has."""
+    found = dict(zip(paths(tree), tensors_of(tree, what), strict=True))
+    if found.keys() != set(expected):
+        raise TypeError(
+            f"{what} has {_listed(list(found))}, but {other} has {_listed(expected)}. "
+            "Nest both alike."
+        )
+    return [found[path] for path in expected]
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) == 0 or names == [""]:
+        return "one array" if names else "no array"
+    return f"the parts {', '.join(names[:12])}{', ...' * (len(names) > 12)}"
+
+
+def common_dtype(a: Array, b: Array, part: str, places: tuple[str, str]) -> np.dtype[Any]:
+    """The dtype of a part that may be `a` or `b`. Only a Python number adapts to the other."""
+    if a.shape != b.shape:
+        raise ValueError(
+            f"{part} has shape {a.shape} {places[0]}, but {b.shape} {places[1]}. Give it one "
+            "shape, for example with np.zeros or np.broadcast_to."
+        )
+    dtype = np.result_type(example(a), example(b))
+    if any(x.dtype != dtype and not is_weak(x) for x in (a, b)):
+        raise TypeError(
+            f"{part} is {a.dtype} {places[0]}, but {b.dtype} {places[1]}. Give it one dtype, with "
+            ".astype."
+        )
+    return dtype
+
+
+def truth(test: Any, what: str) -> Tensor:
+    """`test` as one boolean."""
+    if not is_number(test) and not hasattr(test, "__array__"):
+        raise TypeError(f"{what} must be true or false, not a {type(test).__name__}.")
+    found = as_tensor(test)
+    if found.size != 1:
+        raise ValueError(
+            f"{what} must be one truth value, but has shape {found.shape}. Reduce it with .any() "
+            "or .all(), or choose by element with np.where."
+        )
+    return found.reshape(()).astype(bool)
