@@ -109,6 +109,40 @@ def test_two_derivatives_of_det_at_every_rank(ranks, in_numpy):
     assert "cofactors" not in in_numpy
 
 
+def hard_matrices():
+    for value in (np.nan, np.inf, -np.inf, 0.0, 1e308, 1e-320):
+        for place in range(9):
+            yield np.where(np.arange(9).reshape(3, 3) == place, value, np.eye(3) + 1)
+    yield from (np.arange(9.0).reshape(3, 3) * scale for scale in (0, 0.1, 1, 7))
+    yield from (random(3, 2, seed=seed) @ random(3, 2, seed=seed).T for seed in range(20))
+    yield from (np.diag([1e200, -1e200, 1e-300]), np.diag([1e-160, 1e-160, 1e200]), -np.eye(3))
+
+
+@pytest.mark.parametrize("stack", [(), (11,)], ids=["one", "stacked"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: [la.solve(a, np.ones(3)), la.solve(np.eye(3) + np.isnan(a), a)],
+        lambda a: [la.det(a), *la.slogdet(a)],
+        lambda a: [la.cholesky(a)],
+    ],
+    ids=["solve", "det", "cholesky"],
+)
+@np.errstate(all="ignore")
+def test_hard_matrices_give_what_numpy_gives(f, stack):
+    compiled, a = ag.jit(f, "c"), np.tile(np.eye(3), (*stack, 1, 1))
+    compiled(a)
+    for matrix in hard_matrices():
+        a.reshape(-1, 3, 3)[-1] = matrix
+        try:
+            wanted = f(a)
+        except la.LinAlgError as error:
+            with pytest.raises(la.LinAlgError, match=str(error)):
+                compiled(a)
+        else:
+            assert_same(compiled(a), wanted, 1e-12)
+
+
 def test_no_weight_changes_when_a_matrix_is_singular():
     weight = ag.tensor(np.ones(2))
 

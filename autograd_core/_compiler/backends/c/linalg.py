@@ -98,7 +98,7 @@ class _Writer:
         )
 
     def fail_if(self, doubtful: str = "", impossible: str = "") -> list[str]:
-        test = impossible  # the runner cannot go on after a doubtful matrix yet
+        test = impossible if self.portable else doubtful
         return [f"if ({test}) return 1;"] if test else []
 
     def kernel(self, body: list[str]) -> Kernel:
