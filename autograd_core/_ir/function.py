@@ -7,12 +7,20 @@ import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import NO_PARAMS, Array, Spec, spec_of
+from .._core import NO_PARAMS, Array, BaseTensor, Spec, calling, read, spec_of
 from .._ops.results import each
+
+
+class Origin(NamedTuple):
+    """The labels of the node that a value was traced from."""
+
+    call: Any
+    name: str | None
+    serial: int
 
 
 @dataclass(eq=False, slots=True)
@@ -29,6 +37,7 @@ class Value:
     dtype: np.dtype[Any]
     data: Array = None  # broadcasts to `shape`
     results: tuple[Spec, ...] = ()
+    origin: Origin | None = None
 
     @staticmethod
     def like(
@@ -40,7 +49,7 @@ class Value:
         return Value(op, tuple(inputs), params, spec.shape, spec.dtype)
 
     def with_inputs(self, inputs: Sequence[Value]) -> Value:
-        fields = self.params, self.shape, self.dtype, self.data, self.results
+        fields = self.params, self.shape, self.dtype, self.data, self.results, self.origin
         return Value(self.op, tuple(inputs), *fields)
 
     @property
@@ -63,7 +72,14 @@ class Value:
 
 
 def _apply(value: Value, operands: list[Array]) -> Array:
-    return value.op(*operands, **value.params)
+    """The result has the labels that it was traced with."""
+    if value.origin is None:
+        return value.op(*operands, **value.params)
+    with calling(value.origin.call):
+        result = value.op(*operands, **value.params)
+    if isinstance(result, BaseTensor):
+        read(result).name = value.origin.name
+    return result
 
 
 @dataclass(eq=False, repr=False)

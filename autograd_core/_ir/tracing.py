@@ -32,7 +32,7 @@ from .._core import (
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._ops.results import each
 from .._ops.shape_rules import like_first
-from .function import Function, Value
+from .function import Function, Origin, Value
 
 # In a `Function`, this stands where `detach` or `no_grad` cut the gradient.
 cut_gradient: Primitive = Primitive(
@@ -175,6 +175,9 @@ def to_function(
         else:
             known[node] = add(Value.like(node.kept, node.op, operands, node.params))
     function.outputs += map(value_of, outputs)
+    if gradient_scope is not None:  # only such a function is applied to tensors again
+        for node, value in known.items():
+            value.origin = value.origin or Origin(node.call, node.name, node.serial)
     return function, captured
 
 
