@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core import Array, Primitive, Scopes, Spec
+from .._core import Array, Primitive, Scope, Scopes, Spec, state
 from .._ops.linear import reads_nothing
 from .._ops.shape_rules import like_first
 from .function import Function
@@ -18,6 +18,19 @@ class Pruned(NamedTuple):
     op: HigherOrder
     inputs: list[bool]
     results: list[bool]
+
+
+class Interpreter(Scope):
+    """While it is the outermost transform, it applies the operations that hold functions."""
+
+    def apply(self, op: HigherOrder, inputs: Sequence[Array]) -> tuple[Array, ...] | None:
+        """The results, or None to record the operation as usual."""
+        raise NotImplementedError
+
+
+def interpreter() -> Interpreter | None:
+    outermost = state.transforms[0] if state.transforms else None
+    return outermost if isinstance(outermost, Interpreter) else None
 
 
 class HigherOrder(Primitive):
@@ -41,6 +54,11 @@ class HigherOrder(Primitive):
     pullback = property(lambda self: self.pull)
     forward = property(lambda self: self.push)
     batch = property(lambda self: self.map)
+
+    def __call__(self, *inputs: Any, **params: Any) -> Array:
+        scope = interpreter()
+        results = None if scope is None else scope.apply(self, inputs)
+        return super().__call__(*inputs, **params) if results is None else results
 
     def shape_rule(self, *inputs: Spec) -> tuple[Spec, ...]:
         return self.results

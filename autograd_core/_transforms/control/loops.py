@@ -14,6 +14,7 @@ from ..._capture.reads import Reads
 from ..._capture.silence import unnoticed
 from ..._core import Array, Spec, read, state, tracing_only, wrap
 from ..._ir.function import Function
+from ..._ir.higher_order import interpreter
 from ..._ir.summary import summary
 from ..._ir.tree import Structure, flatten, paths, unflatten
 from ..._numpy_api.arguments import require
@@ -272,6 +273,8 @@ def _summary(function: Function, shared: list[Tensor]) -> Any:
 
 
 def _runner(loop: Loop, is_blocked: bool) -> Callable[..., Sequence[Array]]:
+    if interpreter() is not None:
+        return loop
     if is_blocked and loop.length > 3:
         return lambda *inputs: _in_blocks(loop, inputs)
     # A user's own operation may not give the same result twice, so eager code records each step.
