@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core import Array, Primitive, Scope, Scopes, Spec, state
+from .._core import Array, Primitive, Scope, Scopes, Spec, identity, state
 from .._ops.linear import reads_nothing
 from .._ops.shape_rules import like_first
 from .function import Function
@@ -80,6 +80,30 @@ class HigherOrder(Primitive):
             if isinstance(scope, TracingScope) and not scope.needs_data:
                 scope.has_data = False
         return not all(scope.has_data for scope in scopes)
+
+
+class StandsFor(Primitive):
+    """Records that other operations computed `op`. Of its inputs and results, gives the results."""
+
+    def __init__(self, op: HigherOrder) -> None:
+        count = len(op.results)
+        super().__init__(
+            op.name,
+            lambda *args: args[len(args) - count :],
+            lambda *specs: op.results,
+            lambda g, out, inputs, wanted: [*[None] * (len(inputs) - count), *g],
+            reads=reads_nothing,
+            builtin=False,
+        )
+        self.op, self.builtin = op, True  # set afterwards, to stay out of the table of primitives
+
+
+def in_place_of(
+    op: HigherOrder, run: Callable[..., Sequence[Array]], *inputs: Array
+) -> Sequence[Array]:
+    """`run(*inputs)`, which is another way to compute `op`. Only eager code may use this."""
+    entering = [identity(x) for x in inputs]
+    return StandsFor(op)(*entering, *run(*entering))
 
 
 # The identity. What is computed from it is computed again: it is no common subexpression of what

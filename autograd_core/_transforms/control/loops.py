@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from ..._capture.reads import Reads
 from ..._capture.silence import unnoticed
 from ..._core import Array, Spec, read, state, tracing_only, wrap
 from ..._ir.function import Function
-from ..._ir.higher_order import interpreter
+from ..._ir.higher_order import in_place_of, interpreter
 from ..._ir.summary import summary
 from ..._ir.tree import Structure, flatten, paths, unflatten
 from ..._numpy_api.arguments import require
@@ -275,11 +276,14 @@ def _summary(function: Function, shared: list[Tensor]) -> Any:
 def _runner(loop: Loop, is_blocked: bool) -> Callable[..., Sequence[Array]]:
     if interpreter() is not None:
         return loop
-    if is_blocked and loop.length > 3:
-        return lambda *inputs: _in_blocks(loop, inputs)
-    # A user's own operation may not give the same result twice, so eager code records each step.
     is_eager = not tracing_only(frozenset(state.transforms))
-    return loop.unrolled if is_eager and not loop.builtin else loop
+    if is_blocked and loop.length > 3:
+        run = lambda *inputs: _in_blocks(loop, inputs)  # noqa: E731
+        return functools.partial(in_place_of, loop, run) if is_eager else run
+    # A user's own operation may not give the same result twice, so eager code records each step.
+    if is_eager and not loop.builtin:
+        return functools.partial(in_place_of, loop, loop.unrolled)
+    return loop
 
 
 def _in_blocks(loop: Loop, inputs: Sequence[Array]) -> Sequence[Array]:
