@@ -21,8 +21,9 @@ from .._core import (
     state,
     wrap,
 )
-from .._ir.tree import flatten, paths, unflatten
+from .._ir.tree import Test, flatten, holding, never, paths, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._transforms.boundary import dataclasses_to_differentiate
 from .._transforms.grad import select_arguments
 from .._transforms.jvp import uneven_weights
 from . import report
@@ -57,9 +58,15 @@ def explain_nan(
         )
     numbers = range(len(args)) if argnums is None else np.atleast_1d(argnums).tolist()
     f, chosen = select_arguments(f, numbers, args, kwargs)
-    observer = LineObserver()
+    arguments = dict(zip(numbers, chosen, strict=True))
+    opens = dataclasses_to_differentiate(chosen)
     with muting(NO_SCOPES), np.errstate(all="ignore"):
-        results, labels = _run(f, dict(zip(numbers, chosen, strict=True)), observer)
+        try:
+            results, labels = _run(f, arguments, observer := LineObserver(), opens)
+        except Exception:
+            if opens is never:
+                raise
+            results, labels = _run(f, arguments, observer := LineObserver(), never)
         snapshot = Snapshot([*observer.values, *results, *labels], lambda node: True)
         labels = {snapshot[node]: label for node, label in labels.items()}
         lines = _about_result(snapshot, results, labels) or _about_gradient(
@@ -69,13 +76,13 @@ def explain_nan(
 
 
 def _run(
-    f: Callable[..., Any], arguments: dict[int, Any], observer: LineObserver
+    f: Callable[..., Any], arguments: dict[int, Any], observer: LineObserver, opens: Test
 ) -> tuple[Names, Names]:
     """The nodes of the results and of the arguments, each with its name."""
-    leaves, structure = flatten(arguments)
+    leaves, structure = flatten(arguments, opens)
     if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
         leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
-    names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x)]
+    names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x, opens)]
     labels = {}
     # A compiled function runs uncompiled while any transform's scope is open.
     with observing(observer), running(Scope("explain_nan", differentiates=True)):
@@ -84,7 +91,8 @@ def _run(
                 leaves[place] = leaf = _tracked(leaf)
                 labels[read(leaf)] = names[place]
         out = f(*unflatten(structure, leaves).values())
-        pairs = zip(flatten(out)[0], paths(out), strict=True)
+        opens = holding(_is_floating)
+        pairs = zip(flatten(out, opens)[0], paths(out, opens), strict=True)
         results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
     if out is None:
         raise TypeError("ag.explain_nan: the function returned None. Return its result.")

@@ -19,10 +19,12 @@ from .._core import (
     permanent_scopes,
     read,
 )
-from .._ir.tree import Structure, flatten
+from .._ir.records import is_record
+from .._ir.tree import Structure, flatten, never, statics
 from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.tensor import Tensor, numeric_copy
 from .argument_labels import ArgumentLabels
+from .dataclass_arguments import Opened, Policy
 
 # A tensor's role in `backward`: it has no gradient, collects one, or passes one on.
 PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
@@ -70,6 +72,7 @@ class Arguments:
     """`data` has the traced numbers and arrays; `places[i]` says where leaf i stands in it.
 
     A place of None marks a static leaf. A tensor with a gradient is followed by that gradient.
+    After the leaves of `structure` come its static values, since a trace may read those too.
     """
 
     leaves: list[Any]
@@ -78,19 +81,24 @@ class Arguments:
     data: list[Any]
     key: tuple[Any, ...]
     labels: ArgumentLabels | None = None
+    dataclasses: Opened | None = None
 
 
 def describe(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     outside: Container[int],
-    static: Container[tuple[Structure, int]] = (),
+    static: set[tuple[Structure, Any]] | None = None,
 ) -> Arguments:
     """`outside` has the ids of tensors that the function also reaches without its arguments.
 
     `static` has the scalars whose values it needs, each as a structure and a place in its leaves.
+    It also keeps the function's policy for dataclasses, from the first call that has one.
     """
-    leaves, structure = flatten((args, kwargs))
+    leaves, structure = flatten((args, kwargs), never)
+    opened = None
+    if static is not None and any(map(is_record, map(type, leaves))):
+        leaves, structure, opened = _policy_in(static).take_apart((args, kwargs))
     places: list[int | None] = []
     data: list[Any] = []
     key: list[Any] = [structure]
@@ -129,7 +137,16 @@ def describe(
             key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
         places.append(place)
     labels = ArgumentLabels(leaves) if any(IS_FOREIGN[type(x)] for x in leaves) else None
-    return Arguments(leaves, structure, places, data, (*key, labels), labels)
+    if opened is not None:
+        leaves += statics(structure)
+        places += [None] * (len(leaves) - len(places))
+    return Arguments(leaves, structure, places, data, (*key, labels), labels, opened)
+
+
+def _policy_in(static: set[tuple[Structure, Any]]) -> Policy:
+    policy = next((x for _, x in tuple(static) if type(x) is Policy), None) or Policy()
+    static.add((None, policy))
+    return policy
 
 
 def _form(array: Any) -> tuple[Any, ...]:

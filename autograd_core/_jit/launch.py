@@ -56,6 +56,7 @@ class Launcher:
         }
         self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
         self.structure, self.has_tensors = trace.structure, has_tensors
+        self.numbers = [i for i in trace.numbers if role_of(trace.results[i]) is PLAIN]
         self._function = trace.function(inputs.values(), outputs.values())
         self._slots_of = list(inputs), list(outputs), state_slots
 
@@ -137,7 +138,10 @@ class Launcher:
     def results_in(self, outputs: dict[int, Any]) -> Any:
         if self.structure is None:
             return self._result(self.results[0], outputs)
-        return unflatten(self.structure, [self._result(x, outputs) for x in self.results])
+        leaves = [self._result(x, outputs) for x in self.results]
+        for i in self.numbers:
+            leaves[i] = leaves[i].item()
+        return unflatten(self.structure, leaves)
 
     def _result(self, result: Any, outputs: dict[int, Any]) -> Any:
         if type(result) is not Port:

@@ -19,7 +19,8 @@ from .._capture.reads import Reads
 from .._core import UNOBSERVED, BaseTensor, Node, Primitive, ancestors, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, TracingScope, to_function
-from .._ir.tree import Structure, flatten, unflatten
+from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, unflatten
+from .._numpy_api.promotion import is_weak
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
 from .._transforms.stand_ins import was_written_in_copy
@@ -53,6 +54,7 @@ class Trace:
     assigned_grads: dict[int, Node | None] = field(default_factory=dict)
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
+    numbers: list[int] = field(default_factory=list)  # the results that are Python numbers
     stored_new_tensors: bool = False
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
@@ -177,9 +179,11 @@ class _CallTracer(Tracer):
 
         passed = leaves if arguments.labels is None else arguments.labels.attach(leaves)
         args, kwargs = unflatten(arguments.structure, passed)
-        layout = flatten((args, kwargs))
-        results, trace.structure = flatten(f(*args, **kwargs))
-        _refuse_changed_containers(layout, flatten((args, kwargs)))
+        whole = set(map(id, arguments.leaves))
+        layout = flatten((args, kwargs), lambda x: id(x) not in whole, never)
+        results = self.take_apart(trace, f(*args, **kwargs))
+        after = flatten((args, kwargs), lambda x: id(x) not in whole, never)
+        _refuse_changed_containers(layout, after)
 
         trace.results = [read(x) if isinstance(x, Tensor) else x for x in results]
         for i, (node, gradient) in given.items():
@@ -194,6 +198,20 @@ class _CallTracer(Tracer):
         trace.values, trace.grads = list(self.values.values()), list(self.grads.values())
         for use in trace.values + trace.grads:
             use.is_written = use.after is not use.before or not use.is_read
+
+    def take_apart(self, trace: Trace, result: Any) -> list[Any]:
+        """The leaves of a result. A dataclass that holds nothing traced is one static leaf."""
+        in_fields = set()
+
+        def is_static(value: Any, *_: Any) -> bool:
+            in_fields.add(id(value))
+            return is_not_numeric(value)
+
+        is_traced = holding(lambda x: isinstance(x, Tensor) and self.is_inside(x))
+        leaves, trace.structure = flatten(result, is_traced, is_static)
+        # A float field stays a float, or it would widen float32 fields in the next call.
+        trace.numbers = [i for i, x in enumerate(leaves) if id(x) in in_fields and is_weak(x)]
+        return leaves
 
     def live_tensors(self) -> list[BaseTensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
@@ -212,7 +230,10 @@ def _refuse_changed_containers(before: Any, after: Any) -> None:
 
 
 class StaticScalars(Exception):
-    """The function needs the values of the scalar arguments at these places among the leaves."""
+    """The function needs the values of the scalar arguments at these places among the leaves.
+
+    With no places, the arguments must be described again for another reason.
+    """
 
     def __init__(self, positions: set[int]) -> None:
         self.positions = positions
@@ -242,6 +263,33 @@ def trace_call(
     Loops and branches are run only if it `needs_data`. Otherwise the values from the first one on
     are placeholders.
     """
+    opened = arguments.dataclasses
+    if opened is None or reads is None:
+        return _trace_call(f, arguments, lines, reads, needs_data)
+    try:
+        trace = _trace_call(f, arguments, lines, reads, needs_data)
+    except StaticScalars:
+        raise
+    except Exception:
+        if not opened.policy.give_way(opened):
+            raise
+        raise StaticScalars(set()) from None
+    if trace.tracer.scope.refusal is not None and opened.records:
+        must_repeat = opened.policy.give_way(opened)
+    else:
+        must_repeat = opened.policy.learn(opened, reads, trace.results, trace.structure)
+    if must_repeat:
+        raise StaticScalars(set())
+    return trace
+
+
+def _trace_call(
+    f: Callable[..., Any],
+    arguments: Arguments,
+    lines: Lines | None,
+    reads: Reads | None,
+    needs_data: bool,
+) -> Trace:
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
     tracer = _CallTracer(lines)
     tracer.scope.needs_data = needs_data

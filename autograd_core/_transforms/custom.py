@@ -25,14 +25,14 @@ from .._core import (
     wrap,
 )
 from .._ir.tracing import forgetting_errors
-from .._ir.tree import Structure, flatten, leaves_like, tree_map, unflatten
+from .._ir.tree import Structure, flatten, leaves_like, never, tree_map, unflatten
 from .._numpy_api.arguments import broadcasts_to
 from .._numpy_api.labels import composite
 from .._numpy_api.promotion import is_weak
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor, numeric_copy
 from .._ops.results import chosen, each, filled, packed_like, replaced
 from .._ops.shape_rules import by_running
-from .boundary import any_tensor, enter
+from .boundary import any_tensor, enter, holds_transformed
 from .grad import AnyFunction
 from .jvp import TRANSPOSING
 from .stand_ins import watching_shared
@@ -58,8 +58,8 @@ def custom_vjp(forward: AnyFunction, backward: AnyFunction) -> AnyFunction:
     @functools.wraps(forward, updated=())
     def operation(*args: Any, **kwargs: Any) -> Any:
         watched = watching_shared(forward, name, (args, kwargs))
-        if not any_tensor((args, kwargs)):
-            args, kwargs = tree_map(lambda x: np.array(x) if _is_array(x) else x, (args, kwargs))
+        if not any_tensor((args, kwargs), holds_transformed):
+            args, kwargs = tree_map(_copied, (args, kwargs), never)
             return watched(*args, **kwargs)
         return composite(CustomCall(name, watched, backward), name)(args, kwargs)
 
@@ -78,7 +78,7 @@ class CustomCall:
         self.expectation = "gave {} at first"
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        leaves, self.structure = flatten((args, kwargs))
+        leaves, self.structure = flatten((args, kwargs), holds_transformed)
         self.places = [place for place, leaf in enumerate(leaves) if _is_array(leaf)]
         self.statics = [None if _is_array(leaf) else leaf for leaf in leaves]
         inputs = [leaves[place] for place in self.places]
@@ -196,7 +196,7 @@ class CustomCall:
         args, kwargs = self._arguments(inputs)
         given = self.backward(self.nested(g), self.nested(out), *args, **kwargs)
         if len(args) == 1 and given is not None and not _is_sequence_of(given, 1):
-            is_miscounted = isinstance(given, tuple) and flatten(args[0])[1] is None
+            is_miscounted = isinstance(given, tuple) and flatten(args[0], never)[1] is None
             given = given if is_miscounted else (given,)  # a lone cotangent needs no tuple
         if not _is_sequence_of(given, len(args)):
             found = len(given) if isinstance(given, tuple | list) else f"a {type(given).__name__}"
@@ -254,6 +254,10 @@ def _cotangent_of(result: Spec, number: int) -> Array:
 
 def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) or (type(leaf) is np.ndarray and is_numeric(leaf.dtype))
+
+
+def _copied(leaf: Any) -> Any:
+    return np.array(leaf) if _is_array(leaf) else leaf
 
 
 def _is_sequence_of(value: Any, length: int) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._capture.follower import unfollowed
 from .._core import placeholder, pull_back, read, running, wrap
-from .._ir.tree import flatten, leaves_like, unflatten
+from .._ir.tree import flatten, leaves_like, never, statics, unflatten
 from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from .._numpy_api.warning import warn
 from .._ops.logic import CountingScope
-from .boundary import any_tensor, differentiable, enter, leave
+from .boundary import any_tensor, differentiable, enter, has_no_gradient, holds_any_tensor, leave
 from .stand_ins import call_on_stand_ins
 
 AnyFunction = Callable[..., Any]
@@ -37,7 +37,13 @@ class Recording:
     """
 
     def __init__(self, f: AnyFunction, args: Any, transform: str, has_aux: bool = False) -> None:
-        leaves, self.in_structure = flatten(tuple(args))
+        leaves, self.in_structure = flatten(tuple(args), is_static=has_no_gradient)
+        self._has_tensors = any(isinstance(x, Tensor) for x in leaves)
+        if not leaves and statics(self.in_structure):
+            raise TypeError(
+                f"ag.{transform}: the dataclass holds no float to differentiate by. Declare its "
+                "fields as float, or choose another argument with argnums."
+            )
         self.scope = _Differentiating(transform, differentiates=True)
         with running(self.scope):
             arguments = [like(x, enter(differentiable(x, transform), self.scope)) for x in leaves]
@@ -50,7 +56,7 @@ class Recording:
                 out, self.aux = out
             if out is None:
                 raise TypeError(f"ag.{transform}: the function returned None. Return its result.")
-            results, self.out_structure = flatten(out)
+            results, self.out_structure = flatten(out, is_static=has_no_gradient)
             # Tensors of its own keep large results alive, whatever the caller writes to theirs.
             self._results = [wrap(read(as_tensor(result))) for result in results]
             self.outputs = [result._node for result in self._results]
@@ -80,6 +86,17 @@ class Recording:
     @property
     def out(self) -> Any:
         return unflatten(self.out_structure, map(wrap, self.outputs))
+
+    def returned(self, results: Any, arguments: Any) -> tuple[Any, Any]:
+        """`results` and `aux` for the caller, who passed `arguments`.
+
+        A dataclass in `aux` is given back as it is, unless one is differentiated too.
+        """
+        keep_tensors = self._has_tensors or any_tensor(arguments, never)
+        if self.aux is None:
+            return leave(results, keep_tensors), None
+        opens = holds_any_tensor if statics(self.in_structure) else never
+        return leave(results, keep_tensors), leave(self.aux, keep_tensors, opens)
 
     def pull(self, cotangent: Any) -> tuple[Any, ...]:
         """One cotangent for each argument, from one that is nested like the result."""
@@ -152,7 +169,8 @@ def value_and_grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) 
             )
         gradients = run.checked().pull(np.ones(out.shape))
         gradient = gradients[0] if isinstance(argnums, int | np.integer) else gradients
-        return leave(((out, run.aux) if has_aux else out, gradient), any_tensor((args, kwargs)))
+        (out, gradient), aux = run.returned((out, gradient), (args, kwargs))
+        return (out, aux) if has_aux else out, gradient
 
     return value_and_gradient
 

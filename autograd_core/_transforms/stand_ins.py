@@ -14,7 +14,7 @@ import numpy as np
 
 from .._capture.reach import within_reach
 from .._core import Array, read, state
-from .._ir.tree import Structure, flatten, unflatten
+from .._ir.tree import Structure, flatten, never, unflatten
 from .._mutation.gaps import has_gaps, with_gaps
 from .._numpy_api.arguments import is_traced
 from .._numpy_api.foreign import IS_FOREIGN
@@ -79,11 +79,11 @@ def call_on_stand_ins(
 
 def watching_shared(f: Callable[..., Any], name: str, arguments: Any) -> Callable[..., Any]:
     """`f`, for a call on copies of `arguments`. If some overlap, it warns of a write to those."""
-    pairs = itertools.combinations(enumerate(flatten(arguments)[0]), 2)
+    pairs = itertools.combinations(enumerate(flatten(arguments, never)[0]), 2)
     shared = {place for (i, a), (j, b) in pairs if _overlap(a, b) for place in (i, j)}
 
     def watched(*args: Any, **kwargs: Any) -> Any:
-        leaves = flatten((args, kwargs))[0]
+        leaves = flatten((args, kwargs), never)[0]
         before = {place: np.array(leaves[place]) for place in shared}
         result = f(*args, **kwargs)
         if any(_has_changed(np.asarray(leaves[place]), old) for place, old in before.items()):

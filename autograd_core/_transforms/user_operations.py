@@ -15,7 +15,7 @@ from .._numpy_api.labels import composite
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from .._ops.elementwise import Elementwise, used_arguments
 from .._ops.results import as_given, chosen, each, packed_like
-from .boundary import any_tensor
+from .boundary import any_tensor, holds_transformed
 from .custom import CustomCall, described, plain_result
 
 _MOST_C_INPUTS = 3  # {x}, {y} and {z}
@@ -198,7 +198,7 @@ class Primitive(_UserOperation):
         super().__init__("ag.Primitive", name, self._rules)
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
-        if any_tensor(settings):
+        if any_tensor(settings, holds_transformed):
             raise TypeError(
                 f"{self.__name__}: a keyword argument is a fixed setting, so it cannot be a tensor "
                 "or a traced float. Pass it by position."

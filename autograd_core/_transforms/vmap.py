@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
 import numpy as np
 
 from .._core import Array, is_numeric, read
-from .._ir.tree import Structure, flatten, spread, unflatten
+from .._ir.records import is_record
+from .._ir.tracing import forgetting_errors
+from .._ir.tree import (
+    Structure,
+    always,
+    flatten,
+    holding,
+    is_not_numeric,
+    never,
+    paths_in,
+    spread,
+    statics,
+    unflatten,
+)
 from .._numpy_api.tensor import Tensor, as_tensor
 from .batching import Batching, repeated
-from .boundary import any_tensor, leave
+from .boundary import any_tensor, has_no_gradient, leave
 from .grad import AnyFunction
 from .stand_ins import call_on_stand_ins
 
@@ -40,7 +54,24 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
                 f"ag.vmap: in_axes has {len(in_axes)} entries but the call has {len(args)} "
                 "positional arguments. Give one entry for each, with None for a shared one."
             )
-        leaves, structure = flatten((args, kwargs))
+        leaves, structure = flatten((args, kwargs), never)
+        if not any(map(is_record, map(type, leaves))):
+            return over(leaves, structure)
+        # A dataclass that all examples share is passed as it is. If the function fails on that, it
+        # may be because an example indexes one of its arrays, which must then be a tensor.
+        entries = spread((in_axes, 0), structure, "in_axes", is_checked=False)
+        pairs = [(x, axis) for x, axis in zip(leaves, entries, strict=True) if is_record(type(x))]
+        whole = {id(x) for x, _ in pairs} - {id(x) for x, axis in pairs if axis is not None}
+
+        def opening_all_but(whole: set[int]) -> Any:
+            return over(*flatten((args, kwargs), lambda x: id(x) not in whole, _is_shared_field))
+
+        if tables := {id(x) for x, _ in pairs if id(x) in whole and _holds_table(x)}:
+            with contextlib.suppress(TypeError, IndexError), forgetting_errors():
+                return opening_all_but(whole)
+        return opening_all_but(whole - tables)
+
+    def over(leaves: list[Any], structure: Structure) -> Any:
         axes = spread((in_axes, 0), structure, "in_axes")
         batches = _batches(leaves, axes, structure)
         operands = [x if place in batches else _shared(x) for place, x in enumerate(leaves)]
@@ -51,15 +82,15 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
             for place, example in zip(batches, examples, strict=True):
                 operands[place] = example
             out = call_on_stand_ins(applied, structure, leaves, operands, "vmap", axes)
-            results, out_structure = flatten(out)
+            results, out_structure = flatten(out, always, _is_shared_result)
             return results
 
-        run = Batching(on_example, list(batches.values()), [f, *operands])
+        run = Batching(on_example, list(batches.values()), [f, *operands, *statics(structure)])
         pairs = zip(run.replay(), spread(out_axes, out_structure, "out_axes"), strict=True)
         results = [
             _placed(x, run.is_mapped(i), axis, run.count) for i, (x, axis) in enumerate(pairs)
         ]
-        keep_tensors = any_tensor(leaves)
+        keep_tensors = any_tensor(leaves, never)
         if not keep_tensors and not run.was_recorded:
             _skip_copies(results, [i for i in range(len(results)) if run.is_mapped(i)])
         return leave(unflatten(out_structure, results), keep_tensors)
@@ -84,19 +115,37 @@ def _skip_copies(results: list[Any], places: list[int]) -> None:
             results[place] = array
 
 
+def _is_table(leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and leaf.ndim > 0 and is_numeric(leaf.dtype)
+
+
+_holds_table = holding(_is_table)
+
+
+def _is_shared_field(value: Any, *_: Any) -> bool:
+    """A Python number in a dataclass has no axis to map over."""
+    return is_not_numeric(value) or type(value) in (bool, int, float)
+
+
+def _is_shared_result(value: Any, kind: type, name: str) -> bool:
+    return not isinstance(value, Tensor | np.ndarray) and has_no_gradient(value, kind, name)
+
+
 def _shared(leaf: Any) -> Any:
     """A shared array as a tensor, so that each example can index it."""
-    is_table = type(leaf) is np.ndarray and leaf.ndim > 0 and is_numeric(leaf.dtype)
-    return as_tensor(leaf) if is_table else leaf
+    return as_tensor(leaf) if _is_table(leaf) else leaf
 
 
 def _batches(leaves: list[Any], axes: list[Any], structure: Structure) -> dict[int, Array]:
     """The mapped leaves by their place in `leaves`, each with its examples on the first axis."""
 
     def name(place: int) -> str:
-        args, kwargs = unflatten(structure, range(len(leaves)))
-        arguments = [*enumerate(args), *kwargs.items()]
-        return next(f"argument {key!r}" for key, x in arguments if place in flatten(x)[0])
+        assert structure is not None
+        found: list[Any] = []
+        for _, keys, parts in filter(None, structure[2]):  # by position, and then by keyword
+            for key, part in zip(keys or range(len(parts)), parts, strict=True):
+                found += [f"argument {key!r}{x if '.' in x else ''}" for x in paths_in(part)]
+        return found[place]
 
     batches: dict[int, Array] = {}
     for place, (leaf, axis) in enumerate(zip(leaves, axes, strict=True)):

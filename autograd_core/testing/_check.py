@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._ir.tree import never
+from .._numpy_api.warning import warn
+from .._transforms.boundary import dataclasses_to_differentiate
+from .._transforms.grad import Recording
 from . import _report
 from ._comparison import BrokenRule, Comparison, Place, derivative
 from ._differences import Floats
@@ -26,7 +30,7 @@ class NothingChecked(AssertionError):
 def check_grads(f: Callable[..., Any], *args: Any, order: int = 1) -> None:
     """Compare the derivatives of `f(*args)`, up to `order`, with finite differences.
 
-    Every float in the arguments is checked, also in nested lists, tuples and dicts, and so are the
+    Every float in the arguments is checked, also in nested containers, and so are the
     weights of `f` or of an argument that is a module. All of them are taken as float64, and left as
     they were. Where an element sits on a kink or a domain edge, a point beside it is checked.
 
@@ -52,7 +56,7 @@ def check_call(f: Any, order: Any) -> None:
 def check_point(f: Callable[..., Any], args: tuple[Any, ...], order: int, heading: str) -> None:
     __tracebackhide__ = True
     check_call(f, order)
-    function = FlatFunction(f, args)
+    function = _flat_function(f, args)
     if not any(x.size for x in function.point):
         raise NothingChecked(
             "nothing could be checked: the arguments hold no floating-point number. Pass floats, "
@@ -67,6 +71,23 @@ def check_point(f: Callable[..., Any], args: tuple[Any, ...], order: int, headin
                 _check_order(function, function.point, level, heading)
             except BrokenRule:
                 _check_beside_a_refusal(function, level, heading)
+
+
+def _flat_function(f: Callable[..., Any], args: tuple[Any, ...]) -> FlatFunction:
+    """The floats in dataclasses are checked too, unless `f` needs those as plain values."""
+    whole, opens = FlatFunction(f, args), dataclasses_to_differentiate(args)
+    if opens is never:
+        return whole
+    opened = FlatFunction(f, args, opens)
+    try:
+        with opened.restoring():
+            Recording(opened, opened.point, "check_grads")
+    except Exception as error:
+        if not whole.point:
+            raise
+        warn(f"check_grads takes the dataclasses as constants, since otherwise it got {error!r}")
+        return whole
+    return opened
 
 
 def _check_beside_a_refusal(function: FlatFunction, order: int, heading: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core import UNOBSERVED, is_differentiable, read
-from .._ir.tree import flatten, paths, unflatten
+from .._ir.tree import Test, flatten, holding, never, paths, paths_in, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._transforms import stream
 from .._transforms.no_grad import no_grad
@@ -20,11 +20,13 @@ from ._differences import Floats
 class FlatFunction:
     """`point` holds the floats of the arguments and the weights of modules; `names` says which."""
 
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], opens: Test = never) -> None:
         self.f = f
-        self.leaves, self.structure = flatten(args)
+        self.leaves, self.structure = flatten(args, opens, never)
         named = zip(_argument_names(f, len(args)), args, strict=True)
-        self.leaf_names = [name + path for name, argument in named for path in paths(argument)]
+        self.leaf_names = [
+            name + path for name, x in named for path in paths_in(flatten(x, opens, never)[1])
+        ]
         self.result_names: list[str] = []
 
         weights: dict[Tensor, str] = {}
@@ -69,7 +71,8 @@ class FlatFunction:
         for weight, x in zip(self.weights, inputs[len(self.places) :], strict=True):
             UNOBSERVED.write(weight, read(x))
         out = self.f(*unflatten(self.structure, leaves))
-        named = zip(paths(out), flatten(out)[0], strict=True)
+        opens = holding(_is_float)
+        named = zip(paths(out, opens), flatten(out, opens)[0], strict=True)
         floats = {f"result{path}": as_tensor(y) for path, y in named if _is_float(y)}
         self.result_names = list(floats)
         return list(floats.values())
