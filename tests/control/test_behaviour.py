@@ -82,7 +82,7 @@ def test_no_steps(mode):
 def test_python_numbers_adapt_as_in_a_python_loop(mode):
     def f(c, x):
         def step(state, row):
-            total, time, n, reset = state
+            total, time, n, _ = state
             return (total + row * time * (-1) ** n / (n + 1), time + 0.5, n + 1, 0), time * row
 
         (total, time, n, reset), ys = c.scan(step, (0, 1, 0, x[0]), x)

@@ -15,7 +15,7 @@ from autograd_core._compiler.backends.c import source
 from autograd_core._compiler.backends.c.build import library
 from autograd_core._transforms.control.loop import Loop
 
-from .support import assert_close
+from .support import PYTHON, assert_close
 from .test_behaviour import repeat
 from .test_transforms import STARTS, W, nested, solving
 
@@ -193,3 +193,35 @@ def test_a_slow_unrolled_loop_names_scan_once():
     with pytest.warns(RuntimeWarning, match=r"ag\.scan") as caught:
         compiled(X[:2]), compiled(X[:3])
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("is_tabled", [False, True])
+def test_large_states_are_swapped_and_a_weights_gradient_is_one_product(monkeypatch, is_tabled):
+    monkeypatch.setattr(source, "_LISTED_CALLS", 0 if is_tabled else 1000)
+    rng = np.random.default_rng(0)
+    start, w, xs = (
+        rng.normal(size=(20, 30)),
+        rng.normal(size=(30, 30)) / 9,
+        rng.normal(size=(9, 30)),
+    )
+
+    def loss(c, start, w):
+        def step(state, x):
+            a, b, _, h = state
+            h = np.tanh(w @ h + x)
+            return (b, np.tanh(np.roll(b, 1) @ w) - a, a, h), (b[3, 4], h)
+
+        (a, b, old, _), (ys, hs) = c.scan(step, (start, 2 * start, start, start[0]), xs)
+        return np.sum(a * b + old) + ys @ hs[:, 0]
+
+    def one_use(c, start, w):
+        return c.scan(lambda h, x: (np.tanh(h @ w + x), None), start[:5], xs)[0].sum()
+
+    def both(c, *args):
+        return [ag.value_and_grad(lambda *x, f=f: f(c, *x), (0, 1))(*args) for f in (loss, one_use)]
+
+    compiled = ag.jit(lambda *args: both(ag, *args), "c")
+    for _ in range(2):
+        assert_close(compiled(start, w), both(PYTHON, start, w))
+    assert "held" in compiled.source
+    assert "(30, 45) @ (45, 30)" in compiled.source

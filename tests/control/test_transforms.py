@@ -7,6 +7,9 @@ import autograd_core as ag
 
 from .support import PYTHON, assert_close
 
+# An example that takes no step of a Python loop has a gradient of 0, with a warning.
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not depend on the argument")
+
 RNG = np.random.default_rng(0)
 W, V = 0.5 * RNG.normal(size=(2, 3, 3))
 XS = RNG.normal(size=(7, 3))

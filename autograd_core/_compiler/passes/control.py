@@ -1,30 +1,31 @@
 """Turns loops and branches into plain steps, between steps that say where the program goes on.
 
-    while  reads the step's index, which it advances, a limit, and perhaps a test
-    row    points the buffer that it writes at the row of a stack that an index names
-    if     reads a test
-    else   begins the other branch
-    end    closes a `while` or an `if`
-
-Whatever lives across a loop or branch is among the writes of its first step and the reads of its
-last, so that no temporary inside it takes that memory.
+while  reads the step's index, which it advances, a limit, and perhaps a test
+row    points the buffer that it writes at the row of a stack that an index names
+swap   exchanges the memory of two such buffers
+if     reads a test
+else   begins the other branch
+end    closes a `while` or an `if`
+keep   does nothing, but what it reads lives until here, so no temporary before it takes that
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..._core import LARGE_BYTES
 from ..._ir.function import Function
 from ..._transforms.control.loop import Loop
 from ..memory import Buffer, View, allocate
 from ..program import Program
 from .schedule import Step, copy_step
 
-CONTROL = ("while", "row", "if", "else", "end")
+CONTROL = ("while", "row", "swap", "if", "else", "end")
 Scheduler: TypeAlias = Callable[[Program], list[Step]]
+_SWAPPED_FROM = 8  # steps: swapping a state costs one more copy before the loop, and one after
 _INDEX = np.dtype(np.int64)
 
 
@@ -42,33 +43,77 @@ def flattened(steps: list[Step], steps_of: Scheduler) -> list[Step]:
 
 def _loop(step: Step, steps_of: Scheduler) -> list[Step]:
     loop = step.values[0].op
-    states, stacked = step.writes[: loop.states], step.writes[loop.states :]
-    stacks, shared = step.reads[: loop.rows], step.reads[loop.rows :]
-    index = allocate((), _INDEX)
+    states, stacks = (
+        step.writes[: loop.states],
+        step.reads[: loop.rows] + step.writes[loop.states :],
+    )
+    shared, index = step.reads[loop.rows :], allocate((), _INDEX)
     limit = shared[-1] if loop.stop == "count" else _number(loop.length)
-    rows = [allocate(stack.shape[1:], stack.dtype) for stack in stacks + stacked]
-    inputs, outputs = states + rows[: loop.rows] + shared, states + rows[loop.rows :]
-    everything = [index, limit, *step.reads, *step.writes]
+    rows = [allocate(stack.shape[1:], stack.dtype) for stack in stacks]
+    body = _steps(loop.body, loop.states, steps_of)
+
+    # A buffer that is swapped is a row too: the only one of some memory that outlives the steps.
+    kept, before, after = [index, limit, *step.reads, *step.writes], [], []
+    for view in _swap_instead_of_copying(body, loop.states) if loop.length >= _SWAPPED_FROM else ():
+        kept.append(allocate((view.size,), view.dtype))
+        copies = []
+        if (slot := view.buffer.slot) is not None:
+            state = states[slot]
+            states[slot] = view = allocate(state.shape, state.dtype)
+            copies.append(copy_step(state, view))
+            after.append(copy_step(view, state))
+        before += [Step("row", [], [kept[-1], _number(0)], [view]), *copies]
+
     return [
+        Step("keep", [], kept, []),
+        *before,
         copy_step(limit if loop.reverse else _number(-1), index),
-        Step("while", step.values, [index, limit, *states[: loop.stop == "test"]], everything),
-        *(
-            Step("row", [], [x, index], [row])
-            for x, row in zip(stacks + stacked, rows, strict=True)
-        ),
-        *_inlined(loop.body, inputs, outputs, loop.states, steps_of),
-        Step("end", [], everything, []),
+        Step("while", step.values, [index, limit, *states[: loop.stop == "test"]], []),
+        *(Step("row", [], [x, index], [row]) for x, row in zip(stacks, rows, strict=True)),
+        *_placed(body, states + rows[: loop.rows] + shared + rows[loop.rows :], steps_of),
+        Step("end", [], [], []),
+        *after,
+        Step("keep", [], kept, []),
     ]
+
+
+def _swap_instead_of_copying(body: list[Step], states: int) -> list[View]:
+    """Change the steps that copy a large, dead buffer into a state. Gives the buffers involved."""
+    last_use = {view.buffer: step for step in body for view in (*step.reads, *step.writes)}
+    written = {view.buffer for step in body for view in step.writes}
+    swapped: dict[Any, View] = {}
+    for step in filter(is_whole_copy, body):
+        (source,), (target,) = step.reads, step.writes
+        old, new = source.buffer, target.buffer
+        is_old_state = old.slot in range(states) and old not in written and old.slot != new.slot
+        is_dead = (is_old_state or (old.slot is None and old.data is None)) and last_use[
+            old
+        ] is step
+        if is_dead and new.slot in range(states) and new.nbytes > LARGE_BYTES:
+            step.kind, step.reads, step.writes = "swap", [source, target], []
+            swapped |= {new.slot: target, old.slot if is_old_state else old: source}
+    return list(swapped.values())
+
+
+def is_whole_copy(step: Step) -> bool:
+    """Whether all it does is to copy the whole of one buffer to another, in the same layout."""
+    if step.kind != "loop" or step.values:
+        return False
+    (source,), (target,) = step.reads, step.writes
+    is_whole = source.size == source.buffer.size == target.buffer.size
+    return is_whole and (source.offset, source.strides) == (target.offset, target.strides)
 
 
 def _branch(step: Step, steps_of: Scheduler) -> list[Step]:
     (test, *inputs), (if_false, if_true) = step.reads, step.values[0].op.functions
     return [
-        Step("if", step.values, [test], step.writes),
-        *_inlined(if_true, inputs, step.writes, 0, steps_of),
+        Step("keep", [], step.writes, []),
+        Step("if", step.values, [test], []),
+        *_placed(_steps(if_true, 0, steps_of), inputs + step.writes, steps_of),
         Step("else", [], [], []),
-        *_inlined(if_false, inputs, step.writes, 0, steps_of),
-        Step("end", [], step.reads + step.writes, []),
+        *_placed(_steps(if_false, 0, steps_of), inputs + step.writes, steps_of),
+        Step("end", [], [], []),
+        Step("keep", [], step.reads + step.writes, []),
     ]
 
 
@@ -76,21 +121,22 @@ def _number(n: int) -> View:
     return View(Buffer(1, _INDEX, data=np.array(n, _INDEX)), 0, (), ())
 
 
-def _inlined(
-    function: Function, inputs: list[View], outputs: list[View], states: int, steps_of: Scheduler
-) -> list[Step]:
-    """The steps of `function` on these dense views. The first `states` are in both lists."""
-    ports = inputs + outputs[states:]
-    slots = [*range(states), *range(len(inputs), len(ports))]
-    steps = steps_of(Program(function, range(len(inputs)), slots, set(range(states)), False))
+def _steps(function: Function, states: int, steps_of: Scheduler) -> list[Step]:
+    """The inputs and then the outputs have a slot each, but the first `states` share theirs."""
+    inputs = len(function.inputs)
+    outputs = [*range(states), *range(inputs, inputs + len(function.outputs) - states)]
+    return steps_of(Program(function, range(inputs), outputs, set(range(states)), is_atomic=False))
+
+
+def _placed(steps: list[Step], slots: list[View], steps_of: Scheduler) -> list[Step]:
+    """`steps` as a part of the enclosing program, in which their slots are these dense views."""
 
     def placed(view: View) -> View:
         if view.buffer.slot is None:
             return view
-        port = ports[view.buffer.slot]
+        port = slots[view.buffer.slot]
         return view._replace(buffer=port.buffer, offset=port.offset + view.offset)
 
-    # A port's own buffer may be in a slot of the enclosing program, so each view is placed once.
     for step in steps:
         step.reads, step.writes = [*map(placed, step.reads)], [*map(placed, step.writes)]
     return flattened(steps, steps_of)

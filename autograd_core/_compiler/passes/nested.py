@@ -11,6 +11,7 @@ from ..._ops import shape
 from ..._transforms.control.branch import Branch, Checkpoint
 from ..._transforms.control.loop import Loop
 from .simplify import can_raise, simplify
+from .sinking import with_sums_sunk
 
 
 def optimize(function: Function) -> Function:
@@ -61,7 +62,7 @@ def _optimize_inside(builder: Builder, value: Value, inputs: list[Value]) -> Any
         return builder.apply(Branch(*functions), *inputs)
     if isinstance(op, Loop):
         body = optimize(_specialised(op.body, inputs, op.states, op.rows))
-        return _without_repeated_rows(builder, *_hoisted(builder, op.like(body), inputs))
+        return with_sums_sunk(builder, *_hoisted(builder, op.like(body), inputs))
     return None
 
 
@@ -99,12 +100,3 @@ def _hoisted(builder: Builder, loop: Loop, inputs: list[Value]) -> tuple[Loop, l
     ready = builder.inline(before, inputs[split:])
     body = extract(body, states + rows + moved + shared, body.outputs, inside.intersection(checks))
     return loop.like(body), inputs[:split] + ready + inputs[split:]
-
-
-def _without_repeated_rows(builder: Builder, loop: Loop, inputs: list[Value]) -> list[Value]:
-    """A value that is both a result and a residual is stacked once."""
-    body, count = loop.body, loop.states
-    rows = list(dict.fromkeys(body.outputs[count:]))
-    body = Function(body.inputs, body.outputs[:count] + rows, body.values)
-    results = builder.apply(loop.like(body), *inputs)
-    return results[:count] + [results[count + rows.index(y)] for y in loop.body.outputs[count:]]

@@ -15,7 +15,7 @@ from .. import storage
 from ..memory import Buffer, View, allocate
 from ..program import Program
 from ..storage import ALIGNMENT
-from .control import flattened
+from .control import flattened, is_whole_copy
 from .fuse import REDUCTIONS, fuse
 from .schedule import Schedule, Step, copy_step
 
@@ -50,22 +50,22 @@ def plan(
     steps = flattened(steps_of(program), steps_of)
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
-    rows = [step.writes[0].buffer for step in steps if step.kind == "row"]
-    temporaries = [buffer for buffer in buffers.keys() - rows if buffer.slot is None]
-    for slot, buffer in enumerate(rows, program.slots + 1 + (1 if share else len(temporaries))):
+    rows = dict.fromkeys(step.writes[0].buffer for step in steps if step.kind == "row")
+    temporaries = [buffer for buffer in buffers if buffer.slot is None and buffer not in rows]
+    blocks = 1 if share else len(temporaries)
+    for slot, buffer in enumerate(rows, program.slots + 1 + blocks):
         buffer.slot = slot
-    if share:
-        return Plan(program, steps, constants, [_pack(steps, program.slots + 1)], len(rows))
-    temporaries = [buffer for buffer in buffers if buffer.slot is None]
-    for slot, buffer in enumerate(temporaries, program.slots + 1):
+    for slot, buffer in enumerate(() if share else temporaries, program.slots + 1):
         buffer.slot = slot
-    return Plan(program, steps, constants, [buffer.nbytes for buffer in temporaries], len(rows))
+    scratch = [_pack(steps, program.slots + 1)] if share else [x.nbytes for x in temporaries]
+    steps = [step for step in steps if step.kind != "keep"]
+    return Plan(program, steps, constants, scratch, len(rows))
 
 
 def _with_outputs(program: Program, schedule: Schedule) -> list[Step]:
     """Have each output computed straight into its slot where that is safe, and else copied."""
     outputs = {slot: schedule.views[value] for slot, value in program.outputs.items() if value.size}
-    ending = Step("end", [], list(outputs.values()), [])
+    ending = Step("keep", [], list(outputs.values()), [])
     *steps, _ = _without_needless_copies(_with_late_reads_copied([*schedule.steps, ending]))
     results = dict(zip(outputs, ending.reads, strict=True))
     claimed: set[Buffer] = set()
@@ -159,14 +159,8 @@ def _is_temporary(buffer: Buffer) -> bool:
 
 
 def _copies_a_temporary(step: Step) -> bool:
-    """Whether all it does is to copy the whole of one temporary to another, in the same layout."""
     views = (*step.reads, *step.writes)
-    return (
-        step.kind == "loop"
-        and not step.values
-        and all(_is_temporary(view.buffer) and view.size == view.buffer.size for view in views)
-        and _same_elements(*views)
-    )
+    return is_whole_copy(step) and all(_is_temporary(view.buffer) for view in views)
 
 
 def _updates_pointwise(step: Step, old: Buffer, new: Buffer) -> bool:

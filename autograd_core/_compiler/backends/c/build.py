@@ -10,6 +10,7 @@ import platform
 import shlex
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
@@ -22,7 +23,7 @@ MAX_CACHED_FILES = 2000
 # behave as they do in NumPy. Integers wrap, as there.
 _FLAGS = (
     *("-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
-    *("-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC", "-pipe"),
+    *("-fwrapv", "-fno-strict-aliasing", "-fPIC", "-pipe"),
     *(("-fsanitize=address", "-g") if SANITIZE else ()),
 )
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -50,8 +51,11 @@ def compiler() -> list[str]:
     return [path, *options]
 
 
-def library(source: str, is_strict: bool = False) -> ctypes.CDLL:
-    """With `is_strict`, a call of an undeclared function is an error, as in newer compilers."""
+def library(source: str, is_strict: bool = False, units: Sequence[str] = ()) -> ctypes.CDLL:
+    """With `is_strict`, a call of an undeclared function is an error, as in newer compilers.
+
+    `units` are files that link to the same library, and are compiled side by side.
+    """
     warnings = "-Werror=implicit-function-declaration" if is_strict else "-w"
     command = [*compiler(), *_FLAGS, warnings, *machine().flags]
     program = os.stat(command[0])
@@ -61,31 +65,41 @@ def library(source: str, is_strict: bool = False) -> ctypes.CDLL:
     if f"{folder}/{name}" not in _loaded:
         code = folder and _read(folder / f"{name}.so")
         if not code:
-            code = _compile(command, source)
+            code = _compile(command, units or [source])
             if folder is not None:
                 _write(folder / f"{name}.so", code)
         _loaded[f"{folder}/{name}"] = _load(code, command[0])
     return _loaded[f"{folder}/{name}"]
 
 
-def _compile(command: list[str], source: str) -> bytes:
-    import subprocess
+def _compile(command: list[str], units: Sequence[str]) -> bytes:
+    from concurrent.futures import ThreadPoolExecutor
 
     with tempfile.TemporaryDirectory() as folder:
-        path, built = Path(folder, "step.c"), Path(folder, "step.so")
-        path.write_text(source, encoding="utf-8")
-        try:
-            done = subprocess.run(
-                [*command, str(path), "-o", str(built), "-lm", "-pthread"],
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        except OSError as error:
-            raise CompilerError(command[0], f"could not be started ({error})") from None
-        if done.returncode or not built.exists():
-            raise CompilerError(command[0], f"failed: {done.stderr.strip()[:1000] or 'no output'}")
-        return built.read_bytes()
+        paths = [Path(folder, f"step{number}.c") for number in range(len(units))]
+        for path, text in zip(paths, units, strict=True):
+            path.write_text(text, encoding="utf-8")
+        if len(paths) > 1:
+            with ThreadPoolExecutor(len(paths)) as pool:
+                paths = list(
+                    pool.map(lambda x: _run(command, ["-c", x], x.with_suffix(".o")), paths)
+                )
+        linking = ["-shared", *paths, "-lm", "-pthread"]
+        return _run(command, linking, Path(folder, "step.so")).read_bytes()
+
+
+def _run(command: list[str], arguments: list[str | Path], built: Path) -> Path:
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            [*command, *arguments, "-o", built], capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise CompilerError(command[0], f"could not be started ({error})") from None
+    if done.returncode or not built.exists():
+        raise CompilerError(command[0], f"failed: {done.stderr.strip()[:1000] or 'no output'}")
+    return built
 
 
 def _load(code: bytes, command: str) -> ctypes.CDLL:

@@ -27,6 +27,10 @@ def row_address(step: Step) -> str:
     return f"{{0}} + *{{1}} * {step.writes[0].size}"
 
 
+def swap(kind: str, a: str, b: str) -> str:
+    return f"{{ {kind} *held = {a}; {a} = {b}; {b} = held; }}"
+
+
 def work(steps: Sequence[Step]) -> int:
     """About how many cycles these steps take, if each runs once."""
     total = 0

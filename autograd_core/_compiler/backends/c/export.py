@@ -18,7 +18,7 @@ from ...passes.plan import plan
 from ...passes.schedule import Step
 from ...program import Program
 from .build import CompilerError
-from .control import condition, has_control_flow, indented, row_address
+from .control import condition, has_control_flow, indented, row_address, swap
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
 from .lowerings import LOWERINGS, has_kernel, step_kernel
@@ -75,6 +75,8 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
 def _control(step: Step, arrays: _Arrays) -> str:
     if step.kind in ("else", "end"):
         return "} else {" if step.kind == "else" else "}"
+    if step.kind == "swap":
+        return swap(c_type(step.reads[0].dtype), *(arrays.names[x.buffer] for x in step.reads))
     pointers = [f"({arrays.address(view)})" for view in step.reads]
     if step.kind != "row":
         return f"{step.kind} ({condition(step).format(*pointers)}) {{"

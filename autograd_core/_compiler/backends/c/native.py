@@ -49,7 +49,7 @@ class Native:
             self.plan, source = _generate(program, 1, math.inf)
         require_compiling(source.own)
         self.source = source.text
-        self.function = library(source.text)["run"]
+        self.function = library(source.text, units=source.units)["run"]
         self.function.restype = ctypes.c_long
         self.table = np.array(source.table, np.int64)
         self.pool = _thread_pool() if source.is_threaded else []

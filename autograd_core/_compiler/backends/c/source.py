@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -10,7 +11,7 @@ from ...memory import View
 from ...passes.control import CONTROL, matching
 from ...passes.plan import Plan
 from ...passes.schedule import Step
-from .control import condition, indented, row_address, work
+from .control import condition, indented, row_address, swap, work
 from .helpers import definitions_for
 from .kernel import Kernel, block, c_type
 from .lowerings import step_kernel
@@ -19,6 +20,8 @@ from .own_code import INCLUDES, Definition, definitions
 
 _LISTED_CALLS = 300  # beyond this, calls are read from a table, which costs no compile time
 
+# What any kernel adds to its weight, and how much makes one more compiler worth starting.
+_KERNEL_WEIGHT, _UNIT_WEIGHT = 10, 150
 _FUEL = 1 << 26  # about the cycles that loops run for before they let Python answer Ctrl-C
 
 _RUN = """\
@@ -45,6 +48,7 @@ class Source:
     """`memory` has the plan's slots, then `table`, then the function that runs parts on threads."""
 
     text: str = ""
+    units: list[str] = field(default_factory=list)  # the same in pieces that compile side by side
     table: list[int] = field(default_factory=list)
     is_threaded: bool = False
     own: list[Definition] = field(default_factory=list)
@@ -82,13 +86,36 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
     if source.is_threaded:
         signature = "void (*)(void (*)(long, void **), long, void **)"
         body.insert(0, f"__auto_type in_parallel = ({signature})memory[{table_slot + 1}];")
-    parts = [text.replace("@name", f"kernel{number}") for text, number in functions.items()]
-    parts += ["\n".join(block("static long steps(char **memory, long start)", body)), _RUN]
-    code = "\n\n".join(parts)
+    texts = [text.replace("@name", f"kernel{number}") for text, number in functions.items()]
+    run = ["\n".join(block("static long steps(char **memory, long start)", body)), _RUN]
     source.own = definitions(plan.steps)
-    own = [found.text for found in source.own]
-    source.text = "\n\n".join(filter(None, [INCLUDES, definitions_for(code), *own, code]))
+
+    def file(parts: list[str], linkage: str) -> str:
+        code = "\n\n".join(parts).replace("@linkage", linkage)
+        own = [found.text for found in source.own]
+        return "\n\n".join(filter(None, [INCLUDES, definitions_for(code), *own, code]))
+
+    source.text = file(texts + run, "static")
+    shares = _shares([kernel.weight for kernel in kernels], len(calls))
+    if len(shares) > 1:
+        heads = [f"{head};" for head in re.findall(r"^@linkage [^{]*", "\n".join(texts), re.M)]
+        pieces = [[texts[number] for number in share] for share in shares]
+        pieces[0] += ["\n".join(heads), *run]
+        source.units = [file(piece, '__attribute__((visibility("hidden")))') for piece in pieces]
     return source
+
+
+def _shares(weights: list[int], calls: int) -> list[list[int]]:
+    """The kernels for each compiler, evenly by weight. The first compiles the calls too."""
+    weights = [weight + _KERNEL_WEIGHT for weight in weights]
+    count = max(min(thread_count(), sum(weights) // _UNIT_WEIGHT), 1)
+    shares: list[list[int]] = [[] for _ in range(count)]
+    loads = [min(calls, _LISTED_CALLS), *[0] * (count - 1)]
+    for number in sorted(range(len(weights)), key=weights.__getitem__, reverse=True):
+        lightest = loads.index(min(loads))
+        shares[lightest].append(number)
+        loads[lightest] += weights[number]
+    return shares
 
 
 def _function(kernel: Kernel) -> str:
@@ -96,11 +123,13 @@ def _function(kernel: Kernel) -> str:
     pointers = [f"{c_type(v.dtype)} *restrict a{i}" for i, v in enumerate(kernel.arguments)]
     parameters = ", ".join(["long part"] * (kernel.parts > 1) + pointers)
     attribute = "ag_contracted" if kernel.may_contract else "ag_kernel"
-    head = f"static {attribute} {'int' if kernel.can_fail else 'void'} @name({parameters})"
+    head = f"@linkage {attribute} {'int' if kernel.can_fail else 'void'} @name({parameters})"
     lines = [f"// {kernel.title}", *block(head, kernel.body)]
     if kernel.parts > 1:
         unpacked = ", ".join(f"a[{i}]" for i in range(len(pointers)))
-        lines.append(f"static void @name_part(long part, void **a) {{ @name(part, {unpacked}); }}")
+        lines.append(
+            f"@linkage void @name_part(long part, void **a) {{ @name(part, {unpacked}); }}"
+        )
     return "\n".join(lines)
 
 
@@ -140,6 +169,8 @@ def _listed(steps: list[Step], calls: list[Call | None], kernels: list[Kernel]) 
         elif step.kind == "row":
             address = row_address(step).format(*_typed(step.reads, addresses))
             lines.append(f"memory[{step.writes[0].buffer.slot}] = (char *)({address});")
+        elif step.kind == "swap":
+            lines.append(swap("char", *(f"memory[{view.buffer.slot}]" for view in step.reads)))
         elif step.kind in ("while", "if"):
             lines.append(
                 f"{step.kind} ({condition(step).format(*_typed(step.reads, addresses))}) {{"
@@ -174,11 +205,13 @@ def _tabled(
         if call is not None:
             table += [call[0], 0, *(n for view in call[1] for n in view.start)]
             continue
-        views = step.reads if step.kind in ("row", "while", "if") else []
+        views = [] if step.kind == "host" else step.reads
         pointers, number = _typed(views, addresses(len(views))), closing.get(position, 0)
         if step.kind == "row":
             text = f"memory[entry[1]] = (char *)({row_address(step).format(*pointers)});"
             number = step.writes[0].buffer.slot or 0
+        elif step.kind == "swap":
+            text = swap("char", "memory[entry[2]]", "memory[entry[4]]")
         elif step.kind in ("while", "if"):
             text = f"if (!({condition(step).format(*pointers)})) step = entry[1];"
         elif position in loop_ends:
