@@ -184,3 +184,17 @@ def test_check_grads():
 def test_explain_nan():
     text = ag.explain_nan(lambda p: Config(np.log(p.w)), Params(X - 1))
     assert "result.table" in text and "argument 0.w" in text
+
+
+def test_the_state_of_a_loop():
+    def last(p):
+        def step(p, x):
+            return replace(p, w=p.act(p.w * x), power=p.power + 1), Config(p.w.sum())
+
+        return ag.scan(step, p, np.array([2.0, 3.0]))
+
+    for f in last, ag.jit(last, "numpy"):
+        p, seen = f(Params(X))
+        assert list(p.w) == [6, 12, 18] and (p.power, p.name) == (4, "model")
+        assert list(seen.table) == [6, 12]
+    assert list(ag.grad(lambda p: last(p)[0].w.sum())(Params(X)).w) == [6, 6, 6]
