@@ -42,6 +42,8 @@ def attributes_of(record: Any) -> dict[str, Any]:
     """
     kind, own = type(record), own_attributes(record)
     fields = _fields(kind)
+    if tuple(own) == tuple(fields) and not _slots(kind):
+        return dict(own)
     found = {name: own.get(name, default) for name, default in fields.items()}
     found |= {name: getattr(record, name, MISSING) for name in _slots(kind)}
     for name in sorted(own.keys() - fields.keys()):

@@ -35,13 +35,13 @@ class _DefaultDict(NamedTuple):
     factory: Any
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     """Stands for the type of a dataclass, whose keys are the names of attributes."""
 
     kind: type
 
 
-class _Static:
+class Static:
     """Stands in the place of a type for a static value. An unhashable one equals only itself."""
 
     def __init__(self, value: Any) -> None:
@@ -61,7 +61,7 @@ class _Static:
         return hash(self._key if isinstance(self.value, _PLAIN) else type(self.value))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Static) or type(self.value) is not type(other.value):
+        if not isinstance(other, Static) or type(self.value) is not type(other.value):
             return False
         return self.value is other.value or bool(self._key == other._key)
 
@@ -118,7 +118,7 @@ def _take_apart(
         if tree is None:
             return _NOTHING
         if field and is_static(tree, *field):
-            return _Static(tree), None, ()
+            return Static(tree), None, ()
         leaves.append(tree)
         return None
     if depth > MAX_DEPTH:
@@ -130,7 +130,7 @@ def _take_apart(
     if not is_container:
         found = attributes_of(tree)
         parts = [_take_apart(found[x], leaves, depth, opens, is_static, (kind, x)) for x in found]
-        return _Record(kind), tuple(found), tuple(parts)
+        return Record(kind), tuple(found), tuple(parts)
     keys, items = (tuple(tree), tree.values()) if isinstance(tree, dict) else (None, tree)
     parts = [_take_apart(item, leaves, depth, opens, is_static, field) for item in items]
     return _DefaultDict(tree.default_factory) if kind is defaultdict else kind, keys, tuple(parts)
@@ -148,7 +148,7 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind is tuple or kind is list:
         return kind(items)
     if keys is not None:
-        if type(kind) is _Record:
+        if type(kind) is Record:
             return rebuilt(kind.kind, zip(keys, items, strict=True))
         # A subclass of dict may take other arguments, so its constructor is not called.
         mapping = defaultdict(kind.factory) if type(kind) is _DefaultDict else dict.__new__(kind)
@@ -156,7 +156,7 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
         return mapping
     if structure is _NOTHING:
         return None
-    if type(kind) is _Static:
+    if type(kind) is Static:
         return kind.value
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
@@ -171,7 +171,7 @@ def statics(structure: Structure) -> list[Any]:
     if structure is None:
         return []
     kind, _, children = structure
-    own = [kind.value] if type(kind) is _Static else [kind.kind] if type(kind) is _Record else []
+    own = [kind.value] if type(kind) is Static else [kind.kind] if type(kind) is Record else []
     return own + [x for child in children if child for x in statics(child)]
 
 
@@ -184,7 +184,7 @@ def paths_in(structure: Structure) -> list[str]:
     if structure is None:
         return [""]
     kind, keys, children = structure
-    step = ".{}" if type(kind) is _Record else "[{!r}]"
+    step = ".{}" if type(kind) is Record else "[{!r}]"
     pairs = zip(keys or range(len(children)), children, strict=True)
     return [step.format(key) + path for key, child in pairs for path in paths_in(child)]
 
@@ -197,14 +197,14 @@ def _parts_like(structure: Structure, tree: Any, what: str) -> Iterable[tuple[St
     """Each child of `structure`, with the part of `tree` that stands in its place."""
     assert structure is not None
     kind, keys, children = structure
-    if structure is _NOTHING or type(kind) is _Static:
+    if structure is _NOTHING or type(kind) is Static:
         return []
     if keys is None:
         expected = f"{len(children)} items"
         is_sequence = isinstance(tree, list | tuple) or getattr(tree, "ndim", 0) > 0
         if is_sequence and len(tree) == len(children):
             return zip(children, tree, strict=True)
-    elif type(kind) is _Record:
+    elif type(kind) is Record:
         needed = {key: x for key, x in zip(keys, children, strict=True) if _has_leaves(x)}
         expected = f"a {kind.kind.__name__} or a dict with {list(needed)}"
         found = attributes_of(tree) if isinstance(tree, kind.kind) else tree

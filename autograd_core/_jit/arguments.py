@@ -20,7 +20,7 @@ from .._core import (
     read,
 )
 from .._ir.records import is_record
-from .._ir.tree import Structure, flatten, never, statics
+from .._ir.tree import Structure, flatten, never
 from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.tensor import Tensor, numeric_copy
 from .argument_labels import ArgumentLabels
@@ -72,7 +72,6 @@ class Arguments:
     """`data` has the traced numbers and arrays; `places[i]` says where leaf i stands in it.
 
     A place of None marks a static leaf. A tensor with a gradient is followed by that gradient.
-    After the leaves of `structure` come its static values, since a trace may read those too.
     """
 
     leaves: list[Any]
@@ -137,9 +136,6 @@ def describe(
             key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
         places.append(place)
     labels = ArgumentLabels(leaves) if any(IS_FOREIGN[type(x)] for x in leaves) else None
-    if opened is not None:
-        leaves += statics(structure)
-        places += [None] * (len(leaves) - len(places))
     return Arguments(leaves, structure, places, data, (*key, labels), labels, opened)
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from .._capture.places import Item
 from .._capture.reads import Reads
 from .._core import is_numeric
+from .._ir.records import is_record
 from .._ir.tree import Structure, flatten, holding, statics
 from .._numpy_api.tensor import Tensor
 
@@ -68,11 +69,11 @@ class Policy:
         self.traced: dict[type, Traced] = {}  # for the classes that cannot have all fields traced
         self._last_good: dict[type, Traced] = {}
         self._states: set[type] = set()  # classes of which it returns new instances
-        self._outside: dict[int, Any] = {}  # instances that it also reaches without its arguments
+        self.outside: dict[int, Any] = {}  # instances that it also reaches without its arguments
 
     def opens(self, record: Any) -> bool:
         kind = type(record)
-        if self.traced.get(kind) is Traced.NONE or id(record) in self._outside:
+        if self.traced.get(kind) is Traced.NONE or id(record) in self.outside:
             return False
         if kind in self._states:
             return _holds_data(record)
@@ -114,8 +115,8 @@ class Policy:
             return True
 
         reached = {key: x for key, (_, x) in reads._outside.items() if type(x) in kinds}
-        self._outside |= reached
-        counts = Counter(map(type, self._outside.values()))
+        self.outside |= reached
+        counts = Counter(map(type, self.outside.values()))
         if too_many := [kind for kind in counts if counts[kind] > _MOST_OUTSIDE]:
             self.traced |= dict.fromkeys(too_many, Traced.NONE)
         if too_many or not reached.keys().isdisjoint(opened.records):
@@ -128,6 +129,24 @@ class Policy:
         if not were_held_back:
             self._last_good = dict(self.traced)
         return bool(were_held_back)
+
+
+def note_statics(reads: Reads, structure: Structure) -> None:
+    """The classes and static fields of the arguments are outside objects, as static leaves are."""
+    for value in statics(structure):
+        reads.escape(reads._reach("an argument", value))
+
+
+def made_anew(reads: Reads, results: list[Any]) -> dict[int, tuple[list[Any], Structure]]:
+    """By place, the parts of each dataclass of constant arrays that the run made and returned.
+
+    Each call must give a new one, or a write to one result would show in the next.
+    """
+    return {
+        place: flatten(x, lambda record: not reads.is_outside(record))
+        for place, x in enumerate(results)
+        if is_record(type(x)) and not reads.is_outside(x) and _holds_array(x)
+    }
 
 
 def _classes_made(reads: Reads, results: list[Any], structure: Structure) -> set[type]:

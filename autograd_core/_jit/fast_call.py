@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._core import Node, state, wrap
-from .._ir.tree import Structure
+from .._ir.records import attributes_of
+from .._ir.tree import Record, Static, Structure
 from .arguments import PLAIN, SCOPES, TRACKED, Arguments
 from .backstop import Backstop
 from .binding import Port
@@ -38,7 +39,12 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         f"{name(state)}.muted == {name(state.muted)}",
     ]
     assert example.structure is not None
-    leaves = _leaves(example.structure[2][0], "args", conditions)
+    records: list[str] = []
+    leaves = _leaves(example.structure[2][0], "args", conditions, records)
+    if records and example.dataclasses is not None:
+        identities = "{" + ", ".join(f"id({x})" for x in records) + "}"
+        outside = name(example.dataclasses.policy.outside)
+        conditions.tests.append(f"len({identities}.difference({outside})) == {len(records)}")
     for position, (leaf, i) in enumerate(zip(leaves, example.places, strict=True)):
         if i in example.places[:position]:
             conditions.tests.append(f"{leaf} is a{i}")
@@ -91,12 +97,26 @@ def _add_array_tests(source: str, i: int, examples: list[Any], conditions: Condi
     ]
 
 
-def _leaves(structure: Structure, tree: str, conditions: Conditions) -> list[str]:
-    """Tests that the expression `tree` is nested like `structure`, and gives one for each leaf."""
+def _leaves(
+    structure: Structure, tree: str, conditions: Conditions, records: list[str]
+) -> list[str]:
+    """Tests that the expression `tree` is nested like `structure`, and gives one for each leaf.
+
+    `records` gets one for each dataclass.
+    """
     if structure is None:
         return [tree]
     (kind, keys, children), name = structure, conditions.name
-    if tree != "args":
+    if type(kind) is Static:
+        is_equal = f"{name(Static)}({tree}) == {name(kind)}"
+        conditions.tests.append(f"({tree} is {name(kind.value)} or {is_equal})")
+        return []
+    if type(kind) is Record:
+        records.append(tree)
+        conditions.tests.append(f"{name(type)}({tree}) is {name(kind.kind)}")
+        conditions.tests.append(f"(r{len(records)} := {name(attributes_of)}({tree})) is not None")
+        tree = f"r{len(records)}"
+    elif tree != "args":
         conditions.tests.append(f"{name(type)}({tree}) is {name(kind)}")
     if keys is not None:
         conditions.tests.append(f"{name(tuple)}({tree}) == {name(keys)}")
@@ -104,4 +124,4 @@ def _leaves(structure: Structure, tree: str, conditions: Conditions) -> list[str
         conditions.tests.append(f"len({tree}) == {len(children)}")
     places = range(len(children)) if keys is None else map(name, keys)
     parts = zip(children, (f"{tree}[{place}]" for place in places), strict=True)
-    return [leaf for child, part in parts for leaf in _leaves(child, part, conditions)]
+    return [leaf for child, part in parts for leaf in _leaves(child, part, conditions, records)]

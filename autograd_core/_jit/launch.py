@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._compiler.passes.nested import optimize
 from .._compiler.program import Program
 from .._compiler.storage import allocate
 from .._core import Node, wrap
-from .._ir.tree import unflatten
+from .._ir.tree import Structure, unflatten
 from .._mutation.writes import write
 from .._numpy_api.tensor import Tensor
 from .._transforms.call_out import CallOut
@@ -25,6 +25,13 @@ from .trace import Trace, Use
 
 NO_MATCH = object()  # what a call gives when it does not fit, and so has done nothing
 _COPIED_BYTES = 1 << 14  # for a smaller array, copying is quicker than finding its address
+
+
+class _Parts(NamedTuple):
+    """A constant result that each call puts together anew."""
+
+    leaves: list[Any]
+    structure: Structure
 
 
 class Launcher:
@@ -56,6 +63,8 @@ class Launcher:
         }
         self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
         self.structure, self.has_tensors = trace.structure, has_tensors
+        for i, parts in trace.made.items():
+            self.results[i] = _Parts(*parts)
         self.numbers = [i for i in trace.numbers if role_of(trace.results[i]) is PLAIN]
         self._function = trace.function(inputs.values(), outputs.values())
         self._slots_of = list(inputs), list(outputs), state_slots
@@ -145,6 +154,8 @@ class Launcher:
 
     def _result(self, result: Any, outputs: dict[int, Any]) -> Any:
         if type(result) is not Port:
+            if type(result) is _Parts:
+                return unflatten(result.structure, [self._result(x, {}) for x in result.leaves])
             return result.copy() if isinstance(result, np.ndarray) else result
         slot, shape, _, role = result
         value = _taken(outputs[slot]) if shape else outputs[slot][()]

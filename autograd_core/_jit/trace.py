@@ -19,12 +19,13 @@ from .._capture.reads import Reads
 from .._core import UNOBSERVED, BaseTensor, Node, Primitive, ancestors, observing, read, wrap
 from .._ir.function import Function
 from .._ir.tracing import Tracer, TracingScope, to_function
-from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, unflatten
+from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, statics, unflatten
 from .._numpy_api.promotion import is_weak
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
 from .._transforms.stand_ins import was_written_in_copy
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
+from .dataclass_arguments import made_anew, note_statics
 
 MAX_OPERATIONS = 1_000_000
 
@@ -55,6 +56,7 @@ class Trace:
     results: list[Any] = field(default_factory=list)  # nodes, and static values
     structure: Structure = None
     numbers: list[int] = field(default_factory=list)  # the results that are Python numbers
+    made: dict[int, tuple[list[Any], Structure]] = field(default_factory=dict)  # see `made_anew`
     stored_new_tensors: bool = False
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
@@ -179,7 +181,7 @@ class _CallTracer(Tracer):
 
         passed = leaves if arguments.labels is None else arguments.labels.attach(leaves)
         args, kwargs = unflatten(arguments.structure, passed)
-        whole = set(map(id, arguments.leaves))
+        whole = set(map(id, arguments.leaves + statics(arguments.structure)))
         layout = flatten((args, kwargs), lambda x: id(x) not in whole, never)
         results = self.take_apart(trace, f(*args, **kwargs))
         after = flatten((args, kwargs), lambda x: id(x) not in whole, never)
@@ -266,6 +268,7 @@ def trace_call(
     opened = arguments.dataclasses
     if opened is None or reads is None:
         return _trace_call(f, arguments, lines, reads, needs_data)
+    note_statics(reads, arguments.structure)
     try:
         trace = _trace_call(f, arguments, lines, reads, needs_data)
     except StaticScalars:
@@ -320,5 +323,8 @@ def _trace_call(
                 "a global), and later calls would not repeat that. Return the tensor, or create it "
                 "before the first call and update it in place with t[...] = value. If a function "
                 "given to ag.custom_vjp closes over it, pass it as an argument."
+                + " Do not assign to a field of a dataclass: return dataclasses.replace(...)."
+                * (arguments.dataclasses is not None)
             )
+    result.made = {} if reads is None else made_anew(reads, result.results)
     return result

@@ -266,3 +266,31 @@ def test_gradient_descent_on_a_dataclass():
         return replace(state, x=state.x - 0.1 * slope.x)
 
     assert_like_eager(descend, State(X))
+
+
+def test_constant_results_are_not_shared_between_calls():
+    start = jit(lambda: Config(np.zeros(2)))
+    start().table += 1
+    assert list(start().table) == [0, 0]
+
+
+def test_the_fast_path_sees_what_the_general_path_does():
+    usual = State(X, dt=None)
+
+    def f(a, b):
+        return a.x**a.order * len(a.name) + b.x + 100 * (a is usual) + 1000 * (a is b)
+
+    compiled, plain = jit(f), replace(usual)
+    for other in usual, plain, replace(usual, order=3), replace(usual, name="a"):
+        for _ in range(3):
+            compiled(replace(usual), plain)
+        assert compiled._recent
+        assert list(compiled(other, plain)) == list(f(other, plain))
+
+
+def test_assigning_a_traced_value_to_a_field_names_the_fix():
+    def f(config, x):
+        config.table = config.table + x
+
+    with pytest.raises(TypeError, match=r"dataclasses\.replace"):
+        jit(f)(Config(X), X)
