@@ -54,6 +54,7 @@ class Primitive:
     in_place_pullback: Pullback | None = None  # see `reverse.Accumulator`
     write_back: Callable[..., Array] | None = None  # for a view: (base, view) to the new base
     code: Any = None  # a C expression (see `Elementwise`), or code(*specs) that gives statements
+    overwrites: bool = False  # it can make its result in the memory of its first input
     expands: bool = False  # `value` is itself written in supported operations
     checks: bool = False  # it can raise on bad values, so it runs even if its result is unused
     builtin: bool = True  # it is listed in PRIMITIVES, and equal inputs give equal results

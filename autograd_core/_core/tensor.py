@@ -46,6 +46,10 @@ class Observer:
     def created(self, tensor: BaseTensor) -> None:
         pass
 
+    def is_inside(self, tensor: BaseTensor) -> bool:
+        """Whether it leaves this tensor's reads and writes alone."""
+        return False
+
     def operands(self, op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return args
 

@@ -8,14 +8,25 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, LargeNode
+from .._core import (
+    LARGE_BYTES,
+    NO_SCOPES,
+    Array,
+    BaseTensor,
+    LargeNode,
+    Scopes,
+    keeps_graph,
+    read,
+    recording,
+    state,
+    tracing_only,
+)
+from .gaps import is_compact
 
 ENABLED = hasattr(sys, "getrefcount") and os.environ.get("AUTOGRAD_CORE_REFCOUNTS") != "0"
 count_references = sys.getrefcount if ENABLED else lambda thing: 0
@@ -47,47 +58,78 @@ def is_unshared(tensor: BaseTensor) -> bool:
     return is_sole_owner(tensor, "_node") and is_sole_owner(tensor._node, "value")
 
 
-def _layout(array: Array) -> tuple[Any, ...]:
-    return array.shape, array.strides, array.dtype
+def memory_of(array: Array) -> Array:
+    """The array that owns the memory of this one."""
+    return array.base if type(array.base) is np.ndarray else array
 
 
-def reusable_memory(tensor: BaseTensor) -> Array | None:
-    """The array that owns the tensor's memory, if overwriting it could change nothing else.
+def _whole_memory(array: Array) -> Array | None:
+    """The memory of an array that has one holder, if it is all of it and has no other view.
 
-    A node that refers weakly to the tensor's array is safe only if that array is a view, because
-    the view then dies with the write.
+    A node that refers weakly to the array is safe only if the array is a view, because the view
+    then dies with the write.
     """
-    if not is_unshared(tensor):
+    if type(array) is not np.ndarray or not array.flags.writeable or not is_compact(array):
         return None
-    array = owner = tensor._node.value
-    if array.base is not None:
-        if type(array.base) is not np.ndarray or not is_sole_owner(array, "base"):
-            return None
-        owner = array.base
-    # A view with its owner's layout has no room to start anywhere but at the first element.
-    is_whole = _layout(owner) == _layout(array)
-    is_free = owner.flags.owndata and owner.flags.writeable and not weakref.getweakrefcount(owner)
-    return owner if is_whole and is_free else None
+    if array.base is not None and not is_sole_owner(array, "base"):
+        return None
+    owner = memory_of(array)
+    is_free = owner.flags.owndata and not weakref.getweakrefcount(owner)
+    return owner if is_free and owner.nbytes == array.nbytes else None
+
+
+def may_be_overwritten(tensor: BaseTensor) -> bool:
+    """Whether it is large enough for that to pay, and no observer redirects or refuses a write."""
+    observer = state.observer
+    is_large = tensor._node.kept.nbytes > LARGE_BYTES
+    return is_large and tensor._view is None and (observer is None or observer.is_inside(tensor))
+
+
+def reusable_memory(tensor: BaseTensor, others: Scopes) -> Array | None:
+    """The tensor's memory, if an operation with operands in `others` may overwrite it."""
+    if not may_be_overwritten(tensor):
+        return None
+    scopes = tensor._node.scopes
+    if type(tensor._node) is LargeNode:  # it can be computed again, but a trace keeps its constants
+        is_kept = not tracing_only(others) <= scopes
+    else:
+        is_kept = keeps_graph(recording(scopes | others))
+    return None if is_kept or not is_unshared(tensor) else _whole_memory(tensor._node.value)
+
+
+def spare_memory(operands: list[Array]) -> Array | None:
+    """The memory of the first operand, if only this list holds it. Drop the list after use."""
+    if operands[0].nbytes <= LARGE_BYTES or count_references(operands[0]) != _ALONE:
+        return None
+    tensors = [x for x in operands if isinstance(x, BaseTensor)]
+    if isinstance(operands[0], BaseTensor):
+        return reusable_memory(operands[0], NO_SCOPES.union(*(read(x).scopes for x in tensors)))
+    return None if tensors else _whole_memory(operands[0])
 
 
 class _Donation(threading.local):
-    array: Array = None
     memory: Array = None
 
 
 _donation = _Donation()
 
 
-@contextmanager
-def donating(array: Array, memory: Array) -> Iterator[None]:
-    """In this block, `writable(array)` hands over its `memory` instead of copying it."""
-    try:
-        _donation.array, _donation.memory = array, memory
-        yield
-    finally:
-        _donation.array = _donation.memory = None
+class donating:
+    """In this block, `writable` hands over `memory` instead of copying it. None gives nothing."""
+
+    __slots__ = ("_memory",)
+
+    def __init__(self, memory: Array | None) -> None:
+        self._memory = memory
+
+    def __enter__(self) -> None:
+        _donation.memory = self._memory
+
+    def __exit__(self, *exception: object) -> None:
+        _donation.memory = None
 
 
 def writable(array: Array) -> Array:
     """An array with the same elements that the caller may change. It is always a new view."""
-    return (_donation.memory if array is _donation.array else np.array(array)).view()
+    is_donated = memory_of(array) is _donation.memory and array.flags.writeable
+    return (array if is_donated else np.array(array)).view()

@@ -318,8 +318,7 @@ class _Flat:
         return np.asarray(self.base.ravel(), dtype)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.base.flatten()[key]
+        return RULES["get flat"](self.base, key)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        places = RULES[np.arange](self.base.size)[key]
-        self.base.put(places, values)
+        RULES["set flat"](self.base, key, values)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
 from .._core import Array, keeps_graph, read, recording
-from .arguments import operand, require
+from .._ops.indexing import in_range
+from .arguments import index_array, operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
 from .indexing import assignable, overwrite
@@ -76,14 +79,49 @@ def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = Tr
     store(dst, src, casting, where)
 
 
+def unravelled(places: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """The key for these places in row-major order. Negative ones count from the end."""
+    if len(shape) == 1:
+        return (places,)
+    size = math.prod(shape)
+    message = f"index {{value}} is out of bounds for size {size}"
+    places = in_range(places, low=-size, high=size, message=message)
+    key: list[Array] = []
+    for length in shape[:0:-1]:
+        places, index = divmod(places, max(length, 1))
+        key.insert(0, index)
+    return (places, *key)
+
+
 @implements(np.put)
 @in_place
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
     places, values = positions(ind, a.size, mode).ravel(), assignable(v, a.dtype)
     if values.size:
-        flat = a.flatten()
-        flat[places] = np.resize(values, places.shape)
-        a[...] = flat.reshape(a.shape)
+        a = a if a.ndim else a[None]
+        a[unravelled(places, a.shape)] = np.resize(values, places.shape)
+
+
+def _flat_places(a: Tensor, key: Any) -> Array:
+    """The places in row-major order that `a.flat[key]` stands for."""
+    if isinstance(key, slice):
+        return np.arange(*key.indices(a.size))
+    if not isinstance(key, tuple | EllipsisType | None) and index_array(key).dtype != bool:
+        return positions(key, a.size)
+    return as_tensor(np.arange(a.size))[key]
+
+
+def _get_flat(a: Tensor, key: Any) -> Array:
+    if isinstance(key, int | np.integer) and not isinstance(key, bool) and -a.size <= key < a.size:
+        return a[np.unravel_index(int(key) % a.size, a.shape)]
+    places = _flat_places(a, key)
+    if 8 * places.size >= a.size:
+        return a.flatten()[key]
+    return a[unravelled(places, a.shape)]
+
+
+RULES["get flat"] = _get_flat
+RULES["set flat"] = lambda a, key, values: np.put(a, _flat_places(a, key), values)
 
 
 @implements(np.put_along_axis)

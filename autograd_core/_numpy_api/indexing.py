@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from typing import Any
 
 import numpy as np
 
-from .._core import LEAVES, Array, read, state, wrap
+from .._core import LARGE_BYTES, LEAVES, Array, read, state, wrap
 from .._mutation.views import View, view
 from .._mutation.writes import write
 from .._ops import indexing as ops
+from .._ops.regions import Key, Region, inverse
 from .._ops.shape import broadcast_to, reshape, transpose
 from .._ops.slicing import get_slice, set_slice
 from .arguments import concrete, index_array, is_traced, require
@@ -72,6 +74,7 @@ class Selection:
                 key += [slice(None) if _axes_used(entry) else None] * len(arrays)
                 self.indices += arrays
         self.key = tuple(key) if any(part != slice(None) for part in key) else None
+        self.shape = shape
         rank = len(shape) + key.count(None)
         self.order = (*indexed, *(axis for axis in range(rank) if axis not in indexed))
 
@@ -79,29 +82,61 @@ class Selection:
         places = [i for i, entry in enumerate(entries) if isinstance(entry, int | Tensor)]
         self.place = indexed[0] if places[-1] - places[0] < len(places) else 0
 
-    def _indexed_first(self, x: Array) -> Array:
-        x = x if self.key is None else get_slice(x, key=self.key)
-        return _permuted(x, self.order)
-
     def _result_order(self, ndim: int) -> tuple[int, ...]:
         gathered = ndim - (len(self.order) - len(self.indices))
         before = range(gathered, gathered + self.place)
         return (*before, *range(gathered), *range(gathered + self.place, ndim))
 
-    def get(self, x: Array) -> Array:
-        result = ops.gather(self._indexed_first(x), *self.indices)
-        return _permuted(result, self._result_order(result.ndim)) if self.place else result
+    def _moved(self, region: Region | None = None) -> Region:
+        """The sliced array with its indexed axes first, within the array that `region` is of."""
+        region = region or Region.whole(self.shape)
+        return region.sliced(self.key or ()).transposed(self.order)
 
-    def put(self, x: Array, value: Array, add: bool = False) -> Array:
-        """A copy of `x` with `value` written over, or added to, the selected elements."""
-        moved = self._indexed_first(x)
+    def lengths(self) -> tuple[int, ...]:
+        """The shape of the sliced array with its indexed axes first."""
+        return tuple(len(positions) for _, positions in self._moved().axes)
+
+    def gathered(self, x: Array) -> Array:
+        """The selected elements, with the axes of the indices first."""
+        x = x if self.key is None else get_slice(x, key=self.key)
+        return ops.gather(_permuted(x, self.order), *self.indices)
+
+    def arranged(self, parts: Array) -> Array:
+        """What `gathered` gives, in NumPy's order of axes."""
+        return _permuted(parts, self._result_order(parts.ndim)) if self.place else parts
+
+    def get(self, x: Array) -> Array:
+        return self.arranged(self.gathered(x))
+
+    def parts(self, value: Array) -> Array:
+        """A value for the selected elements, laid out like `gathered`."""
         places = np.broadcast_shapes(*(index.shape for index in self.indices))
-        shape = places + moved.shape[len(self.indices) :]
+        shape = places + self.lengths()[len(self.indices) :]
         order = self._result_order(len(shape))
-        parts = _permuted(_fitted(value, tuple(shape[axis] for axis in order)), _inverse(order))
-        moved = ops.scatter(moved, parts, *self.indices, add=add)
-        result = _permuted(moved, _inverse(self.order))
-        return result if self.key is None else set_slice(x, result, key=self.key)
+        return _permuted(_fitted(value, tuple(shape[axis] for axis in order)), inverse(order))
+
+    def put(self, x: Array, value: Array, add: bool = False, region: Region | None = None) -> Array:
+        """A copy of `x` with `value` written over, or added to, the selected elements.
+
+        They are selected from `region` of `x`. It is one `scatter` on `x` itself, which any back
+        end can do in place.
+        """
+        moved, indices = self._moved(region), list(self.indices)
+        for at, (axis, positions) in enumerate(moved.axes[: len(indices)]):
+            if region and not moved.is_whole(axis, positions):
+                length = len(positions)
+                message = f"index {{value}} is out of bounds for an axis of size {length}"
+                indices[at] = ops.in_range(indices[at], low=-length, high=length, message=message)
+        if x.ndim:
+            return ops.scatter(x, self.parts(value), *moved.as_indices(indices), add=add)
+        indices = Region((1,), moved.axes, {0: 0}).as_indices(indices)
+        written = ops.scatter(reshape(x, shape=(1,)), self.parts(value), *indices, add=add)
+        return reshape(written, shape=())
+
+    def write(self, x: Tensor, value: Tensor, add: bool = False) -> None:
+        steps, region = _last_slices(x)
+        tensors = [index for index in self.indices if isinstance(index, Tensor)]
+        write(x, value, lambda old, new: self.put(old, new, add, region), tensors, len(steps))
 
 
 def _axes_used(entry: Any) -> int:
@@ -117,10 +152,6 @@ def _positions(mask: Tensor, lengths: tuple[int, ...]) -> list[Array]:
             f"{lengths[: mask.ndim]}. Give one truth value for each element along them."
         )
     return list(np.nonzero(np.atleast_1d(concrete(mask, "a boolean mask"))))
-
-
-def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
 def _permuted(x: Array, order: tuple[int, ...]) -> Array:
@@ -151,7 +182,7 @@ def selection(x: Array, key: Any) -> Selection:
 _gather = composite(lambda x, entries: Selection(entries, x.shape).get(x), "index")
 
 
-class _TracedIndex:
+class TracedIndex:
     """`x[i]` for a traced integer. It gives a view, so that `x[i][j] = v` reaches `x`."""
 
     def __init__(self, entries: tuple[Any, ...]) -> None:
@@ -160,23 +191,66 @@ class _TracedIndex:
     def __call__(self, x: Array) -> Array:
         return _gather(x, self.entries)
 
+    def current_key(self) -> Key:
+        """The key for the values that are being traced."""
+        return tuple(int(e._node.value) if isinstance(e, Tensor) else e for e in self.entries)
+
     def write_back(self, base: Array, part: Array) -> Array:
         return Selection(self.entries, base.shape).put(base, part)
 
 
+def _is_large_view(x: Tensor) -> bool:
+    """Whether to shorten the way from its base. Small arrays are drawn step by step as written."""
+    link = x._view
+    return link is not None and link.is_plain and link.base.nbytes > LARGE_BYTES and x.size > 0
+
+
+def _last_slices(x: Tensor) -> tuple[list[View], Region | None]:
+    """The slices and transposes with which a large view ends, and what they select together."""
+    steps: list[View] = []
+    step = x._view if _is_large_view(x) else None
+    while step is not None and step.op in (get_slice, transpose) and step.muted == state.muted:
+        steps.append(step)
+        step = step.previous
+    if not steps:
+        return steps, None
+    region = Region.whole(steps[-1].shape)
+    for step in reversed(steps):
+        region = (region.sliced if step.op is get_slice else region.transposed)(**step.params)
+    return steps, region
+
+
+def _slice_of_view(x: Tensor, key: Key) -> Array:
+    """`x[key]`, which remembers one slice in place of a series, so that `x = x[1:]` adds none."""
+    part, link = x._node.value[key], View(x, get_slice, {"key": key})
+    result = None if x._view.is_stale() else link.apply(x)
+    is_view = type(part) is np.ndarray
+    steps, region = _last_slices(x) if part.size and (is_view or result is None) else ([], None)
+    if region is not None:
+        whole, order = region.sliced(key).as_slice()
+        link.params = {"key": (*whole, ...) if is_view and not part.ndim else whole}
+        link.previous, link.shape = steps[-1].previous, steps[-1].shape
+        if order != tuple(sorted(order)):
+            sliced, link = link, copy.copy(link)
+            link.previous, link.op, link.params = sliced, transpose, {"axes": order}
+            link.shape = tuple(part.shape[axis] for axis in inverse(order))
+    # A stale `x` stays so. Up to date, it would share the memory that the next write can reuse.
+    result = link.take() if result is None else result
+    if is_view:
+        result._view, result._is_result = link, False
+    return result
+
+
 def getitem(x: Tensor, key: Any) -> Array:
     entries, is_basic = _entries(key)
+    is_large_view = x._view is not None and _is_large_view(x)
     if is_basic:
-        # A tensor that is being filled in a loop can be written in place only while no slice
-        # shares its memory.
-        if x._node.op is set_slice and x._held is not None:
-            return view(get_slice, x, key=entries, copy=True)
-        return view(get_slice, x, key=entries)
-    result = _gather(x, entries)
+        return _slice_of_view(x, entries) if is_large_view else view(get_slice, x, key=entries)
+    result = _gather(x._view.take() if is_large_view and x._view.is_stale() else x, entries)
     given = key if isinstance(key, tuple) else (key,)
     arrays = [raw for raw, entry in zip(given, entries, strict=True) if isinstance(entry, Tensor)]
     if result.ndim and all(isinstance(a, Tensor) and _is_integer_scalar(a) for a in arrays):
-        traced_index: Any = _TracedIndex(entries)
+        traced_index: Any = TracedIndex(entries)
         result._view, result._is_result = View(x, traced_index, {}), False
     return result
 
@@ -200,14 +274,24 @@ def _placed_by_traced_mask(old: Tensor, entries: tuple[Any, ...], mask: Array, n
     return everywhere.put(old, np.where(chosen, _fitted(new, current.shape), current))
 
 
-def _placed(old: Tensor, entries: tuple[Any, ...], is_basic: bool, value: Tensor) -> Array:
-    if is_basic:
-        shape = np.shape(old._node.value[entries])
-        return set_slice(old, _fitted(value, shape), key=entries)
-    arrays = [e for e in entries if isinstance(e, Tensor) and (e.ndim or e.dtype == bool)]
-    if len(arrays) == 1 and arrays[0].dtype == bool and is_traced(arrays[0]):
-        return _placed_by_traced_mask(old, entries, arrays[0], value)
-    return Selection(entries, old.shape).put(old, value)
+def _write_slice(x: Tensor, key: Key, value: Tensor) -> None:
+    shape = np.shape(x._node.value[key])
+    steps, region = _last_slices(x) if x._view and 0 not in shape else ([], None)
+    key, order = (key, ()) if region is None else region.sliced(key).as_slice()
+
+    def place(old: Array, new: Array) -> Array:
+        return set_slice(old, _permuted(_fitted(new, shape), inverse(order)), key=key)
+
+    write(x, value, place, skip=len(steps))
+
+
+def _write_selection(x: Tensor, entries: tuple[Any, ...], value: Tensor) -> None:
+    tensors = [entry for entry in entries if isinstance(entry, Tensor)]
+    mask, *others = [e for e in tensors if e.ndim or e.dtype == bool] or tensors
+    if not others and mask.dtype == bool and is_traced(mask):
+        write(x, value, lambda old, new: _placed_by_traced_mask(old, entries, mask, new), tensors)
+    else:
+        Selection(entries, x.shape).write(x, value)
 
 
 def _warn_if_leaf_is_lost(x: Tensor, entries: tuple[Any, ...], value: Tensor) -> None:
@@ -253,7 +337,9 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         entries, is_basic = _entries(key)
         if is_basic:
             _warn_if_leaf_is_lost(x, entries, value)
-        write(x, value, lambda old, new: _placed(old, entries, is_basic, new))
+            _write_slice(x, entries, value)
+        else:
+            _write_selection(x, entries, value)
 
 
 RULES[operator.getitem] = getitem

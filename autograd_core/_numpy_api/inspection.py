@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core import read
+from .._core import Primitive, read
 from .arguments import on_arrays, on_metadata
 from .dispatch import RULES
+from .indexing import TracedIndex
 from .tensor import Tensor
 
 _function: Callable[..., Any]
@@ -35,9 +36,19 @@ def _overlap_rule(function: Callable[..., bool]) -> Callable[..., bool]:
     def base(x: Tensor) -> Tensor:
         return x if x._view is None else x._view.base
 
+    def elements(x: Tensor) -> Any:
+        """The view as NumPy takes it. The node of a small slice may hold a copy."""
+        array = read(base(x)).value
+        for step in x._view.steps() if x._view else ():
+            if type(step.op) is TracedIndex:
+                array = array[step.op.current_key()]
+            elif type(step.op) is Primitive:
+                array = step.op(array, **step.params)
+        return array
+
     def rule(a: Any, b: Any, /, *args: Any, **options: Any) -> bool:
         related = isinstance(a, Tensor) and isinstance(b, Tensor) and base(a) is base(b)
-        return related and function(read(a).value, read(b).value, *args, **options)
+        return related and function(elements(a), elements(b), *args, **options)
 
     return rule
 

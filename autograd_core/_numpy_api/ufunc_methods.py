@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Array, is_differentiable
-from .._ops.indexing import in_range, update_in_turn
+from .._ops.indexing import in_range, last_repeats, update_in_turn
 from .._ops.slicing import set_slice
 from .arguments import as_rows, is_traced, require, scalar_if_0d
 from .assignment import store
@@ -170,7 +170,23 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, b: Array = None, /) -> None:
     if ufunc not in (np.subtract, np.divide):
         _require_associative(ufunc, "at")
     chosen, b = selection(a, indices), as_tensor(b)  # NumPy makes an array of a Python number
-    dtype = np.result_type(a, b)
+    if isinstance(a, Tensor) and ufunc in (np.add, np.subtract) and np.result_type(a, b) == a.dtype:
+        b = as_tensor(b, a.dtype)
+        chosen.write(a, b if ufunc is np.add else -b, add=True)
+    elif isinstance(a, Tensor) and 0 < 8 * (parts := chosen.parts(b)).size < a.size:
+        # Work on a copy of the chosen elements alone. The repeats of one share their last place.
+        lengths = chosen.lengths()
+        few = chosen.gathered(a).reshape(-1, *lengths[len(chosen.indices) :]).copy()
+        last = last_repeats(chosen.indices, lengths)
+        _update_all(ufunc, few, last, parts.reshape(few.shape))
+        chosen.write(a, chosen.arranged(few[last].reshape(parts.shape)))
+    else:
+        _update_all(ufunc, a, indices, b)
+
+
+def _update_all(ufunc: np.ufunc, a: Array, indices: Any, b: Tensor) -> None:
+    """`ufunc.at` by operations on the whole of `a`."""
+    chosen, dtype = selection(a, indices), np.result_type(a, b)
     if a.dtype.kind in "iub" and dtype.kind != a.dtype.kind and not b.requires_grad:
         places = chosen.get(Tensor(np.arange(a.size).reshape(a.shape)))
         updates = np.broadcast_to(b, places.shape).ravel()

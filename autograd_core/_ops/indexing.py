@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .._core import Array, Primitive, Spec
-from .deferred import Deferred, are_bare, dense
+from .._core import Array, Primitive, Pullback, Spec
+from .._mutation.gaps import copy_with_gaps
+from .._mutation.ownership import memory_of, writable
+from .deferred import Deferred, Located, accumulating, are_bare, dense, updated
 from .elementwise import align_batches
 from .linear import linear, reads_nothing
 from .shape import batch_all
@@ -32,24 +35,32 @@ def _gather_shape(x: Spec, *indices: Spec) -> Spec:
     return Spec(places + x.shape[len(indices) :], x.dtype)
 
 
+def _gather(x: Array, *indices: Array) -> Array:
+    part = x[indices]
+    # With scalars for indices NumPy gives a view, which would keep `x` from being overwritten.
+    is_view = not indices[0].ndim and part.ndim and memory_of(part) is memory_of(x)
+    return copy_with_gaps(part) if is_view else part
+
+
 def _gather_in_place(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
-    return [Deferred.piece(inputs[0], _add_gathered, object(), inputs[1:], dense(g))]
+    return [Deferred.piece(inputs[0], _add_gathered, inputs[1:], dense(g))]
 
 
-def _add_gathered(total: Array, places: Sequence[list[Array]], parts: Sequence[Array]) -> Array:
+def _add_gathered(total: Deferred, located: list[Located]) -> None:
     """One `scatter` serves all the parts whose indices cover the same axes."""
     groups: dict[int, list[tuple[Array, ...]]] = {}
-    for indices, part in zip(places, parts, strict=True):
-        if are_bare(total, part, *indices):
-            np.add.at(total, tuple(indices), part)
+    for region, indices, part in located:
+        indices = indices if region is None else region.as_indices(indices)
+        if are_bare(total.whole, part, *indices):
+            total.whole = np.zeros(total.shape, total.dtype) if total.whole is None else total.whole
+            np.add.at(total.whole, tuple(indices), part)
         else:
             groups.setdefault(len(indices), []).append((part, *indices))
     for group in groups.values():
         if len(group) > 1:
             flat = [_flattened(total, *operands) for operands in group]
             group = [tuple(map(np.concatenate, zip(*flat, strict=True)))]
-        total = scatter(total, *group[0], add=True)
-    return total
+        total.update(scatter, *group[0], add=True)
 
 
 def _flattened(x: Array, part: Array, *indices: Array) -> list[Array]:
@@ -63,7 +74,7 @@ def _flattened(x: Array, part: Array, *indices: Array) -> list[Array]:
 # x[i, j, ...] for integer arrays, which broadcast together and index the leading axes.
 gather: Primitive = Primitive(
     "gather",
-    lambda x, *indices: x[indices],
+    _gather,
     _gather_shape,
     lambda g, out, inputs, wanted: (
         scatter(np.zeros(inputs[0].shape, g.dtype), g, *inputs[1:], add=True),
@@ -76,9 +87,15 @@ gather: Primitive = Primitive(
 
 
 def _scatter(x: Array, parts: Array, *indices: Array, add: bool) -> Array:
-    result = np.array(x)
+    result = writable(x)
     if add:
-        np.add.at(result, indices, parts)
+        before = _gather(x, *indices) if memory_of(result) is memory_of(x) else None
+        try:
+            np.add.at(result, indices, parts)
+        except (FloatingPointError, RuntimeWarning):  # raised only after the sums are written
+            if before is not None:
+                result[indices] = before
+            raise
     else:  # on flat, contiguous operands NumPy writes in order, so the last repeat wins
         flat = [np.ravel(index) for index in np.broadcast_arrays(*indices)]
         rows = np.ascontiguousarray(parts).reshape(flat[0].shape + x.shape[len(indices) :])
@@ -86,21 +103,50 @@ def _scatter(x: Array, parts: Array, *indices: Array, add: bool) -> Array:
     return result
 
 
+def last_repeats(indices: Sequence[Array], shape: Sequence[int]) -> Array:
+    """For each place that `indices` list, in row-major order, the last that has the same indices.
+
+    Each place writes its number into a table and reads back the winner. A table as large as the
+    array would cost too much, so the positions are compared a digit at a time, as in a radix sort.
+    """
+    places = np.broadcast_shapes(*(index.shape for index in indices))
+    count, remaining = math.prod(places), math.prod(shape[: len(indices)])
+    numbers = np.arange(count)
+    if count < 2:
+        return numbers
+    position = indices[0].astype(np.intp) % shape[0]
+    for index, length in zip(indices[1:], shape[1:], strict=False):
+        position = position * length + index.astype(np.intp) % length
+    position, size = position.ravel(), max(16 * count, 1024)
+    last = None
+    while last is None or remaining > 1:
+        groups = 1 if last is None else count
+        radix = min(remaining, size // groups)
+        remaining = -(-remaining // radix)
+        position, digit = divmod(position, radix) if remaining > 1 else (None, position)
+        slots = digit if last is None else last * radix + digit
+        last = gather(scatter(np.zeros(groups * radix, np.intp), numbers, slots, add=False), slots)
+    return last
+
+
 def _scatter_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool], add: bool
 ) -> tuple[Array, Array]:
     x, parts, *indices = inputs
+    taken: Array = gather(dense(g), *indices) if wanted[1] else None
     if add:
-        return g, gather(g, *indices) if wanted[1] else None
-    # Of several writes to one place, only the last has any effect.
-    places = np.broadcast_shapes(*(index.shape for index in indices))
-    writes = np.arange(math.prod(places)).reshape(places)
-    last = scatter(np.zeros(x.shape[: len(indices)], writes.dtype), writes, *indices, add=False)
-    survives = (gather(last, *indices) == writes).reshape(places + (1,) * (x.ndim - len(indices)))
-    return (
-        scatter(g, np.zeros(parts.shape, g.dtype), *indices, add=False) if wanted[0] else None,
-        np.where(survives, gather(g, *indices), 0) if wanted[1] else None,
-    )
+        return g, taken
+    places = parts.shape[: parts.ndim - x.ndim + len(indices)]
+    if wanted[1] and math.prod(places) > 1:  # of several writes to one place, only the last counts
+        survives = last_repeats(indices, x.shape) == np.arange(math.prod(places))
+        taken = np.where(survives.reshape(places + (1,) * (x.ndim - len(indices))), taken, 0)
+    zeros = np.zeros(parts.shape, g.dtype)
+    return updated(scatter, g, zeros, *indices, add=False) if wanted[0] else None, taken
+
+
+def _scatter_in_place(g: Array, *args: Any, add: bool) -> Sequence[Array]:
+    rule: Pullback = _scatter_pullback
+    return (rule if add else accumulating(rule))(g, *args, add=add)
 
 
 def _batch_scatter(inputs: list[Array], batched: list[bool], add: bool) -> Array:
@@ -116,6 +162,8 @@ scatter: Primitive = Primitive(
     _scatter_pullback,
     _batch_scatter,
     reads=reads_nothing,
+    in_place_pullback=_scatter_in_place,
+    overwrites=True,
     checks=True,
 )
 

@@ -25,6 +25,7 @@ from .._core import (
     wrap,
 )
 from .._ir.tracing import Tracer
+from .._mutation.ownership import donating, spare_memory
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._numpy_api.warning import warn
 from .._ops.results import as_given, chosen, each, filled, packed_like, replaced
@@ -114,12 +115,12 @@ class Batching(Tracer):
                 continue
             batched = [source in batches for source in node.inputs]
             inputs = [batches[x] if x in batches else operand(x) for x in node.inputs]
-            rule = _record_batch if recorded else _apply_batch
-            batches[node] = rule(node, inputs, batched)
-            for source in node.inputs:  # free each batch after its last use
+            for source in node.inputs:  # at its last use, a batch may be overwritten
                 uses[source] -= 1
                 if not uses[source]:
                     batches.pop(source, None)
+            rule = _record_batch if recorded else _apply_batch
+            batches[node] = rule(node, inputs, batched)
         found = [
             batches[node] if node in batches else node and wrap(node) for node in self._results
         ]
@@ -146,7 +147,10 @@ def _first(batch: Tensor) -> Tensor:
 def _apply_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array:
     if node.op.batch is None:
         return _looped(node, batched)(*inputs)
-    return node.op.batch(inputs, batched, **node.params)
+    if not node.op.overwrites:
+        return node.op.batch(inputs, batched, **node.params)
+    with donating(spare_memory(inputs)):
+        return node.op.batch(inputs, batched, **node.params)
 
 
 def _record_batch(node: Node, inputs: list[Array], batched: list[bool]) -> Array:
