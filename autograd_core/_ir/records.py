@@ -54,12 +54,12 @@ def attributes_of(record: Any) -> dict[str, Any]:
 
 def rebuilt(kind: type, attributes: Iterable[tuple[str, Any]]) -> Any:
     record: Any = object.__new__(kind)
-    slots = _slots(kind)
+    slots, own = _slots(kind), own_attributes(record)
     for name, value in attributes:
         if name in slots:
             object.__setattr__(record, name, value)
         else:
-            own_attributes(record)[name] = value
+            own[name] = value
     return record
 
 

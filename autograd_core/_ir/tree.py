@@ -183,10 +183,15 @@ def paths(tree: Any, opens: Test = always) -> list[str]:
 def paths_in(structure: Structure) -> list[str]:
     if structure is None:
         return [""]
+    return [step + path for step, child in steps_in(structure) for path in paths_in(child)]
+
+
+def steps_in(structure: Structure) -> list[tuple[str, Structure]]:
+    """Each child of a container, after the text that reaches it."""
+    assert structure is not None
     kind, keys, children = structure
     step = ".{}" if type(kind) is Record else "[{!r}]"
-    pairs = zip(keys or range(len(children)), children, strict=True)
-    return [step.format(key) + path for key, child in pairs for path in paths_in(child)]
+    return list(zip(map(step.format, keys or range(len(children))), children, strict=True))
 
 
 def _has_leaves(structure: Structure) -> bool:
