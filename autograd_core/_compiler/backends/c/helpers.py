@@ -14,6 +14,7 @@ from .kernel import c_type, literal, suffix
 from .machine import machine
 
 _NAME = re.compile(r"\bag_\w+")
+_SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")
 _DEFINED = re.compile(r"#define (ag_\w+)|\b(?!ag_inline\b)(ag_\w+)(?=\(| __attribute__)")
 _DOUBLE_LOG2 = (float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33"))
 
@@ -35,8 +36,19 @@ def definitions_for(code: str, portable: bool = False) -> str:
         paragraphs = {name: as_portable(text) for name, text in paragraphs.items()}
     needed = list(dict.fromkeys(_NAME.findall(code)))
     for name in needed:
-        needed += set(_NAME.findall(paragraphs[name])).difference(needed)
-    return "\n\n".join(text for name, text in paragraphs.items() if name in needed)
+        needed += set(_NAME.findall(_definition(name, paragraphs))).difference(needed)
+    places = {name: place for place, name in enumerate(paragraphs)}
+    needed.sort(key=lambda name: (places[_SIZES.sub("SIZES", name)], name))
+    return "\n\n".join(_definition(name, paragraphs) for name in needed)
+
+
+def _definition(name: str, paragraphs: dict[str, str]) -> str:
+    """`ag_dots_4x3` is `ag_dots_SIZES`, with 4 for SIZE0 and 3 for SIZE1."""
+    text, sizes = paragraphs[_SIZES.sub("SIZES", name)], _SIZES.search(name)
+    if sizes is None:
+        return text
+    text = re.sub(r"\bSIZE(\d)", lambda place: sizes[0].split("x")[int(place[1])], text)
+    return text.replace("SIZES", sizes[0])
 
 
 def as_portable(code: str) -> str:
@@ -60,7 +72,7 @@ def _paragraphs() -> dict[str, str]:
 
 
 def _filled(text: str, values: dict[str, Any]) -> str:
-    return re.sub(r"\$([A-Z][A-Z_0-9]*|[fv])", lambda name: str(values[name[1]]), text)
+    return re.sub(r"\$([A-Z][A-Z_0-9]*|[fpv])", lambda name: str(values[name[1]]), text)
 
 
 def _for_type(dtype: np.dtype[np.floating]) -> dict[str, Any]:
@@ -93,6 +105,9 @@ def _for_type(dtype: np.dtype[np.floating]) -> dict[str, Any]:
         "COSINE_SERIES": series([(-1) ** n / math.factorial(2 * n) for n in range(6)], double),
         "VECTOR_BYTES": machine().vector_bytes,
         "LANES": lanes,
+        "LANE_NUMBERS": ", ".join(map(str, range(lanes))),
+        "p": "ps" if is_single else "pd",  # as x86's instructions name the type
+        "X86_MASK": f"{'int' if is_single else 'long long'} __attribute__((vector_size(32)))",
         "LOW_HALVES": ", ".join(f"{i}, {i + lanes}" for i in range(lanes // 2)),
         "HIGH_HALVES": ", ".join(f"{i}, {i + lanes}" for i in range(lanes // 2, lanes)),
     }

@@ -19,10 +19,11 @@ import numpy as np
 from ...._core import Primitive
 from ...._ir.function import Value
 from ...._ops import linalg
-from ...memory import Shape, merge_axes
+from ...memory import View, merge_axes
 from ...passes.schedule import Step
 from .kernel import Kernel, loop, nest, position
 from .machine import machine
+from .stacks import flat_position
 
 _LANES_UP_TO = 12  # rows
 _UNROLLED_UP_TO = 4
@@ -67,11 +68,11 @@ class _Writer:
     def given(self, number: int, row: str = "", column: str = "") -> str:
         """An element of an argument, for matrix `m`."""
         view = self.views[number]
-        terms = [_offset("m", view.shape, view.strides, self.stack_axes)]
+        terms = [_offset("m", view, self.stack_axes)]
         if row:
             axes = self.column_axes if number else [-1]
             terms += [position(view.strides[-2:-1], [row])]
-            terms += [_offset(column, view.shape, view.strides, axes)]
+            terms += [_offset(column, view, axes)]
         return f"a{number}[{' + '.join(term for term in terms if term != '0') or 0}]"
 
     def each_matrix(self, body: list[str]) -> list[str]:
@@ -110,15 +111,8 @@ class _Writer:
         return Kernel(title, self.views, lines, weight=60, can_fail=True, may_contract=True)
 
 
-def _offset(counter: str, shape: Shape, strides: Shape, axes: list[int]) -> str:
-    """Where element `counter` is, if the elements along `axes` are counted in order."""
-    loops = merge_axes([shape[a] for a in axes], [tuple(strides[a] for a in axes)])
-    counters, inner = [], 1
-    for length, _ in reversed(loops):
-        counters.append(f"({counter})" + f" / {inner}" * (inner > 1) + f" % {length}")
-        inner *= length
-    counters[-1:] = [text.rpartition(" %")[0] for text in counters[-1:]]
-    return position([stride for _, (stride,) in loops], counters[::-1])
+def _offset(counter: str, view: View, axes: list[int]) -> str:
+    return flat_position(counter, [view.shape[a] for a in axes], [view.strides[a] for a in axes])
 
 
 def _factorise(w: _Writer, needs_inverse: bool) -> list[str]:
@@ -140,7 +134,7 @@ def _substitute(
         *w.each_element(width, f"{element} = {source};", setup),
         *(f"{w.call('substitute', w.n, 'a', *sweep, 'x', width)};" for sweep in sweeps),
         *w.fail_if(doubtful=w.call("any_not_finite", "x", w.n * width)),
-        *w.each_element(width, f"{w.given(len(w.views) - 1, 'r', 'first + c')} = {element};"),
+        *w.each_element(width, f"{w.given(len(w.views) - 1, 'r', '(first + c)')} = {element};"),
     ]
     return loop("j", w.columns, body, step=width)
 
@@ -149,14 +143,14 @@ def _solve(w: _Writer) -> list[str]:
     """The inverse is the solution for the columns of the identity."""
     place = w.own("rows", "r")
     setup = f"long row = (long)fabs({place}) - 1;", f"double sign = copysign(1, {place});"
-    source = "(row == first + c)" if w.value.op is linalg.inv else w.given(1, "row", "first + c")
+    source = "(row == first + c)" if w.value.op is linalg.inv else w.given(1, "row", "(first + c)")
     return _factorise(w, True) + _substitute(w, f"sign * {source}", setup, (1, 1), (0, 0))
 
 
 def _solve_triangular(w: _Writer) -> list[str]:
     is_lower, is_unit = (int(w.value.params[name]) for name in ("lower", "unit_diagonal"))
     singular = "" if is_unit else w.call("is_singular", w.n, "a")
-    solve = _substitute(w, w.given(1, "r", "first + c"), (), (is_lower, is_unit))
+    solve = _substitute(w, w.given(1, "r", "(first + c)"), (), (is_lower, is_unit))
     return [*w.load("a", 0), *w.fail_if(singular, singular), *solve]
 
 

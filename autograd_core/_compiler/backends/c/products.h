@@ -1,5 +1,5 @@
-// Matrix products. Every size and stride is a constant where these are inlined, so the short loops
-// unroll and a tile's sums live in registers.
+// Matrix products. The size of a tile is a constant, so the short loops unroll and its sums live in
+// registers. Other sizes and the strides are arguments, so that many products share one function.
 
 typedef $T ag_vector$f __attribute__((vector_size($VECTOR_BYTES), aligned(1)));
 
@@ -25,111 +25,145 @@ typedef $T ag_vector$f __attribute__((vector_size($VECTOR_BYTES), aligned(1)));
     __builtin_shuffle(x, y, ($INT __attribute__((vector_size($VECTOR_BYTES)))){__VA_ARGS__})
 #endif
 
-// Transposes a square of vectors by interleaving its two halves, over and over.
-static __attribute__((noinline)) void ag_transpose$f(const $T *from, long from_row, $T *to, long to_row) {
-    ag_vector$f rows[$LANES], mixed[$LANES];
-    ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = *(const ag_vector$f *)(from + r * from_row);
-    ag_unrolled for (int round = 1; round < $LANES; round *= 2) {
-        ag_unrolled for (int r = 0; r < $LANES / 2; r++) {
-            mixed[2 * r] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $LOW_HALVES);
-            mixed[2 * r + 1] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $HIGH_HALVES);
-        }
-        ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = mixed[r];
-    }
-    ag_unrolled for (int r = 0; r < $LANES; r++) *(ag_vector$f *)(to + r * to_row) = rows[r];
+// The first `count` lanes of a vector. The others are loaded as 0, and their memory is not touched.
+#if defined(__AVX512F__)
+#define ag_first$f(count) ((count) < $LANES ? (1u << (count)) - 1 : -1u)
+#elif defined(__AVX2__)
+#define ag_first$f(count) (($INT __attribute__((vector_size(32)))){$LANE_NUMBERS} < ($INT)(count))
+#endif
+
+ag_inline ag_vector$f ag_load$f(const $T *from, long count) {
+    ag_vector$f x = {0};
+    if (__builtin_constant_p(count) && count >= $LANES) return *(const ag_vector$f *)from;
+#if defined(__AVX512F__)
+    return __builtin_ia32_loadu$p512_mask((const void *)from, x, ag_first$f(count));
+#elif defined(__AVX2__)
+    return __builtin_ia32_maskload$p256((const void *)from, ($X86_MASK)ag_first$f(count));
+#else
+    if (count >= $LANES) return *(const ag_vector$f *)from;
+    ag_unrolled for (int lane = 0; lane < $LANES - 1; lane++) x[lane] = lane < count ? from[lane] : 0;
+    return x;
+#endif
 }
 
-// Copies `depth` rows of `columns` elements into dense rows of whole vectors, padded with zeros.
-ag_inline void ag_pack$f(const $T *b, long b_row, long b_column, long depth, int columns, $T *packed) {
-    int whole = columns / $LANES * $LANES, width = (columns + $LANES - 1) / $LANES * $LANES, done = 0;
-    if (b_column == 1) {
-        for (long k = 0; k < depth; k++)
-            ag_unrolled for (int j = 0; j < whole; j += $LANES)
-                *(ag_vector$f *)(packed + k * width + j) = *(const ag_vector$f *)(b + k * b_row + j);
-        done = whole;
-    }
-    if (whole < columns)
-        for (long k = 0; k < depth; k++) *(ag_vector$f *)(packed + k * width + whole) = (ag_vector$f){0};
-    if (b_row == 1 && depth >= $LANES && columns >= $LANES) {
-        for (int j = 0; j < columns; j += $LANES)
-            for (long k = 0; k < depth; k += $LANES) {  // the last square overlaps the one before
-                long down = ag_least(k, depth - $LANES), across = ag_least(j, columns - $LANES);
-                ag_transpose$f(b + across * b_column + down, b_column, packed + down * width + across, width);
-            }
-    } else if (b_column == 1) {
-        for (long k = 0; k < depth; k++)
-            __builtin_memcpy(packed + k * width + done, b + k * b_row + done, (columns - done) * sizeof($T));
-    } else {
-        for (int j = 0; j < columns; j++)
-            for (long k = 0; k < depth; k++) packed[k * width + j] = b[k * b_row + j * b_column];
-    }
+ag_inline void ag_store$f($T *to, long count, ag_vector$f x) {
+    if (__builtin_constant_p(count) && count >= $LANES) *(ag_vector$f *)to = x;
+#if defined(__AVX512F__)
+    else __builtin_ia32_storeu$p512_mask((void *)to, x, ag_first$f(count));
+#elif defined(__AVX2__)
+    else __builtin_ia32_maskstore$p256((void *)to, ($X86_MASK)ag_first$f(count), x);
+#else
+    else ag_unrolled for (int lane = 0; lane < $LANES; lane++) if (lane < count) to[lane] = x[lane];
+#endif
 }
 
-// c[first:last, :columns] = a[first:last] @ b[:, :columns], a tile of `rows` rows at a time.
-ag_inline void ag_panel$f(const $T *a, long a_row, long a_column, const $T *b, long b_row, long b_column,
-                          $T *c, long c_row, long first, long last, long inner, long most_depth,
-                          int rows, int columns, $T *packed) {
-    ag_fused
-    int width = (columns + $LANES - 1) / $LANES;
-    for (long start = 0; start < inner; start += most_depth) {
-        long depth = inner <= most_depth ? inner : ag_least(most_depth, inner - start);
-        const $T *right = b + start * b_row;
-        if (packed) ag_pack$f(right, b_row, b_column, depth, columns, packed), right = packed;
-        long right_row = packed ? width * $LANES : b_row;
-        for (long i = first; i < last; i += rows) {
-            long top = ag_least(i, last - rows);  // the last tile overlaps the one before
-            const $T *left = a + top * a_row + start * a_column;
-            ag_vector$f sums[12][4];
-            ag_unrolled for (int r = 0; r < rows; r++)
-                ag_unrolled for (int v = 0; v < width; v++) sums[r][v] = (ag_vector$f){0};
-            for (long k = 0; k < depth; k++)
-                ag_unrolled for (int r = 0; r < rows; r++)
-                    ag_unrolled for (int v = 0; v < width; v++)
-                        sums[r][v] += left[r * a_row + k * a_column] *
-                                      *(const ag_vector$f *)(right + k * right_row + v * $LANES);
-            ag_unrolled for (int r = 0; r < rows; r++) {
-                if (top + r < i) continue;
-                ag_unrolled for (int v = 0; v < width; v++) {
-                    $T *to = c + (top + r) * c_row + v * $LANES;
-                    long bytes = ag_least(columns - v * $LANES, $LANES) * sizeof($T);
-                    ag_vector$f sum = sums[r][v], earlier = {0};
-                    if (inner > most_depth && start) __builtin_memcpy(&earlier, to, bytes), sum += earlier;
-                    if (bytes == sizeof sum) *(ag_vector$f *)to = sum;
-                    else __builtin_memcpy(to, &sum, bytes);
+// The next three copy `depth` rows of `columns` elements into dense rows of whole vectors.
+static ag_kernel void ag_pack_rows_SIZES$f(const $T *b, long b_row, long depth, long columns, $T *packed) {
+    enum { width = SIZE0 };
+    long rest = columns - (width - 1) * $LANES;
+    for (long k = 0; k < depth; k++, b += b_row, packed += width * $LANES)
+        ag_unrolled for (int v = 0; v < width; v++)
+            ((ag_vector$f *)packed)[v] = ag_load$f(b + v * $LANES, v < width - 1 ? $LANES : rest);
+}
+
+// Transposes each square by interleaving its two halves, over and over. It writes whole squares.
+static ag_kernel void ag_pack_columns_SIZES$f(const $T *b, long b_column, long depth, long columns, $T *packed) {
+    enum { side = SIZE0, is_shallow = SIZE1 };  // a square has `side` columns, and may lack rows
+    long width = (columns + $LANES - 1) / $LANES * $LANES;
+    for (long next = 0; next < columns; next += side)
+        for (long down = 0; down < depth; down += $LANES) {  // the last squares overlap those before
+            long j = ag_least(next, columns - side), k = is_shallow ? down : ag_least(down, depth - $LANES);
+            ag_vector$f rows[$LANES], mixed[$LANES];
+            const $T *from = b + j * b_column + k;
+            ag_unrolled for (int r = 0; r < $LANES; r++, from += b_column)
+                rows[r] = r < side ? ag_load$f(from, is_shallow ? depth - k : $LANES) : (ag_vector$f){0};
+            ag_unrolled for (int round = 1; round < $LANES; round *= 2) {
+                ag_unrolled for (int r = 0; r < $LANES / 2; r++) {
+                    mixed[2 * r] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $LOW_HALVES);
+                    mixed[2 * r + 1] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $HIGH_HALVES);
                 }
+                ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = mixed[r];
             }
+            $T *to = packed + k * width + j;
+            ag_unrolled for (int r = 0; r < $LANES; r++, to += width) *(ag_vector$f *)to = rows[r];
+        }
+}
+
+static ag_kernel void ag_pack_strided$f(const $T *b, long b_row, long b_column, long depth, long columns, $T *packed) {
+    long width = (columns + $LANES - 1) / $LANES * $LANES;
+    for (long k = 0; k < depth; k++)
+        for (long j = 0; j < columns; j++) packed[k * width + j] = b[k * b_row + j * b_column];
+}
+
+// c[first:last, :columns] = a[first:last, :depth] @ b[:depth, :columns], or += if it `adds`.
+// It takes a tile of `rows` rows at a time. A row is `width` vectors, and the last may be partial.
+static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_column, const $T *b, long b_row,
+                                           $T *c, long c_row, long first, long last, long depth, long columns, int adds) {
+    ag_fused
+    enum { rows = SIZE0, width = SIZE1, is_partial = SIZE2 };
+    long rest = is_partial ? columns % $LANES : $LANES;
+    for (long i = first; i < last; i += rows) {
+        long top = ag_least(i, last - rows), k = depth;  // the last tile overlaps the one before
+        const $T *left = a + top * a_row, *right = b;
+        ag_vector$f sums[rows][width], line[width];
+        ag_unrolled for (int r = 0; r < rows; r++)
+            ag_unrolled for (int v = 0; v < width; v++) sums[r][v] = (ag_vector$f){0};
+        do {
+            ag_unrolled for (int v = 0; v < width - 1; v++) line[v] = *(const ag_vector$f *)(right + v * $LANES);
+            line[width - 1] = ag_load$f(right + (width - 1) * $LANES, rest);
+            ag_unrolled for (int r = 0; r < rows; r++)
+                ag_unrolled for (int v = 0; v < width; v++) sums[r][v] += left[r * a_row] * line[v];
+            left += a_column, right += b_row;
+        } while (--k);
+        $T *to = c + top * c_row;
+        ag_unrolled for (int r = 0; r < rows; r++, to += c_row) {
+            if (top + r < i) continue;
+            ag_vector$f *whole = (ag_vector$f *)to;
+            if (adds) {
+                ag_unrolled for (int v = 0; v < width - 1; v++) sums[r][v] += whole[v];
+                sums[r][width - 1] += ag_load$f(to + (width - 1) * $LANES, rest);
+            }
+            ag_unrolled for (int v = 0; v < width - 1; v++) whole[v] = sums[r][v];
+            ag_store$f(to + (width - 1) * $LANES, rest, sums[r][width - 1]);
         }
     }
 }
 
-// The same product as dot products of rows of a with columns of b, both dense along `inner`.
-ag_inline void ag_dots$f(const $T *a, long a_row, const $T *b, long b_column, $T *c, long m, long n,
-                         long inner, int rows, int columns, long first, long last, long from, long to) {
+// c[first:last, :n] as the dot products of rows of a with columns of b, both dense along `depth`.
+// Each has a vector of partial sums, and a vector's worth of those are added up together.
+static ag_contracted void ag_dots_SIZES$f(const $T *a, long a_row, const $T *b, long b_column,
+                                          $T *c, long c_row, long c_column, long first, long last, long n, long depth) {
     ag_fused
-    long whole = inner / $LANES * $LANES;
-    long down = (last - first + rows - 1) / rows, across = (to - from + columns - 1) / columns;
-    for (long tile = 0; tile < down * across; tile++) {  // the smaller factor is the one read again
-        long i = first + rows * (n >= m ? tile % down : tile / across);
-        long j = from + columns * (n >= m ? tile / down : tile % across);
-        long top = ag_least(i, m - rows), side = ag_least(j, n - columns);
-        const $T *left = a + top * a_row, *right = b + side * b_column;
-        ag_vector$f sums[4][5], spilled[4][5];
-        ag_unrolled for (int r = 0; r < rows; r++)
-            ag_unrolled for (int v = 0; v < columns; v++) sums[r][v] = (ag_vector$f){0};
-        for (long k = 0; k < whole; k += $LANES)
+    enum { rows = SIZE0, columns = SIZE1, count = (rows * columns + $LANES - 1) / $LANES * $LANES };
+    long whole = (depth - 1) / $LANES * $LANES;
+    for (long i = first; i < last; i += rows)
+        for (long j = 0; j < n; j += columns) {  // the last tiles overlap those before
+            long top = ag_least(i, last - rows), side = ag_least(j, n - columns);
+            const $T *left = a + top * a_row, *right = b + side * b_column;
+            ag_vector$f sums[count];
+            ag_unrolled for (int s = rows * columns; s < count; s++) sums[s] = (ag_vector$f){0};
             ag_unrolled for (int r = 0; r < rows; r++)
                 ag_unrolled for (int v = 0; v < columns; v++)
-                    sums[r][v] += *(const ag_vector$f *)(left + r * a_row + k) *
-                                  *(const ag_vector$f *)(right + v * b_column + k);
-        ag_unrolled for (int r = 0; r < rows; r++)
-            ag_unrolled for (int v = 0; v < columns; v++) spilled[r][v] = sums[r][v];
-        for (long r = i - top; r < ag_least(rows, last - top); r++)
-            for (long v = j - side; v < ag_least(columns, to - side); v++) {
-                $T sum = 0, *lanes = ($T *)&spilled[r][v];
-                #pragma omp simd reduction(+: sum)
-                for (int lane = 0; lane < $LANES; lane++) sum += lanes[lane];
-                for (long k = whole; k < inner; k++) sum += left[r * a_row + k] * right[v * b_column + k];
-                c[(top + r) * n + side + v] = sum;
+                    sums[r * columns + v] = ag_load$f(left + r * a_row + whole, depth - whole) *
+                                            ag_load$f(right + v * b_column + whole, depth - whole);
+            for (long k = 0; k < whole; k += $LANES)
+                ag_unrolled for (int r = 0; r < rows; r++)
+                    ag_unrolled for (int v = 0; v < columns; v++)
+                        sums[r * columns + v] += *(const ag_vector$f *)(left + r * a_row + k) *
+                                                 *(const ag_vector$f *)(right + v * b_column + k);
+            $T totals[count], *to = c + top * c_row + side * c_column;
+            ag_unrolled for (int s = 0; s < count; s += $LANES) {
+                ag_vector$f *x = sums + s;
+                ag_unrolled for (int half = $LANES / 2; half; half /= 2)
+                    ag_unrolled for (int r = 0; r < half; r++)
+                        x[r] = ag_shuffle$f(x[r], x[r + half], $LOW_HALVES) + ag_shuffle$f(x[r], x[r + half], $HIGH_HALVES);
+                *(ag_vector$f *)(totals + s) = x[0];
             }
-    }
+            if (c_row == columns && (c_column == 1 || columns == 1)) {
+                __builtin_memcpy(to, totals, rows * columns * sizeof *to);
+            } else {
+                for (int r = 0; r < rows; r++)
+                    ag_unrolled for (int v = 0; v < columns; v++) to[r * c_row + v * c_column] = totals[r * columns + v];
+            }
+        }
 }
