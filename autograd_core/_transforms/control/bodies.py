@@ -41,9 +41,11 @@ from ..._numpy_api.promotion import is_stand_in, is_weak
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._numpy_api.warning import warn
 from ..._ops.results import chosen
+from ..._ops.shape import broadcast_to
 from .. import stream
 from ..call_out import CallOut
 from ..example_scope import ExampleScope
+from .parts import row_major
 
 MAX_NESTING = 32
 
@@ -98,6 +100,8 @@ class BodyTracer(Tracer):
         args = super().operands(op, args)
         if not (self.holds_all or op.checks or not op.builtin) or any(map(is_weak, args)):
             return args
+        if op.write_back is not None or op is broadcast_to:
+            return args  # an outside view may be taken again in here, and must then stay outside
         nodes = {place: read(x) for place, x in enumerate(args) if isinstance(x, BaseTensor)}
         inner = state.transforms[state.transforms.index(self.scope) :]
         for scope in inner:
@@ -170,7 +174,7 @@ def apply(
     results = [as_tensor(y) for y in (run or op)(*inputs)]
     for tensor, (place, is_tracked) in written.items():
         write(tensor, results[place] if is_tracked else results[place].detach(), None)
-    return results
+    return list(map(row_major, results))
 
 
 def is_tracked(node: Node, tracer: BodyTracer) -> bool:

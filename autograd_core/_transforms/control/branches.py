@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from ..._capture.follower import following
+from ..._capture.places import Content, Items, Length, Place
 from ..._capture.reads import Reads
 from ..._capture.silence import unnoticed
 from ..._core import Node, is_numeric, read, wrap
 from ..._ir.tracing import forgetting_errors
 from ..._ir.tree import flatten, paths, unflatten
 from ..._numpy_api.arguments import is_traced
-from ..._numpy_api.promotion import is_weak, strong
+from ..._numpy_api.promotion import is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
+from ..._numpy_api.warning import warn
 from ..._ops.results import chosen, replaced
 from ..boundary import any_tensor, leave
 from . import bodies
 from .branch import Branch, Checkpoint
-from .parts import common_dtype, matching, tensors_of, truth
+from .parts import common_dtype, in_dtype, matching, row_major, tensors_of, truth
 
 
 def cond(
@@ -66,7 +68,7 @@ def _known_choice(choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays
         reads.undo()
     found = call(taken, arrays)
     results = _agreeing(found, names, others, is_true=bool(choice))[0]
-    by_path = dict(zip(names, results, strict=True))
+    by_path = dict(zip(names, map(row_major, results), strict=True))
     return unflatten(flatten(found)[1], [by_path[path] for path in paths(found)])
 
 
@@ -80,7 +82,7 @@ def _agreeing(
         common_dtype(a, b, f"ag.cond: result{name}", (f"in {mine}", f"in {theirs}"))
         for a, b, name in zip(results, others, names, strict=True)
     ]
-    return [as_tensor(strong(y), dtype) for y, dtype in zip(results, dtypes, strict=True)], dtypes
+    return list(map(in_dtype, results, dtypes)), dtypes
 
 
 def _traced_choice(
@@ -89,13 +91,14 @@ def _traced_choice(
     tracer = bodies.BodyTracer("cond", holds_all=True)
     with tracer.active():
         inputs = [read(tracer.input(x)) for x in arrays]
-        first = call(if_true, [wrap(node) for node in inputs])
+        first = _followed(call, if_true, inputs)
         on_true = [like(y, wrap(read(y))) for y in tensors_of(first, "ag.cond: result")]
         true_checks, true_writes, tracer.written = tracer.checks(), tracer.written, {}
-        second = call(if_false, [wrap(node) for node in inputs])
+        second = _followed(call, if_false, inputs)
         on_false, dtypes = _agreeing(second, paths(first), on_true, is_true=False)
-        on_true = [as_tensor(strong(y), dtype) for y, dtype in zip(on_true, dtypes, strict=True)]
         false_checks = [node for node in tracer.checks() if node not in true_checks]
+        on_true = list(map(in_dtype, on_true, dtypes))
+        true_checks = [node for node in tracer.checks() if node not in false_checks]
         false_writes, tracer.written = tracer.written, {}
         outside = list(true_writes | false_writes)
         runs = [
@@ -107,6 +110,27 @@ def _traced_choice(
         ]
     results = _applied(Branch, tracer, runs, [choice, *arrays], outside)
     return unflatten(flatten(first)[1], results)
+
+
+def _followed(call: Any, branch: Any, inputs: list[Node]) -> Any:
+    """Trace a branch. What it changes in Python is changed whether or not it is taken."""
+    with following(reads := Reads([branch])):
+        found = call(branch, [wrap(node) for node in inputs])
+    if changed := [place for place in reads.changed() if place.is_ours and _has_numbers(place)]:
+        warn(
+            f"ag.cond runs both branches once, to trace them, and one changes {changed[0].label}. "
+            "That happens whichever is taken, so return the new value from both instead."
+        )
+    return found
+
+
+def _has_numbers(place: Place) -> bool:
+    """A cache of other things may be filled, since that does no harm."""
+    if isinstance(place, Items | Length):
+        held = place.holder if isinstance(place.holder, list) else []
+    else:
+        held = [place.now()]
+    return isinstance(place, Content) or any(isinstance(x, int | float | np.number) for x in held)
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,6 +155,11 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
             runs = [([read(x) for x in found + outside], tracer.checks())]
         results = _applied(Checkpoint, tracer, runs, [], outside)
         results = [like(x, y) if is_weak(x) else y for x, y in zip(found, results, strict=True)]
+        # A result that needed no tracing is a new tensor too, or tracking would change what it is.
+        leaves = [
+            row_major(wrap(read(x))) if type(x) is Tensor and not flag else x
+            for x, flag in zip(leaves, inside, strict=True)
+        ]
         return unflatten(structure, replaced(leaves, inside, results))
 
     return checkpointed

@@ -29,7 +29,7 @@ from . import bodies
 from .branch import Checkpoint
 from .derived import traced
 from .loop import Loop
-from .parts import common_dtype, matching, tensors_of, truth
+from .parts import common_dtype, in_dtype, matching, row_major, tensors_of, truth
 
 MAX_STEPS = 2**62
 
@@ -190,9 +190,7 @@ class _Body:
                 for a, b, path in zip(self.first, new, self.paths, strict=True)
             ]
             is_weak_after = list(map(is_weak, new))
-            new = [
-                like(x, as_tensor(strong(y), t)) for x, y, t in zip(old, new, dtypes, strict=True)
-            ]
+            new = list(map(like, old, map(in_dtype, new, dtypes)))
             outputs = [read(y) for y in new]
             if self.test:
                 goes_on = self.test(unflatten(self.structure, map(_copy, new)))
@@ -205,7 +203,7 @@ class _Body:
         self.carried = list(tracer.carried | tracer.written)
         for place, x in enumerate(self.first):
             if is_weak(x) and (x.dtype != dtypes[place] or not is_weak_after[place]):
-                typed = _copy(as_tensor(strong(x), dtypes[place]))
+                typed = in_dtype(x, dtypes[place])
                 self.first[place] = like(x, typed) if is_weak_after[place] else typed
                 is_settled = False
         if is_settled:
@@ -265,7 +263,7 @@ class _Body:
         places = range(states - len(self.carried), states)
         written = dict(zip(self.carried, zip(places, self.tracked, strict=True), strict=True))
         results = bodies.apply(loop, args, written, _runner(loop, is_blocked))
-        last = replaced(first, changes, results)
+        last = list(map(row_major, replaced(first, changes, results)))
         return last[: count - len(self.carried)], results[states:]
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Array
+from ..._core import Array, read, wrap
 from ..._ir.tree import flatten, paths
-from ..._numpy_api.promotion import NUMBERS, example, is_weak
+from ..._numpy_api.promotion import NUMBERS, as_integer, example, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
 
@@ -61,6 +61,18 @@ def common_dtype(a: Array, b: Array, part: str, places: tuple[str, str]) -> np.d
             ".astype."
         )
     return dtype
+
+
+def in_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """What `x` holds now, in its `common_dtype`. A Python int that does not fit that raises."""
+    if is_weak(x) and dtype.kind in "iu" and x.dtype != dtype:
+        return as_integer(x, dtype)
+    return as_tensor(wrap(read(x)), dtype)
+
+
+def row_major(x: Tensor) -> Tensor:
+    """Each result has this layout, traced or not, since that decides what `reshape` can view."""
+    return x if read(x).value.flags.c_contiguous else x.copy()
 
 
 def truth(test: Any, what: str) -> Tensor:
