@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core import Array, Primitive, Scope, Scopes, Spec, identity, state
+from .._core import Array, Primitive, Scope, Scopes, Spec, identity, read, state
 from .._ops.linear import reads_nothing
 from .._ops.shape_rules import like_first
 from .function import Function
@@ -102,7 +102,7 @@ def in_place_of(
     op: HigherOrder, run: Callable[..., Sequence[Array]], *inputs: Array
 ) -> Sequence[Array]:
     """`run(*inputs)`, which is another way to compute `op`. Only eager code may use this."""
-    entering = [identity(x) for x in inputs]
+    entering = [identity(x) if read(x).scopes else x for x in inputs]
     return StandsFor(op)(*entering, *run(*entering))
 
 
