@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from .._core import (
     LEAVES_ONLY,
     NO_SCOPES,
     Node,
-    Scope,
     is_differentiable,
     muting,
     observing,
@@ -31,6 +30,7 @@ from .dependence import bad, first
 from .observer import LineObserver
 from .origins import hidden_causes, trace_backward, trace_forward
 from .snapshot import Snapshot
+from .unrolling import NeverEnds, Unrolling, compared_nans
 
 Names = dict[Node, str]
 
@@ -41,7 +41,8 @@ def explain_nan(
     """Text that traces an inf or NaN in `f(*args)` or its gradient to where it began, or `None`.
 
     The gradient is by every floating-point argument (or those in `argnums`), and by every leaf
-    that `f` uses, such as a model's parameters. No tensor and no `.grad` is changed.
+    that `f` uses, such as a model's parameters. No tensor and no `.grad` is changed. Inside a loop
+    it names the step, counting from 0.
 
     >>> print(explain_nan(np.log, np.array([1.0, 0.0])))  # doctest: +ELLIPSIS
     The result is -inf at element [1].
@@ -62,41 +63,56 @@ def explain_nan(
     opens = dataclasses_to_differentiate(chosen)
     with muting(NO_SCOPES), np.errstate(all="ignore"):
         try:
-            results, labels = _run(f, arguments, observer := LineObserver(), opens)
+            run = _run(f, arguments, opens)
         except Exception:
             if opens is never:
                 raise
-            results, labels = _run(f, arguments, observer := LineObserver(), never)
-        snapshot = Snapshot([*observer.values, *results, *labels], lambda node: True)
-        labels = {snapshot[node]: label for node, label in labels.items()}
-        lines = _about_result(snapshot, results, labels) or _about_gradient(
-            snapshot, results, labels
+            run = _run(f, arguments, never)
+        tests = run.scope.last_tests
+        roots = [*run.scope.observer.values, *run.results, *run.labels, *tests]
+        snapshot = Snapshot(roots, lambda node: True)
+        labels = {snapshot[node]: label for node, label in run.labels.items()}
+        lines = (
+            _about_result(snapshot, run.results, labels)
+            or _about_gradient(snapshot, run.results, labels)
+            or _about_tests(snapshot, tests, labels)
         )
-    return "\n".join(lines) or None
+    return "\n".join(run.preface + lines) or None
 
 
-def _run(
-    f: Callable[..., Any], arguments: dict[int, Any], observer: LineObserver, opens: Test
-) -> tuple[Names, Names]:
+class _Run(NamedTuple):
     """The nodes of the results and of the arguments, each with its name."""
+
+    scope: Unrolling
+    results: Names
+    labels: Names
+    preface: list[str]  # why there is no result, if a loop never ends
+
+
+def _run(f: Callable[..., Any], arguments: dict[int, Any], opens: Test) -> _Run:
     leaves, structure = flatten(arguments, opens)
     if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
         leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
     names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x, opens)]
-    labels = {}
+    labels, scope = {}, Unrolling("explain_nan", LineObserver())
     # A compiled function runs uncompiled while any transform's scope is open.
-    with observing(observer), running(Scope("explain_nan", differentiates=True)):
+    with observing(scope.observer), running(scope):
         for place, leaf in enumerate(leaves):
             if _is_floating(leaf):
                 leaves[place] = leaf = _tracked(leaf)
                 labels[read(leaf)] = names[place]
-        out = f(*unflatten(structure, leaves).values())
+        try:
+            out = f(*unflatten(structure, leaves).values())
+        except NeverEnds as error:
+            heading = f"This while_loop does not end within max_steps={error.loop.length:,}."
+            results = {error.faulty: "value that it tests or carries"}
+            return _Run(scope, results, labels, [heading, *report.line_of(error.site)])
         opens = holding(_is_floating)
         pairs = zip(flatten(out, opens)[0], paths(out, opens), strict=True)
         results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
     if out is None:
         raise TypeError("ag.explain_nan: the function returned None. Return its result.")
-    return results, labels
+    return _Run(scope, results, labels, [])
 
 
 def _is_floating(leaf: Any) -> bool:
@@ -126,6 +142,15 @@ def _about_result(snapshot: Snapshot, results: Names, labels: Names) -> list[str
     index = first(seeds[result])
     heading = f"The {results[result]} is {result.value[index]}{report.at(index)}."
     return [heading, *report.forward_lines(trail, labels)]
+
+
+def _about_tests(snapshot: Snapshot, tests: list[Node], labels: Names) -> list[str]:
+    """A NaN ends `while error > tolerance` early, and need not show in the result."""
+    seeds = {x: np.isnan(x.value) for x in compared_nans([snapshot[x] for x in tests])}
+    if not seeds:
+        return []
+    heading = "The result is finite, but the test that ended a while_loop read nan."
+    return [heading, *report.forward_lines(trace_forward(seeds, snapshot.nodes), labels)]
 
 
 def _about_gradient(snapshot: Snapshot, results: Names, labels: Names) -> list[str]:

@@ -14,6 +14,7 @@ from .dependence import HARMLESS, attempt, bad, fed, feeding, replaced, rerun
 from .snapshot import Edge, apply_rule
 
 Masks = dict[Node, Array]
+_KINDS = (np.isnan, lambda x: x == np.inf, lambda x: x == -np.inf)
 
 
 @dataclass
@@ -49,7 +50,8 @@ def trace_forward(seeds: Masks, graph: list[Node]) -> Trail:
 def _causes(node: Node, mask: Array) -> Iterable[tuple[Node, Array]]:
     """The non-finite elements of the inputs that suffice to make an element in `mask` so."""
     values = [source.value for source in node.inputs]
-    kinds = [k for k in (np.isnan, np.isposinf, np.isneginf) if any(k(x).any() for x in values)]
+    faulty = [x for x in values if not np.isfinite(x).all()]
+    kinds = [kind for kind in _KINDS if any(kind(x).any() for x in faulty)]
     if not kinds:
         return
 
@@ -57,7 +59,8 @@ def _causes(node: Node, mask: Array) -> Iterable[tuple[Node, Array]]:
         cleaned = [replaced(x, candidates, fill) for x in values]
         return attempt(lambda: bad(rerun(node, cleaned)), np.bool(if_unknown))
 
-    inherited = mask & ~(still_bad(bad, HARMLESS[0], False) & still_bad(bad, HARMLESS[1], False))
+    own = mask & still_bad(bad, HARMLESS[0], False)
+    inherited = mask & ~(own & still_bad(bad, HARMLESS[1], False)) if own.any() else mask
     for kind in kinds:  # one at a time: beside a NaN, the -inf of a masked logit is not a cause
         others = lambda x, kind=kind: bad(x) & ~kind(x)  # noqa: E731
         due = inherited & still_bad(others, HARMLESS[0], True) if len(kinds) > 1 else inherited

@@ -12,7 +12,7 @@ from .._core import Array, Node
 from .._numpy_api.labels import calls_around
 from .._ops.elementwise import Elementwise
 from .dependence import bad, feeding, first
-from .observer import Site, site_of
+from .observer import InLoop, Site, innermost, site_of, steps_of
 from .origins import Trail, bad_outputs
 from .snapshot import Edge
 
@@ -28,7 +28,7 @@ def forward_lines(trail: Trail, labels: dict[Node, str]) -> list[str]:
     origin = trail.nodes[0]
     index = first(trail.masks[origin])
     value = origin.value[index]
-    later = [node for node in trail.nodes[1:] if node.op is not None]
+    later = [node for node in trail.nodes[1:] if node.op is not None and not _moves_rows(node)]
     if origin.op is not None:
         lines = _made(origin, index, labels)
     else:
@@ -57,6 +57,7 @@ def _made(node: Node, index: tuple[int, ...], labels: dict[Node, str]) -> list[s
     is_direct = own_site is not None and own_site.differentiated is None
     if (
         is_direct
+        and all(scope.has_data for scope in operation.scopes)
         and isinstance(operation.op, Elementwise)
         and operation.kept.shape == node.value.shape
     ):
@@ -109,7 +110,7 @@ def _name(node: Node) -> str:
     site = site_of(node)
     if site is not None and site.differentiated is not None:
         return f"the derivative of {_name(site.differentiated)}"
-    running = [call for call in calls_around(node) if not isinstance(call, Site)]
+    running = [call for call in calls_around(node) if not isinstance(call, Site | InLoop)]
     functions = [call.label for call in running if not call.is_cluster]
     modules = " > ".join(call.label for call in running if call.is_cluster)
     name = functions[0] if functions else node.op.name
@@ -119,14 +120,29 @@ def _name(node: Node) -> str:
     return f"{name} ({', '.join(notes)})" if notes else name
 
 
+def _moves_rows(node: Node) -> bool:
+    loop = innermost(InLoop, node.call)
+    return loop is not None and loop.moves_rows
+
+
 def _place(node: Node) -> list[str]:
-    site = site_of(node)
-    if site is not None and site.differentiated is not None:
-        return _place(site.differentiated)
+    """The steps of the loops around `node`, and then its line."""
+    steps, site = steps_of(node.call), site_of(node)
+    while site is not None and site.differentiated is not None:
+        steps, site = steps or steps_of(site.differentiated.call), site_of(site.differentiated)
     if site is None:
         return ["  (computed before this call)"]
+    loops = [f"  in step {x.number} of the {x.loop} at {_line_number(x.site)}" for x in steps]
+    return [*loops, *line_of(site)]
+
+
+def _line_number(site: Site) -> str:
+    return f"{_file_name(site.file)}:{site.line}"
+
+
+def line_of(site: Site) -> list[str]:
     code = linecache.getline(site.file, site.line).strip()
-    place = f"  {_file_name(site.file)}:{site.line}, in {site.label}"
+    place = f"  {_line_number(site)}, in {site.label}"
     return [place, *([f"    {code}"] if code else [])]
 
 

@@ -24,6 +24,7 @@ from .._core import (
     unbroadcast,
     wrap,
 )
+from .._ir.higher_order import HigherOrder
 
 
 @dataclass
@@ -101,7 +102,7 @@ class Snapshot:
     def _split_by_result(self, node: Node, position: int, g: Results, part: Array) -> list[Edge]:
         """Divide `part` among the results, by running the rule on one cotangent at a time."""
         used = {self._results[node.serial, i]: x for i, x in enumerate(g) if x is not None}
-        if len(used) > 1:
+        if len(used) > 1 and not isinstance(node.op, HigherOrder):  # a loop's rule is a whole pass
             shares = [unbroadcast(apply_rule(y, position, x), part) for y, x in used.items()]
             if _add_up(shares, part):
                 return [Edge(y, position, used[y], x) for y, x in zip(used, shares, strict=True)]

@@ -17,7 +17,7 @@ def place(function, text):
     """The file and line in `function` that holds `text`, as a report shows them."""
     lines, start = inspect.getsourcelines(function)
     (offset,) = [i for i, line in enumerate(lines) if text in line and "place(" not in line]
-    return f"{__file__}:{start + offset},"
+    return f"{inspect.getfile(function)}:{start + offset},"
 
 
 def origin(text):
