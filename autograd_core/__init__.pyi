@@ -28,6 +28,8 @@ from ._transforms.custom import custom_vjp as custom_vjp
 from ._transforms.grad import grad as grad
 from ._transforms.grad import value_and_grad as value_and_grad
 from ._transforms.grad import vjp as vjp
+from ._transforms.implicit.solvers import fixed_point as fixed_point
+from ._transforms.implicit.solvers import root as root
 from ._transforms.jacobian import hessian as hessian
 from ._transforms.jacobian import jacobian as jacobian
 from ._transforms.jvp import jvp as jvp

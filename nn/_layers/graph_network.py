@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,8 @@ from .module import Module
 from .parameter import Parameter
 from .precision import widened
 
+_MOST_STEPS = 10_000  # for settling
+
 
 class GraphNetwork(Module):
     """Units that each give `activation(bias + sum of weight * source)` over their incoming edges.
@@ -26,7 +28,9 @@ class GraphNetwork(Module):
     and those with no outgoing edge, as they first appear.
 
     A cycle is refused unless `steps` is given. Then all units start at 0 and update together that
-    many times while the inputs are held, so a signal crosses one edge in each step.
+    many times while the inputs are held, so a signal crosses one edge in each step. With
+    `steps="settle"` they update until nothing changes, and the gradient is that of this fixed point
+    (recurrent backpropagation). A network that does not settle raises `ValueError`.
 
     `weight[i]` belongs to `weight_names[i]`, a name or `(source, target)`; `bias[i]` to `units[i]`.
 
@@ -42,14 +46,16 @@ class GraphNetwork(Module):
         outputs: Iterable[Hashable] | None = None,
         activation: Callable[..., Any] = ag.sigmoid,
         *,
-        steps: int | None = None,
+        steps: int | Literal["settle"] | None = None,
         bias: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
         self._incoming, self.weight_names = _wiring(edges)
         self.inputs, self.outputs = _inputs_and_outputs(self._incoming, inputs, outputs)
         self.units = tuple(unit for unit, sources in self._incoming.items() if sources)
-        self.steps = None if steps is None else integer(steps, "steps")
+        if isinstance(steps, str) and steps != "settle":
+            raise ValueError(f'steps must be an integer or "settle", not {steps!r}.')
+        self.steps = steps if steps is None or steps == "settle" else integer(steps, "steps")
         self._order = _topological_order(self._incoming) if steps is None else self.units
         self.activation = activation() if isinstance(activation, type) else activation
 
@@ -72,20 +78,28 @@ class GraphNetwork(Module):
         weights = {unit: self.weight[list(self._incoming[unit].values())] for unit in self.units}
         biases = {} if self.bias is None else dict(zip(self.units, self.bias, strict=True))
 
-        def activate(unit: Hashable) -> ag.Tensor:
+        def activate(unit: Hashable, values: dict[Hashable, ag.Tensor]) -> ag.Tensor:
             sources = np.stack([values[source] for source in self._incoming[unit]], -1)
             net = widened(sources) @ weights[unit]
             net = ag.as_tensor(net + biases[unit] if biases else net, sources.dtype)
             return self.activation(net).named(str(unit))
 
+        def update(state: list[ag.Tensor]) -> list[ag.Tensor]:
+            known = values | dict(zip(self.units, state, strict=True))
+            return [activate(unit, known) for unit in self.units]
+
         if self.steps is None:
             for unit in self._order:
-                values[unit] = activate(unit)
+                values[unit] = activate(unit, values)
+            return values
+        state = [ag.as_tensor(np.zeros(x.shape[:-1], x.dtype))] * len(self.units)
+        if self.steps == "settle":
+            state = ag.fixed_point(update, state, max_steps=_MOST_STEPS)
+            state = [y.named(str(unit)) for unit, y in zip(self.units, state, strict=True)]
         else:
-            values |= dict.fromkeys(self.units, ag.as_tensor(np.zeros(x.shape[:-1], x.dtype)))
             for _ in range(self.steps):
-                values |= {unit: activate(unit) for unit in self.units}
-        return values
+                state = update(state)
+        return values | dict(zip(self.units, state, strict=True))
 
     def forward(self, x: Data) -> Data:
         values = self.activations(x)
@@ -137,7 +151,7 @@ def _inputs_and_outputs(
 
 
 def _topological_order(
-    incoming: Wiring, fix: str = "Remove one of its edges, or unroll it with steps=n."
+    incoming: Wiring, fix: str = 'Remove one of its edges, or give steps=n or steps="settle".'
 ) -> tuple[Hashable, ...]:
     try:
         order = graphlib.TopologicalSorter(incoming).static_order()

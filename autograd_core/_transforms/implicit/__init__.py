@@ -1,0 +1,1 @@
+"""`fixed_point` and `root`, differentiated by the implicit function theorem."""

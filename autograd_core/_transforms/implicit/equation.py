@@ -1,0 +1,139 @@
+"""A user's function as an equation in one flat vector."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import Array, Spec
+from ..._ir.editing import prune
+from ..._ir.function import Function
+from ..._ir.tree import Structure, flatten, unflatten
+from ..._numpy_api.arguments import floating
+from ..._numpy_api.promotion import is_weak, strong
+from ..._numpy_api.tensor import Tensor, as_tensor
+from ..boundary import any_tensor, leave
+from ..control import bodies
+from ..control.branch import Checkpoint
+from ..control.derived import traced
+from ..control.loops import _Body, _whole_number
+from ..control.parts import tensors_of
+from .solution import Solution, detached
+
+
+class Equation(NamedTuple):
+    """`function(x, *parameters)` is the user's `f`, from one vector to another.
+
+    `residual` is zero at the solution. For a root, the two are one function.
+    """
+
+    function: Function
+    residual: Function
+    precision: np.finfo[Any]  # of the narrowest dtype
+    tol: float | None
+    max_steps: int
+
+    @property
+    def eps(self) -> float:
+        return float(self.precision.eps)
+
+
+class Problem:
+    """One call of `fixed_point` or `root`, whose `f` is traced like the body of a loop.
+
+    The parameters are what `f` uses from outside. The random stream is among them, so every
+    evaluation gets the same draws.
+    """
+
+    def __init__(self, name: str, f: Any, x0: Any, tol: Any, max_steps: Any) -> None:
+        if not callable(f):
+            raise TypeError(f"ag.{name} takes its function first, and then x0.")
+        if tol is not None and (isinstance(tol, bool) or not isinstance(tol, Real)):
+            raise TypeError(f"ag.{name}: tol must be a plain number or None, not {tol!r}.")
+        if tol is not None and not 0 <= float(tol) < math.inf:
+            raise ValueError(f"ag.{name}: tol must be finite and at least 0, not {tol}.")
+        self.f, self.has_tensor = f, any_tensor(x0)
+        tol = None if tol is None else float(tol)
+        max_steps = _whole_number(max_steps, f"ag.{name}: max_steps")
+        leaves = [_floating(x) for x in tensors_of(x0, f"ag.{name}: x0")]
+        if not leaves:
+            raise ValueError(f"ag.{name}: x0 holds no array. Give a first guess for each unknown.")
+        is_root = name == "root"
+        self.out_structure: Structure = flatten(x0)[1]
+        step = self._root_step if is_root else lambda x, _: (f(x), [])
+        self.body = body = _Body(name, step, [f], unflatten(self.out_structure, leaves), [])
+
+        self.unknowns = [x.spec for x in body.function.inputs[: len(leaves)]]
+        place = slice(len(leaves) + len(body.carried), None) if is_root else slice(len(leaves))
+        self.results = [y.spec for y in body.function.outputs[place]]
+        dtypes = [x.dtype for x in self.unknowns + self.results]
+        precision = max(map(np.finfo, dtypes), key=lambda info: float(info.eps))
+        dtype = np.result_type(*dtypes)
+        self.start = joined(detached([strong(x) for x in body.first])).astype(dtype)
+        self.parameters = [*(x.copy() for x in body.carried), *body.shared]
+
+        def on_vector(x: Array, *parameters: Array) -> list[Array]:
+            found = body.function(*split(x, self.unknowns), *parameters)
+            return [joined(found[place]).astype(dtype)]
+
+        function = residual = traced(on_vector, [self.start, *self.parameters])
+        if not is_root:
+            residual = traced(lambda x, *p: [function(x, *p)[0] - x], function.inputs)
+        self.equation = Equation(function, residual, precision, tol, max_steps)
+        self.constants = detached(self.parameters)
+
+    def _root_step(self, x: Any, _: Any) -> tuple[Any, list[Tensor]]:
+        """`x` as it is, but a Python number takes the dtype that `f` computes in."""
+        found = self.f(x)
+        (old, structure), self.out_structure = flatten(x), flatten(found)[1]
+        results = tensors_of(found, "ag.root: the result of f")
+        sizes = [sum(y.size for y in part) for part in (results, old)]
+        if sizes[0] != sizes[1] or not results:
+            raise ValueError(
+                f"ag.root: f gives {sizes[0]} numbers, but x0 has {sizes[1]}. Return one equation "
+                "for each unknown."
+            )
+        if any(y.dtype == bool for y in results):
+            raise TypeError("ag.root: f gives a truth value. Write a == b as a - b.")
+        results = [floating(strong(y)) for y in results]
+        dtype = np.result_type(*(y.dtype for y in results))
+        new = [as_tensor(strong(y), dtype) if is_weak(y) else y for y in old]
+        return unflatten(structure, new), results
+
+    def solution(self, x: Array, solve: Callable[..., Array]) -> Any:
+        """`x` with its derivative, nested like `x0`. What `f` writes outside is written once."""
+        body, count = self.body, len(self.unknowns)
+        if x.size:
+            op = Solution(self.equation.residual, partial(solve, self.equation))
+            (x,) = op(as_tensor(x), *self.parameters)
+        parts = split(as_tensor(x), self.unknowns)
+        if body.carried:
+            outputs = range(len(body.function.outputs))
+            writes = prune(body.function, [0 <= n - count < len(body.carried) for n in outputs])
+            written = dict(zip(body.carried, enumerate(body.tracked), strict=True))
+            bodies.apply(Checkpoint(writes), [*parts, *body.carried, *body.shared], written)
+        return leave(unflatten(body.structure, [y.copy() for y in parts]), self.has_tensor)
+
+    def evaluate(self, x: Array) -> Array:
+        """`f` of a vector, with no gradient for the parameters."""
+        return self.equation.function(x, *self.constants)[0]
+
+
+def _floating(x: Tensor) -> Tensor:
+    return x * 1.0 if is_weak(x) else floating(x)
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    return np.concatenate([np.ravel(x) for x in parts]) if parts[1:] else np.ravel(parts[0])
+
+
+def split(x: Array, specs: Sequence[Spec]) -> list[Array]:
+    ends = itertools.accumulate(y.size for y in specs)
+    pieces = [x[end - y.size : end] for y, end in zip(specs, ends, strict=True)]
+    return [x.reshape(y.shape).astype(y.dtype) for x, y in zip(pieces, specs, strict=True)]
