@@ -9,11 +9,17 @@ import autograd_core as ag
 
 from .oracle import Slope, compare_values, example, loss_of, plain
 from .program import Data
+from .python_control import PythonControl
 from .rounding import is_float
+
+
+def _has_overlaps(program):
+    return any("data." not in line for line in program.setup)
+
 
 # The refusals and warnings that the docs announce, each with the condition under which it may come.
 DOCUMENTED = {
-    "wrote to memory that an argument shares": lambda p: any("data." not in x for x in p.setup),
+    "wrote to memory that an argument shares": _has_overlaps,
     "writing a tracked value into a tensor of": lambda p: True,
 }
 INVALID = (IndexError, OverflowError, TypeError, ValueError)
@@ -57,7 +63,7 @@ def _calls(program, loaded, transform=lambda f: f, convert=lambda x: x):
 
 def _fails_in_numpy(program, last_call):
     """Other values can make a program invalid, as when a negative int meets an unsigned array."""
-    loaded = program.load()
+    loaded = program.load(control=PythonControl(tries_all=True))
     try:
         for call, change in enumerate(["", "", *program.changes][: last_call + 1]):
             exec(change, loaded)
@@ -80,7 +86,9 @@ def check_eager(program):
 
 
 def check_jit(program, backend):
-    convert = as_tensor if program.seed % 2 else lambda x: x
+    # Arrays that overlap may be passed on as they are, and a loop cannot write to a plain array.
+    needs_tensors = "control." in program.source and _has_overlaps(program)
+    convert = as_tensor if program.seed % 2 or needs_tensors else lambda x: x
     return check_calls(program, lambda f: ag.jit(f, backend), convert)
 
 

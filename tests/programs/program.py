@@ -6,6 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import autograd_core as ag
+
+from .python_control import PythonControl
+
 OUTSIDE = """\
 GAIN = 1.5
 TABLE = np.linspace(-1.1, 1.3, 30)
@@ -60,7 +64,8 @@ class Program:
         printer.text(repr(self))
 
     def load(self, tensor=np.array, compiled=compile, **names):
-        """The globals of a new copy. By default its tensors are plain arrays."""
+        """The globals of a new copy. By default its tensors are arrays, and its loops Python's."""
+        names.setdefault("control", ag if tensor is ag.tensor else PythonControl())
         names |= {"np": np, "SimpleNamespace": SimpleNamespace, "tensor": tensor}
         names["__name__"] = "program"
         exec(compiled(self.source, "<program>", "exec"), names)

@@ -1,5 +1,7 @@
 """Random programs, written one statement at a time. A statement is kept if NumPy can run it."""
 
+import contextlib
+import itertools
 import random
 import re
 import textwrap
@@ -9,6 +11,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from .program import Data, Program
+from .python_control import PythonControl
 
 FLOATS = ["np.float64", "np.float64", "np.float32", "np.float32", "np.float16"]
 INTEGERS = ["np.int64", "np.int8", "np.uint8", "np.int32", "np.uint32", "np.uint64", "np.bool_"]
@@ -94,14 +97,17 @@ WORDS = {
     "literal": LITERALS,
     "mask": ["({x} {test} {number})", "({x} > 0.3)", "({x} < {like})"],
 }
+REJECTED = (ArithmeticError, IndexError, NameError, TypeError, ValueError, Warning)
 
 
-def _options(table):
+def options(table):
     return re.split(r" \| |\n", table.strip()) if isinstance(table, str) else table
 
 
 class Writer:
     """Writes one program."""
+
+    sizes = (3, 14)  # the least and the most statements
 
     def __init__(self, seed, for_gradients, writes_outside):
         self.choose = choose = random.Random(seed).choice
@@ -111,7 +117,7 @@ class Writer:
         self.kinds += [OUTSIDE_WRITES] * writes_outside
         # grad and vmap only warn of a write to arguments that overlap, so they get fewer of those.
         self.may_alias = [True] if writes_outside else [False, False, False, True]
-        self.seed, self.body = seed, ()
+        self.seed, self.body, self.numbers = seed, (), itertools.count()
         self.setup = self.arguments()
         self.names = [line.split()[0] for line in self.setup]
         self.values = self.run(self.body, self.names)
@@ -139,7 +145,7 @@ class Writer:
         return tuple(lines)
 
     def run(self, body, names):
-        loaded = Program(self.setup, body, tuple(names)).load()
+        loaded = Program(self.setup, body, tuple(names)).load(control=PythonControl(tries_all=True))
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             values = loaded["f"](*loaded["arguments"](Data(self.seed)))
@@ -153,9 +159,11 @@ class Writer:
     def variables(self, test):
         return [name for name, value in self.values.items() if test(value)]
 
+    def may_write(self, array):
+        return array.flags.writeable  # by an oversight, NumPy lets a few calls write regardless
+
     def fill(self, template, x=None, is_written=False):
-        # NumPy lets a few calls write to a read-only view, by an oversight.
-        allowed = self.variables(lambda v: np.ndim(v) and (v.flags.writeable or not is_written))
+        allowed = self.variables(lambda v: np.ndim(v) and (not is_written or self.may_write(v)))
         x = x or self.choose(allowed)
         return re.sub(r"\{(\w+)\}", lambda field: self.field(field[1], x), template)
 
@@ -166,7 +174,7 @@ class Writer:
             return x
         if kind == "write":
             return textwrap.indent(
-                self.fill(self.choose(_options(WRITES)[:-1]), is_written=True), "    "
+                self.fill(self.choose(options(WRITES)[:-1]), is_written=True), "    "
             )
         if kind == "like":
             fitting = self.variables(lambda v: np.shape(v) == shape[len(shape) - np.ndim(v) :])
@@ -179,22 +187,31 @@ class Writer:
             "dtype": self.dtypes,
             "outside": [f"TABLE[:{shape[-1]}]", f"weight[:{shape[-1]}]", *OUTSIDE_NUMBERS[:2]],
         }
-        return self.fill(self.choose(_options(drawn.get(kind) or WORDS[kind])), x)
+        return self.fill(self.choose(options(drawn.get(kind) or WORDS[kind])), x)
 
     def add_statement(self):
         kind = self.choose(self.kinds)
         for _ in range(4):
-            line = self.fill(self.choose(_options(kind)), is_written=kind is WRITES)
-            names = list(self.values)
-            if kind in (VIEWS, VALUES, NUMBERS):
-                names.append(f"v{len(self.body)}")
-                line = f"{names[-1]} = {line}"
-            try:
-                self.values = self.run((*self.body, line), names)
-            except (ArithmeticError, IndexError, NameError, TypeError, ValueError, Warning):
-                continue
-            self.body += (line,)
-            return
+            with contextlib.suppress(*REJECTED):
+                return self.append(*self.statement(kind))
+
+    def statement(self, kind):
+        """Its text, and the variables that it adds."""
+        line = self.fill(self.choose(options(kind)), is_written=kind is WRITES)
+        if kind not in (VIEWS, VALUES, NUMBERS):
+            return line, []
+        name = self.new_name("v")
+        return f"{name} = {line}", [name]
+
+    def new_name(self, letter):
+        return f"{letter}{next(self.numbers)}"
+
+    def append(self, line, names):
+        self.values = self.run((*self.body, line), [*self.values, *names])
+        self.body += (line,)
+
+    def results(self):
+        return tuple(self.values)
 
     def program(self, statement_seeds):
         for seed in statement_seeds:
@@ -203,12 +220,12 @@ class Writer:
         text = "\n".join(self.body)
         changes = [line for word, lines in CHANGES.items() if word in text for line in lines]
         chosen = [self.fill(self.choose(changes)) for _ in range(2)] if changes else []
-        return Program(self.setup, self.body, tuple(self.values), tuple(chosen), self.seed)
+        return Program(self.setup, self.body, self.results(), tuple(chosen), self.seed)
 
 
 @st.composite
-def programs(draw, for_gradients=False, writes_outside=False):
-    """Programs that return all their variables. With `for_gradients`, `a` is floating-point.
+def programs(draw, for_gradients=False, writes_outside=False, kind=Writer):
+    """Programs by this `kind` of writer. With `for_gradients`, `a` is floating-point.
 
     Each statement comes from one drawn seed. Drawing every choice gave many near copies of a few
     programs. A failure still shrinks, by losing statements.
@@ -216,5 +233,5 @@ def programs(draw, for_gradients=False, writes_outside=False):
     # Hypothesis also draws constants that it finds in the source. None lies in this range, so an
     # edit elsewhere does not change the programs.
     seeds = st.integers(3**21, 3**21 + 10**7)
-    writer = Writer(draw(seeds), for_gradients, writes_outside)
-    return writer.program(draw(st.lists(seeds, min_size=3, max_size=14, unique=True)))
+    writer, (least, most) = kind(draw(seeds), for_gradients, writes_outside), kind.sizes
+    return writer.program(draw(st.lists(seeds, min_size=least, max_size=most, unique=True)))

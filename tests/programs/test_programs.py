@@ -7,22 +7,30 @@ import pytest
 from hypothesis import given, settings
 
 from .checks import check_eager, check_gradients, check_jit, check_vmap
-from .strategies import programs
+from .control_writer import ControlWriter
+from .strategies import Writer, programs
 
-STATEFUL, PURE, SMOOTH = programs(writes_outside=True), programs(), programs(for_gradients=True)
+STATEFUL, PURE, SMOOTH = {"writes_outside": True}, {}, {"for_gradients": True}
 
-# Each mode has a check, its programs, and their number as a multiple of the profile's.
-MODES = {
-    "eager": (check_eager, STATEFUL, 2),
-    "vmap": (check_vmap, PURE, 2),
-    "jit on numpy": (partial(check_jit, backend="numpy"), STATEFUL, 2),
+# Each has a check, the options of its programs, and their number as a multiple of the profile's:
+# first without loops and branches, and then with them.
+CHECKS = {
+    "eager": (check_eager, STATEFUL, 2, 0.3),
+    "vmap": (check_vmap, PURE, 2, 0.6),
+    "jit on numpy": (partial(check_jit, backend="numpy"), STATEFUL, 2, 0.25),
     "gradients": (
         partial(check_gradients, modes=["backward", "grad", "jvp", "vmap", "numpy"]),
         SMOOTH,
         1,
+        0.3,
     ),
-    "jit on c": (partial(check_jit, backend="c"), STATEFUL, 0.5),
-    "gradients on c": (partial(check_gradients, modes=["c"]), SMOOTH, 1),
+    "jit on c": (partial(check_jit, backend="c"), STATEFUL, 0.5, 0.15),
+    "gradients on c": (partial(check_gradients, modes=["c"]), SMOOTH, 1, 0.2),
+}
+MODES = {
+    prefix + name: (check, programs(**options, kind=kind), multiples[place])
+    for place, (prefix, kind) in enumerate([("", Writer), ("control, ", ControlWriter)])
+    for name, (check, options, *multiples) in CHECKS.items()
 }
 
 
