@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
+Box = tuple[range, ...]  # a run of neighbouring indices on each axis
 
 
 @dataclass(eq=False, slots=True)
@@ -63,6 +64,12 @@ class View(NamedTuple):
         """Whether this is all of its buffer, in C order."""
         return self.size == self.buffer.size and self.strides == strides_for(self.shape)
 
+    @property
+    def is_in_buffer(self) -> bool:
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        first = self.offset + sum(reach for reach in reaches if reach < 0)
+        return first >= 0 and first + sum(map(abs, reaches)) < self.buffer.size
+
     def broadcast(self, shape: Shape) -> View:
         if shape == self.shape:
             return self
@@ -84,13 +91,10 @@ class View(NamedTuple):
 
     def sliced(self, key: tuple[Any, ...]) -> View:
         """Basic indexing, with a key that NumPy has already accepted."""
-        skipped = len(self.shape) - sum(e is not None and e is not Ellipsis for e in key)
-        at = key.index(Ellipsis) if Ellipsis in key else len(key)
-        axes = iter(zip(self.shape, self.strides, strict=True))
+        strides_left = iter(self.strides)
         offset, shape, strides = self.offset, [], []
-        for entry in (*key[:at], *[slice(None)] * skipped, *key[at + 1 :]):
-            length, stride = (1, 0) if entry is None else next(axes)
-            chosen = range(length)[slice(None) if entry is None else entry]
+        for entry in per_axis(key, self.shape):
+            chosen, stride = (range(1), 0) if entry is None else (entry, next(strides_left))
             if isinstance(chosen, int):
                 offset += chosen * stride
             else:
@@ -98,6 +102,11 @@ class View(NamedTuple):
                 shape.append(len(chosen))
                 strides.append(chosen.step * stride if len(chosen) > 1 else 0)
         return View(self.buffer, offset, tuple(shape), tuple(strides))
+
+    def placed(self, box: Box, shape: Shape) -> View:
+        """A view of `shape` that has these elements in `box`. The rest may leave the buffer."""
+        shift = sum(run.start * stride for run, stride in zip(box, self.strides, strict=True))
+        return View(self.buffer, self.offset - shift, shape, self.strides)
 
     def reshaped(self, shape: Shape) -> View | None:
         """The same elements in a new shape, or None if no strides can describe that."""
@@ -113,6 +122,30 @@ class View(NamedTuple):
             strides.append(stride if length > 1 else 0)
             left, stride = left // length, stride * length
         return View(self.buffer, self.offset, shape, tuple(reversed(strides)))
+
+
+def per_axis(key: tuple[Any, ...], shape: Shape) -> list[Any]:
+    """A basic key as an index or a range for each axis, with None where it adds one."""
+    skipped = len(shape) - sum(e is not None and e is not Ellipsis for e in key)
+    at, lengths = key.index(Ellipsis) if Ellipsis in key else len(key), iter(shape)
+    entries = (*key[:at], *[slice(None)] * skipped, *key[at + 1 :])
+    return [None if entry is None else range(next(lengths))[entry] for entry in entries]
+
+
+def box_of(key: tuple[Any, ...], shape: Shape) -> Box | None:
+    """The elements that a basic key picks, unless it skips some or reverses them."""
+    runs = [range(e, e + 1) if type(e) is int else e for e in per_axis(key, shape) if e is not None]
+    if any(run.step != 1 and len(run) > 1 for run in runs):
+        return None
+    return tuple(range(run.start, run.start + len(run)) for run in runs)
+
+
+def shape_of(box: Box) -> Shape:
+    return tuple(map(len, box))
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(n for n in shape if n != 1)
 
 
 def strides_for(shape: Shape, order: Sequence[int] | None = None) -> Shape:

@@ -15,7 +15,7 @@ import autograd_core as ag
 GRAPHS = int(os.environ.get("RANDOM_GRAPHS", 60))
 IN_ONE_PROGRAM = 10
 PROGRAMS = range(0, GRAPHS, IN_ONE_PROGRAM)
-LENGTHS = [1, 1, 2, 3, 3, 5, 8, 17, 33]
+LENGTHS = [1, 1, 2, 2, 3, 3, 5, 8, 17, 33, 40]
 
 
 def axis_of(rng, x):
@@ -55,7 +55,41 @@ def peak(rng, x, pool, index):
     return x.max(axis_of(rng, x)) if x.dtype == np.float64 else ag.logsumexp(x, axis_of(rng, x))
 
 
+def rolled(rng, x, pool, index):
+    axis = axis_of(rng, x)
+    return np.roll(x, int(rng.integers(-2, 3)), axis) * np.roll(np.sin(x), 1, axis_of(rng, x))
+
+
+def stencil(rng, x, pool, index):
+    """Two overlapping boxes, padded back to the shape of `x`."""
+    cuts = [int(rng.integers(min(n, 3))) for n in x.shape]
+    front, back = tuple(slice(cut, None) for cut in cuts), tuple(slice(-c or None) for c in cuts)
+    widths = [(cut // 2, cut - cut // 2) for cut in cuts]
+    return x + np.pad(x[front] - 0.5 * x[back], widths, constant_values=rng.integers(2))
+
+
+def restacked(rng, x, pool, index):
+    """A function of each example's few numbers."""
+    axis = int(np.argmin(x.shape))
+    rows = np.moveaxis(x, axis, 0)
+    parts = [rows[0] * rows[-1], np.sin(rows[len(rows) // 2]), rows.sum(0) / len(rows)]
+    parts += [np.ones_like(rows[0]), rows[::-1][0], rows[[0, -1, 0]].prod(0)]
+    chosen = rng.permutation(len(parts))[: rng.integers(2, 5)]
+    return np.stack([parts[i] for i in chosen], int(rng.integers(x.ndim)))
+
+
+def gated(rng, x, pool, index):
+    axis = axis_of(rng, x)
+    a, b = np.split(np.concatenate([x, np.cos(x)], axis) * pool[0].mean(), 2, axis)
+    return np.tanh(a) * b
+
+
 MOVES = [
+    rolled,
+    stencil,
+    restacked,
+    gated,
+    lambda rng, x, pool, index: x * x.mean(-1, keepdims=True) + (x * x).mean(-1, keepdims=True),
     lambda rng, x, pool, index: x * partner(rng, x, pool),
     lambda rng, x, pool, index: x - 0.5 * partner(rng, x, pool),
     lambda rng, x, pool, index: x / (2 + np.sin(partner(rng, x, pool))),
@@ -98,6 +132,9 @@ class Step:
             for weight in self.weights:
                 if weight.grad is not None:
                     weight -= 0.1 * weight.grad
+            if rng.random() < 0.3:  # a state that is made of shifted pieces of itself
+                move = rng.choice([rolled, stencil, lambda rng, x, *_: np.roll(x, 1, -1)])
+                self.weights[0][...] = move(rng, self.weights[0], pool, index)
         return result
 
 

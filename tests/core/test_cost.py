@@ -150,7 +150,7 @@ def elements_written(f, x):
     """How much the loops of the compiled `f` write to memory in one call."""
     program = Program(simplify(trace(f, [spec_of(x)])[0]), [0], [1], set())
     steps = plan(program, 64, has_kernel).steps
-    return sum(step.writes[0].size for step in steps if step.kind == "loop")
+    return sum(view.size for step in steps if step.kind == "loop" for view in step.writes)
 
 
 @pytest.mark.parametrize("name", PIECES)

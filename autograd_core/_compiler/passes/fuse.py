@@ -1,78 +1,188 @@
-"""Gathers elementwise operations into groups that each become one loop."""
+"""Gathers elementwise operations and reductions into groups that each become one loop."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
-
-from ..._ir.function import Value
-from ..._ops import reduction
-from ..._ops.elementwise import Elementwise, cast, where
-from ..._ops.results import each
+from ..._ir.function import Function, Value
+from ..memory import Shape
 from ..program import Program
+from .operations import REDUCTIONS, VIEWS, assemble, loop_shape
+from .operations import is_native as is_native
+from .pieces import Pieces
+from .unroll import unroll
 
-REDUCTIONS = (
-    reduction.reduce_sum,
-    reduction.reduce_prod,
-    reduction.reduce_max,
-    reduction.reduce_min,
-)
+_FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
+_UNTHREADED = 1 << 12  # elements
 
 
 @dataclass(eq=False, slots=True)
 class Group:
-    """Values computed together. With a `shape` it is a loop, which may end in a reduction."""
+    """Values computed together. With a `shape` it is a loop, and any reductions are over `axes`."""
 
     position: int
-    shape: tuple[int, ...] | None
+    shape: Shape | None
     values: list[Value] = field(default_factory=list)
     stored: set[Value] = field(default_factory=set)  # those that are needed outside the group
+    axes: Shape | None = None
+    unrolled: int = 0  # how many of the values come from `unroll`
+
+    @property
+    def length(self) -> int:
+        """`unroll` limits its own share."""
+        return len(self.values) - self.unrolled
 
 
-def is_native(value: Value) -> bool:
-    """Whether C has the types of this value and its operands: all but half and long double."""
-    return all(x.dtype.char not in "eg" for x in (*each(value.spec), *value.inputs))
+class Fused(NamedTuple):
+    """The groups in running order, and what now computes each output of the program."""
+
+    groups: list[Group]
+    outputs: dict[Value, Value]
 
 
-def expression(value: Value) -> str | None:
-    """The C expression for an elementwise value, if it has one."""
-    if not isinstance(value.op, Elementwise) or not is_native(value):
-        return None
-    if value.op is cast:
-        source = value.inputs[0].dtype
-        if source.kind == "f" and value.dtype.kind in "iu":  # undefined in C if out of range
-            is_wide = value.dtype in (np.uint64, np.uint32)
-            return (
-                None if is_wide else f"({{T}})ag_to_int{max(8 * value.dtype.itemsize, 32)}({{x}})"
-            )
-        return cast.code[value.dtype.kind]
-    # An expression is written for operands of one type. A user's must also give that type.
-    operands = value.inputs[1:] if value.op is where else value.inputs
-    dtypes = {x.dtype for x in (operands if value.op.builtin else (value, *operands))}
-    return value.op.code.get(dtypes.pop().kind) if len(dtypes) == 1 else None
+def fuse(program: Program, longest: int) -> Fused:
+    """With a `longest` of 1 nothing is fused, which keeps the number of different kernels small."""
+    function, unrolled = unroll(program.function) if longest > 1 else (program.function, set())
+    pieces = Pieces(function, unrolled, fuses=longest > 1)
+    function, unrolled = pieces.function, {pieces.new.get(x, x) for x in unrolled}
+    outputs = dict(zip(program.function.outputs, function.outputs, strict=True))
+
+    bases = {x: x for x in function.inputs}  # the value whose memory each one is a view of
+    for value in function.values:
+        bases[value] = bases[value.inputs[0]] if value.op in VIEWS else value
+    groups = _with_consumers(function, bases, unrolled, longest)
+    states = {
+        bases[outputs[value]]: program.inputs.get(slot)
+        for slot, value in program.outputs.items()
+        if slot in program.state
+    }
+    groups = _with_siblings(groups, bases, states, longest)
+    return Fused(_with_views(groups, function), outputs)
 
 
-def fuse(program: Program, longest: int) -> list[Group]:
+def _with_consumers(
+    function: Function, bases: dict[Value, Value], unrolled: set[Value], longest: int
+) -> list[Group]:
     """Walking backwards, each elementwise value joins the loop that is the first to need it."""
-    users: dict[Value, list[Group]] = {}
-    outputs = set(program.outputs.values())
+    first_use: dict[Value, tuple[float, Group | None]] = {}
+    nearest: dict[Shape | None, Group] = {}  # since the last step that is not a loop
     groups = []
-    for position, value in reversed(list(enumerate(program.values))):
-        needed_by = users.pop(value, [])
-        group = min(needed_by, key=lambda user: user.position, default=None)
-        is_elementwise = expression(value) is not None
-        joins = is_elementwise and group is not None and group.shape == value.shape
-        if group is None or not joins or len(group.values) >= longest:
-            reduces = value.op in REDUCTIONS and is_native(value)
-            shape = value.inputs[0].shape if reduces else value.shape if is_elementwise else None
-            group = Group(position, shape)
+    for position, value in reversed(list(enumerate(function.values))):
+        if value.op is None or value.op in VIEWS:
+            continue
+        needed_at, group = first_use.pop(value, (math.inf, None))
+        dims, axes = loop_shape(value), value.params["axes"] if value.op in REDUCTIONS else None
+        if group and (group.shape != dims or axes is not None):
+            group = None
+        # The components of one array need not share any operand, but they belong in one loop.
+        if value in unrolled and (near := nearest.get(dims)) and near.position < needed_at:
+            agrees = axes is None or near.axes in (None, axes)
+            group = near if near.unrolled and agrees else group
+        if group is None or dims is None or group.length >= longest:
+            group = nearest[dims] = Group(position, dims)
             groups.append(group)
-        if not group.values or value in outputs or any(user is not group for user in needed_by):
-            group.stored.add(value)
+        if dims is None and value.op is not assemble:
+            nearest.clear()
         group.values.append(value)
+        group.axes = group.axes if axes is None else axes
+        group.unrolled += value in unrolled
         for source in value.inputs:
-            users.setdefault(source, []).append(group)
+            base = bases[source]  # which must be complete before a view of it is read
+            use = (group.position, group) if base is source else (group.position - 0.5, None)
+            if use[0] < first_use.get(base, (math.inf,))[0]:
+                first_use[base] = use
     for group in groups:
         group.values.reverse()
     return groups[::-1]
+
+
+def _with_siblings(
+    groups: list[Group], bases: dict[Value, Value], states: dict[Value, Value | None], longest: int
+) -> list[Group]:
+    """Walking forwards, each loop joins a recent one that made or read one of its operands."""
+    merged: list[Group] = []
+    homes: dict[Value, Group] = {}
+    last_seen: dict[Value, Group] = {}
+    for group in groups:
+        operands = {x for value in group.values for x in value.inputs}.difference(group.values)
+        shared = [x for x in operands if x.shape == group.shape and x.data is None]
+        earlier = [last_seen[x] for x in shared if x in last_seen]
+        other = max(earlier, key=lambda x: x.position, default=None)
+        if (
+            other is not None
+            and len(merged) - other.position <= _FARTHEST
+            and other.length + group.length <= longest
+            and _share_a_loop(other, group)
+            and all(_is_ready(x, bases[x], homes.get(bases[x]), other) for x in operands)
+            and _updates_in_place(group, other, other is merged[-1], bases, states)
+        ):
+            other.values += group.values
+            other.axes = other.axes if group.axes is None else group.axes
+            other.unrolled += group.unrolled
+        else:
+            other, group.position = group, len(merged)
+            merged.append(group)
+        homes.update(dict.fromkeys(group.values, other))
+        if group.shape is not None:
+            last_seen.update(dict.fromkeys([*shared, *group.values], other))
+    return merged
+
+
+def _share_a_loop(a: Group, b: Group) -> bool:
+    if a.shape != b.shape or a.shape is None or 0 in a.shape:
+        return False
+    if a.axes == b.axes or (a.axes is not None and b.axes is not None):
+        return a.axes == b.axes
+    # Threads cannot share a loop that reduces its outermost axis.
+    return 0 not in (a.axes or b.axes or ()) or math.prod(a.shape) <= _UNTHREADED
+
+
+def _is_ready(operand: Value, base: Value, home: Group | None, loop: Group) -> bool:
+    if home is loop:
+        return operand is base and operand.op not in REDUCTIONS
+    return home is None or home.position < loop.position
+
+
+def _updates_in_place(
+    group: Group,
+    other: Group,
+    is_adjacent: bool,
+    bases: dict[Value, Value],
+    states: dict[Value, Value | None],
+) -> bool:
+    """Whether the states that either loop writes could still be overwritten if they were joined."""
+    if not is_adjacent and any(value in states for value in group.values):
+        return False
+    values = other.values + group.values
+    old = {states[value] for value in values if value in states}
+    if old and (other.axes is None) != (group.axes is None):
+        return False
+    return not any(bases[x] in old and bases[x] is not x for value in values for x in value.inputs)
+
+
+def _with_views(groups: list[Group], function: Function) -> list[Group]:
+    """Put each view and constant just ahead of its first use, and note what must be stored."""
+    homes = {value: group for group in groups for value in group.values}
+    result: list[Group] = []
+
+    def need(value: Value, user: Group | None) -> None:
+        views = []
+        while value not in homes and value.op in VIEWS:
+            views.append(value)
+            value = value.inputs[0]
+        if value in homes and homes[value] is not user:
+            homes[value].stored.add(value)
+        for view in [value] * (value.data is not None and value not in homes) + views[::-1]:
+            homes[view] = Group(len(result), None, [view])
+            result.append(homes[view])
+
+    for group in groups:
+        for value in group.values:
+            for source in value.inputs:
+                need(source, group)
+        result.append(group)
+    for value in function.outputs:
+        need(value, None)
+    return result

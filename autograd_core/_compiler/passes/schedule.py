@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,8 @@ from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
 from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
 from ..program import Program
-from .fuse import REDUCTIONS, Group, is_native
+from .fuse import Fused, Group
+from .operations import REDUCTIONS, assemble, is_native, placed
 from .simplify import can_raise
 
 _SHORT_ROW = 16  # too few elements to fill a vector register
@@ -31,6 +33,7 @@ class Step:
 
     loop    computes `values` at every point of the views' common shape, last axis innermost.
             `operands` names each read, `stored` each write. With no values it copies.
+            `order` says which axis of the values each axis of the views is.
     kernel  one value that the back end has a kernel for
     host    one value that is computed by NumPy
     nested  a loop or branch, which `plan` replaces by the steps of the functions that it holds
@@ -42,6 +45,8 @@ class Step:
     writes: list[View]
     operands: list[Value] = field(default_factory=list)
     stored: list[Value] = field(default_factory=list)
+    order: Sequence[int] = ()
+    is_unrolled: bool = False  # it reads and writes many components of a few arrays
 
     @property
     def can_fail(self) -> bool:
@@ -58,18 +63,22 @@ def copy_step(source: View, target: View) -> Step:
 class Schedule:
     """The steps of a program, and the view that holds each value."""
 
-    def __init__(
-        self, program: Program, groups: list[Group], has_kernel: Callable[[Value], bool]
-    ) -> None:
+    def __init__(self, program: Program, fused: Fused, has_kernel: Callable[[Value], bool]) -> None:
         self.has_kernel = has_kernel  # from the back end's registry
         self.steps: list[Step] = []
         self.views: dict[Value, Any] = {}  # a tuple of views for several results
-        self.outputs = set(program.outputs.values())
+        self.outputs = set(fused.outputs.values())
+        self.targets: dict[Value, View] = {}  # for the values that are part of another
         for slot, value in program.inputs.items():
             self.views[value] = allocate(value.shape, value.dtype)
             self.views[value].buffer.slot = slot
-        for group in groups:
+        for group in fused.groups:
+            if group.values[0].op is assemble:
+                self.make_room(group.values[0])
+        for group in fused.groups:
             value = group.values[-1]
+            if value.op is assemble:
+                continue
             if value.data is not None:
                 self.views[value] = _constant(value.data, value.shape)
             elif group.shape is not None and (0 not in group.shape or value.size == 0):
@@ -78,6 +87,13 @@ class Schedule:
                 self.empty_reduction(group)
             elif value.op is not None:
                 self.views[value] = self.single(value, [self.views[x] for x in value.inputs])
+        self.views |= {value: self.views[new] for value, new in fused.outputs.items()}
+
+    def make_room(self, value: Value) -> None:
+        self.views[value] = whole = allocate(value.shape, value.dtype)
+        for box, part in zip(value.params["boxes"], value.inputs, strict=True):
+            target = whole.sliced(tuple(slice(run.start, run.stop) for run in box))
+            self.targets[part] = self.reshaped(part, target)
 
     def add(self, step: Step) -> None:
         if step.can_fail or any(view.size for view in step.writes):
@@ -87,18 +103,27 @@ class Schedule:
         inside = set(group.values)
         operands = list(dict.fromkeys(x for v in group.values for x in v.inputs if x not in inside))
         reads = [self.views[x].broadcast(dims) for x in operands]
-        has_output = not self.outputs.isdisjoint(group.stored)
-        order = _loop_order(dims, reads, group.values[-1].op in REDUCTIONS, has_output)
         stored, writes = [v for v in group.values if v in group.stored], []
+        targets = [self.targets[value] for value in stored if value in self.targets]
+        has_output = not self.outputs.isdisjoint(stored)
+        order = _loop_order(dims, targets + reads, group.axes is not None, has_output)
         for value in stored:
             axes = value.params["axes"] if value.op in REDUCTIONS else ()
             kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
-            view = allocate(kept, value.dtype, None if value in self.outputs else order)
+            layout = None if value in self.outputs else order
+            view = self.targets.get(value) or allocate(kept, value.dtype, layout)
             self.views[value] = view.reshaped(value.shape) if axes else view
             writes.append(view.broadcast(dims))
-        if order is not None:
+        if len(dims) > 1:
             reads, writes = ([v.transposed(order) for v in views] for views in (reads, writes))
-        self.add(Step("loop", group.values, reads, writes, operands, stored))
+        # A state must not be overwritten piece by piece while this loop reads it. A copy onto
+        # itself costs nothing, and shows `plan` that the new value is begun before this loop.
+        for buffer, count in Counter(view.buffer for view in targets).items():
+            if count > 1:
+                whole = View(buffer, 0, (buffer.size,), (1,))
+                self.add(copy_step(whole, whole))
+        is_unrolled = group.unrolled > 0
+        self.add(Step("loop", group.values, reads, writes, operands, stored, order, is_unrolled))
 
     def empty_reduction(self, group: Group) -> None:
         for value in group.stored:
@@ -179,21 +204,22 @@ class Schedule:
         self.add(Step("kernel", [value], [parts.transposed(order)], [target.transposed(order)]))
         return result
 
-    def joined(self, value: Value, parts: list[View]) -> View:
-        result, axis, start = allocate(value.shape, value.dtype), value.params["axis"], 0
-        for part in parts:
-            stop = start + part.shape[axis]
-            self.add(copy_step(part, result.sliced(shape.along(axis, slice(start, stop)))))
-            start = stop
+    def placed(self, value: Value, source: View) -> View:
+        result = source.placed(value.params["box"], value.shape)
+        # `plan` may copy out a small view of a large buffer, so such a view must lie inside it.
+        if 8 * result.unbroadcast().size < source.buffer.size and not result.is_in_buffer:
+            copy = self.copied(source.unbroadcast())
+            return copy.placed(value.params["box"], value.shape)
         return result
 
 
-# Operations that only change how memory is read, and so need no step.
+# How each of `VIEWS` reads memory. They need no step.
 _VIEWS: dict[Primitive, Callable[[Schedule, Value, Any], Any]] = {
     select: lambda _, value, views: views[value.params["index"]],
     shape.transpose: lambda _, value, x: x.transposed(value.params["axes"]),
     shape.broadcast_to: lambda _, value, x: x.broadcast(value.shape),
     shape.reshape: Schedule.reshaped,
+    placed: Schedule.placed,
     slicing.get_slice: lambda _, value, x: x.sliced(value.params["key"]),
     windows: lambda _, value, x: x.restrided(
         value.shape, (*x.strides, x.strides[value.params["axis"]])
@@ -205,7 +231,6 @@ _VIEWS: dict[Primitive, Callable[[Schedule, Value, Any], Any]] = {
 # Operations that are made of copies and sums, which every back end can do.
 _COPIES: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
     shape.copy: lambda schedule, value, reads: schedule.contiguous(reads[0]),
-    shape.concatenate: Schedule.joined,
     slicing.set_slice: Schedule.assigned,
     slicing.add_slices: Schedule.accumulated,
 }
@@ -221,16 +246,14 @@ def _constant(data: NDArray[Any], dims: Shape) -> View:
     return View(buffer, 0, data.shape, strides_for(data.shape)).broadcast(dims)
 
 
-def _loop_order(
-    dims: Shape, reads: list[View], reduces: bool, has_output: bool
-) -> list[int] | None:
+def _loop_order(dims: Shape, reads: list[View], reduces: bool, has_output: bool) -> list[int]:
     """The axes from the outermost loop to the innermost. Temporaries are laid out to match.
 
     It follows the layout of an operand. Rows too short to vectorise are crossed instead.
     """
-    if len(dims) < 2:
-        return None
     order = list(range(len(dims)))
+    if len(dims) < 2:
+        return order
     full = [v for v in reads if all(s or n == 1 for s, n in zip(v.strides, dims, strict=True))]
     if full and not (has_output and any(view.is_whole for view in full)):
         order = _by_layout(full[0])

@@ -21,18 +21,12 @@ from ..._ops import arithmetic, indexing, shape, slicing
 from ..._ops.elementwise import Elementwise, cast, chain, where
 from ..._ops.matmul import matmul
 from ..._ops.results import chosen, packed_like, replaced
-
-_WHOLE_AXIS = (slice(None), slice(None, None, 1))
+from ..memory import box_of
 
 
 def simplify(function: Function) -> Function:
-    builder = _Builder()
-    outputs = builder.inline(function, function.inputs)
-    live = {*outputs, *builder.checks}
-    for value in reversed(builder.values):
-        if value in live:
-            live.update(value.inputs)
-    return Function(function.inputs, outputs, [value for value in builder.values if value in live])
+    builder = Rewriter()
+    return builder.finished(function.inputs, builder.inline(function, function.inputs))
 
 
 def can_raise(op: Primitive) -> bool:
@@ -40,13 +34,21 @@ def can_raise(op: Primitive) -> bool:
     return op.checks and op not in (indexing.gather, indexing.scatter)
 
 
-class _Builder:
+class Rewriter:
     """Collects the values of the new function. An equal value is built only once."""
 
     def __init__(self) -> None:
         self.values: list[Value] = []
         self.checks: list[Value] = []
         self.known: dict[Any, Value] = {}
+
+    def finished(self, inputs: list[Value], outputs: list[Value]) -> Function:
+        """The function, without the values that no output or check needs."""
+        live = {*outputs, *self.checks}
+        for value in reversed(self.values):
+            if value in live:
+                live.update(value.inputs)
+        return Function(inputs, outputs, [value for value in self.values if value in live])
 
     def inline(self, function: Function, args: Sequence[Value]) -> list[Value]:
         new: dict[Value, Any] = dict(zip(function.inputs, args, strict=True))
@@ -104,10 +106,26 @@ class _Builder:
             key = (op, value.inputs, _hashable(tuple(value.params.items())))
             if self.known.setdefault(key, value) is not value:
                 return self.known[key]
-        if can_raise(op):
+        return self.kept(value, value.inputs)
+
+    def kept(self, value: Value, inputs: Sequence[Value]) -> Value:
+        """The same operation on these inputs, with no rewrite."""
+        if tuple(inputs) != value.inputs:
+            value = Value.like(value.spec, value.op, inputs, value.params)
+        if value.op is not None and can_raise(value.op):
             self.checks.append(value)
         self.values.append(value)
         return value
+
+    def like(self, result: Value, op: Primitive, *inputs: Value, **params: Any) -> Value:
+        """`op` on these inputs, given a value that has the shape of the result."""
+        return self.add(Value(op, inputs, params, result.shape, inputs[0].dtype))
+
+    def reshaped(self, x: Value, dims: tuple[int, ...]) -> Value:
+        return self.rewritten(Value(shape.reshape, (x,), {"shape": dims}, dims, x.dtype))
+
+    def broadcast(self, x: Value, dims: tuple[int, ...]) -> Value:
+        return self.rewritten(Value(shape.broadcast_to, (x,), {"shape": dims}, dims, x.dtype))
 
     def converted(self, x: Value, dtype: np.dtype[Any]) -> Value:
         if x.dtype == dtype:
@@ -120,7 +138,7 @@ class _Builder:
 def _hashable(setting: Any) -> Any:
     if isinstance(setting, tuple | list):
         return tuple(map(_hashable, setting))
-    if isinstance(setting, slice):
+    if isinstance(setting, slice | range):
         return slice, setting.start, setting.stop, setting.step
     is_simple = setting is None or isinstance(setting, int | float | str | np.dtype)
     return (type(setting), setting) if is_simple else id(setting)
@@ -130,7 +148,7 @@ def _is_only_use(value: Value, uses: Counter[Value]) -> bool:
     return value.inputs[0].op is matmul and uses[value.inputs[0]] == 1
 
 
-def _transposed_product(builder: _Builder, product: Value, axes: tuple[int, ...]) -> Value:
+def _transposed_product(builder: Rewriter, product: Value, axes: tuple[int, ...]) -> Value:
     """(a @ b).T as b.T @ a.T, so that a weight's gradient is laid out like the weight."""
     if axes != (1, 0):
         return builder.apply(shape.transpose, product, axes=axes)
@@ -141,31 +159,36 @@ def _transposed_product(builder: _Builder, product: Value, axes: tuple[int, ...]
 # Each rewrite gives the value to use instead, or None to keep this one, whose inputs it may change.
 
 
-def _copy(builder: _Builder, value: Value) -> Value | None:
+def _copy(builder: Rewriter, value: Value) -> Value | None:
     """A copy matters only where it lays a transposed array out anew."""
     (x,) = value.inputs
     return None if x.op is shape.transpose and value.params["order"] == "C" else x
 
 
-def _same_shape(builder: _Builder, value: Value) -> Value | None:
+def _same_shape(builder: Rewriter, value: Value) -> Value | None:
     if value.op is shape.reshape and value.inputs[0].op is shape.reshape:
         value.inputs = value.inputs[0].inputs
     return value.inputs[0] if value.inputs[0].shape == value.shape else None
 
 
-def _whole_slice(builder: _Builder, value: Value) -> Value | None:
-    is_whole = all(entry is Ellipsis or entry in _WHOLE_AXIS for entry in value.params["key"])
-    return value.inputs[-1] if is_whole else None
+def _whole_slice(builder: Rewriter, value: Value) -> Value | None:
+    """A key that picks every element in order can only add or drop axes of length 1."""
+    whole, source = value.inputs[0], value.inputs[-1]
+    picked = value if value.op is slicing.get_slice else source
+    if picked.size != whole.size or box_of(value.params["key"], whole.shape) is None:
+        return None
+    return builder.reshaped(source, value.shape)
 
 
-def _transpose(builder: _Builder, value: Value) -> Value | None:
+def _transpose(builder: Rewriter, value: Value) -> Value | None:
     (x,), axes = value.inputs, value.params["axes"]
     if x.op is shape.transpose:
         return builder.apply(x.op, *x.inputs, axes=tuple(x.params["axes"][axis] for axis in axes))
-    return x if axes == tuple(range(len(axes))) else None
+    moved = [axis for axis in axes if x.shape[axis] != 1]
+    return builder.reshaped(x, value.shape) if moved == sorted(moved) else None
 
 
-def _checked_indices(builder: _Builder, value: Value) -> None:
+def _checked_indices(builder: Rewriter, value: Value) -> None:
     """Generated code trusts its indices. Constant ones were checked while tracing."""
     inputs, first = list(value.inputs), 1 if value.op is indexing.gather else 2
     for place, length in zip(range(first, len(inputs)), inputs[0].shape, strict=False):
@@ -180,18 +203,18 @@ def _checked_indices(builder: _Builder, value: Value) -> None:
     value.inputs = tuple(inputs)
 
 
-def _in_result_dtype(builder: _Builder, value: Value) -> None:
+def _in_result_dtype(builder: Rewriter, value: Value) -> None:
     value.inputs = tuple(builder.converted(x, value.dtype) for x in value.inputs)
 
 
-def _matmul(builder: _Builder, value: Value) -> Value | None:
+def _matmul(builder: Rewriter, value: Value) -> Value | None:
     """An outer product is a multiplication, which can fuse."""
     _in_result_dtype(builder, value)
     is_outer = value.inputs[0].shape[-1] == 1
     return builder.apply(arithmetic.multiply, *value.inputs) if is_outer else None
 
 
-def _with_one_dtype(builder: _Builder, value: Value) -> None:
+def _with_one_dtype(builder: Rewriter, value: Value) -> None:
     """A C expression expects operands of one type. For a comparison it is not the result's."""
     is_test = value.dtype.kind == "b"
     dtype = np.result_type(*(x.dtype for x in value.inputs)) if is_test else value.dtype
@@ -201,17 +224,32 @@ def _with_one_dtype(builder: _Builder, value: Value) -> None:
         value.inputs = (*value.inputs[:first], *converted)
 
 
-def _multiply(builder: _Builder, value: Value) -> Value | None:
+def _multiply(builder: Rewriter, value: Value) -> Value | None:
     _with_one_dtype(builder, value)
     x, y = value.inputs
+    if value.op is chain and 0 in (x.uniform, y.uniform):
+        return builder.constant(np.broadcast_to(np.zeros((), value.dtype), value.shape))
     if any(n is not None and n != 0 and math.isfinite(n) for n in (x.uniform, y.uniform)):
         value.op = arithmetic.multiply  # `chain` differs from it only at 0, inf and NaN
     if 1 in (x.uniform, y.uniform):
-        return builder.apply(shape.broadcast_to, y if x.uniform == 1 else x, shape=value.shape)
+        return builder.broadcast(y if x.uniform == 1 else x, value.shape)
     return None
 
 
-def _power(builder: _Builder, value: Value) -> Value | None:
+def _divide(builder: Rewriter, value: Value) -> Value | None:
+    """Multiplying by the reciprocal of a power of two gives the same result, and is quicker."""
+    _with_one_dtype(builder, value)
+    x, y = value.inputs
+    if y.uniform is None or y.dtype.kind != "f":
+        return None
+    fraction, exponent = math.frexp(y.uniform)
+    if abs(fraction) != 0.5 or abs(exponent) >= np.finfo(y.dtype).maxexp - 2:
+        return None
+    inverse = builder.constant(np.broadcast_to(1 / y.data, y.shape))
+    return builder.rewritten(Value.like(value.spec, arithmetic.multiply, (x, inverse)))
+
+
+def _power(builder: Rewriter, value: Value) -> Value | None:
     _in_result_dtype(builder, value)
     x, exponent = result, _ = value.inputs
     if x.shape != value.shape or exponent.uniform not in (1, 2, 3, 4):
@@ -221,7 +259,7 @@ def _power(builder: _Builder, value: Value) -> Value | None:
     return result
 
 
-_REWRITES: dict[Primitive, Callable[[_Builder, Value], Value | None]] = {
+_REWRITES: dict[Primitive, Callable[[Rewriter, Value], Value | None]] = {
     identity: lambda builder, value: value.inputs[0],
     cut_gradient: lambda builder, value: value.inputs[0],
     shape.copy: _copy,
@@ -236,5 +274,6 @@ _REWRITES: dict[Primitive, Callable[[_Builder, Value], Value | None]] = {
     matmul: _matmul,
     arithmetic.multiply: _multiply,
     chain: _multiply,
+    arithmetic.divide: _divide,
     arithmetic.power: _power,
 }

@@ -9,20 +9,21 @@ import numpy as np
 
 from ...._ir.function import Value
 from ...._ops import reduction
-from ...memory import Shape, View, merge_axes
-from ...passes.fuse import REDUCTIONS, expression
+from ...memory import Box, Shape, View, merge_axes
+from ...passes.operations import REDUCTIONS, expression, placed, within
 from ...passes.schedule import Step
 from .kernel import c_type, comment_text, literal, position, suffix
 from .own_code import definition
 
 
 class Total(NamedTuple):
-    """The reduction that ends a group: `term` is to be combined into `element`, of `a{pointer}`."""
+    """A reduction: `term` is to be combined into `element`, of `a{pointer}`."""
 
     value: Value
     term: str
     element: str
     pointer: int
+    row: str  # where the innermost loop's terms lie side by side from `start` on, if they do
 
     @property
     def start(self) -> str:
@@ -45,15 +46,26 @@ class Total(NamedTuple):
         return f"(({a} {'>' if op is reduction.reduce_max else '<'} {b}){or_nan}) ? {a} : {b}"
 
 
+class Spread(NamedTuple):
+    """An element of a component, whose neighbours in the innermost loop lie apart."""
+
+    element: str
+    type: str
+    is_written: bool
+
+
 class Statements(NamedTuple):
-    """`body` runs at each point `i0`, `i1`, ... of `loops`, and `before` once for them all."""
+    """`body` runs at each point `i0`, `i1`, ... of loops of `lengths`, and `before` only once."""
 
     title: str
     arguments: list[View]
-    loops: list[tuple[int, Shape]]  # each a length, and the stride of every argument
+    lengths: list[int]
     before: list[str]
     body: list[str]
-    total: Total | None
+    totals: list[Total]
+    total_strides: Shape  # in each loop. They are 0 in those that reduce
+    is_in_place: bool  # it writes an element that it reads, so no point may run twice
+    spread: list[Spread]
 
 
 def statements(step: Step, inline_constants: bool) -> Statements:
@@ -65,56 +77,148 @@ def statements(step: Step, inline_constants: bool) -> Statements:
             names[operand] = literal(operand.uniform, operand.dtype)
         else:
             reads.append((operand, view))
+    boxes = [x.params["box"] for x in step.operands if x.op is placed]
+    boxes += [x.params["box"] for x in step.values if x.op is within]
+    loops = _Loops(step, [*(view for _, view in reads), *step.writes], boxes)
 
-    # An update in place must read and write through one pointer, since each is `restrict`.
-    arguments = list({_place(v): v for v in [*(v for _, v in reads), *step.writes]}.values())
-    numbers = {_place(view): number for number, view in enumerate(arguments)}
-    loops = merge_axes(step.writes[0].shape, [view.strides for view in arguments])
-
-    def element(view: View) -> str:
-        number = numbers[_place(view)]
-        return f"a{number}[{position([strides[number] for _, strides in loops])}]"
-
-    before: list[str] = []
+    # A compiler that knows the bounds of a mask splits the loop, and then cannot vectorise it.
+    before = ["volatile long unknown = 0;", "long zero = unknown;"] if loops.cut else []
     body: list[str] = []
+    loaded: dict[str, str] = {}
     for operand, view in reads:
-        names[operand] = f"x{numbers[_place(view)]}"
-        line = f"{_register(view.dtype)} {names[operand]} = {element(view)};"
-        if line not in before and line not in body:
+        is_placed = operand is not None and operand.op is placed
+        load = loops.element_in(operand.params["box"], view) if is_placed else loops.element(view)
+        if load not in loaded:
+            loaded[load] = name = f"x{len(loaded)}"
+            line = f"{_register(view.dtype)} {name} = {load};"
             (body if any(view.strides) else before).append(line)
-    last = step.values[-1] if step.values else None
-    reduces = last is not None and last.op in REDUCTIONS
-    for number, value in enumerate(step.values[: -1 if reduces else None]):
+        names[operand] = loaded[load]
+    for number, value in enumerate(x for x in step.values if x.op not in REDUCTIONS):
         names[value] = f"v{number}"
-        body.append(f"{_register(value.dtype)} v{number} = {_expression(value, names)};")
-    results: list[Any] = step.stored or [None]
-    for stored, view in zip(results, step.writes, strict=True):
-        if not (reduces and stored is last):
-            body.append(f"{element(view)} = {names[stored]};")
+        inside = loops.test(value.params["box"]) if value.op is within else ""
+        body.append(f"{_register(value.dtype)} v{number} = {_expression(value, names, inside)};")
 
-    total = None
-    if last is not None and reduces:
-        view = step.writes[-1]
-        total = Total(last, names[last.inputs[0]], element(view), numbers[_place(view)])
+    totals: list[Total] = []
+    total_strides: Shape = ()
+    results: list[Any] = step.stored or [None]
+    in_memory = dict([*reads, *zip(results, step.writes, strict=True)])
+    for stored, view in zip(results, step.writes, strict=True):
+        if stored is not None and stored.op in REDUCTIONS:
+            term, pointer = names[stored.inputs[0]], loops.pointer(view)
+            row = loops.row(in_memory.get(stored.inputs[0]))
+            totals.append(Total(stored, term, loops.element(view), pointer, row))
+            total_strides = loops.strides[view.strides]
+        else:
+            body.append(f"{loops.element(view)} = {names[stored]};")
+
     title = ", ".join(dict.fromkeys(comment_text(value.op.name) for value in step.values)) or "copy"
-    return Statements(title, arguments, loops, before, body, total)
+    is_in_place = not {_place(view) for _, view in reads}.isdisjoint(map(_place, step.writes))
+    spread = [
+        Spread(loops.element(view), c_type(view.dtype), is_written)
+        for views, is_written in (([view for _, view in reads], False), (step.writes, True))
+        for view in views
+        if loops.lengths and loops.is_spread(view)
+    ]
+    arguments, lengths = loops.arguments, loops.lengths
+    return Statements(
+        title, arguments, lengths, before, body, totals, total_strides, is_in_place, spread
+    )
+
+
+class _Loops:
+    """The fewest loops that walk a step's views, and the C that names their elements."""
+
+    def __init__(self, step: Step, views: list[View], boxes: list[Box]) -> None:
+        # An axis that a box cuts keeps a loop of its own, whose counter is the index.
+        dims = step.writes[0].shape
+        cut = {
+            axis: tuple(int(other == axis) for other in step.order)
+            for box in boxes
+            for axis, length in zip(step.order, dims, strict=True)
+            if len(box[axis]) < length
+        }
+        kinds = list({*(view.strides for view in views), *cut.values()})
+        loops = merge_axes(dims, kinds)
+        self.lengths = [length for length, _ in loops]
+        self.strides = {kind: tuple(x[n] for _, x in loops) for n, kind in enumerate(kinds)}
+        self.cut = dict(sorted((self.strides[unit].index(1), axis) for axis, unit in cut.items()))
+        self.has_components = step.is_unrolled and not boxes
+
+        firsts: dict[Any, View] = {}
+        for view in views:
+            inside = view._replace(offset=min(max(view.offset, 0), max(view.buffer.size - 1, 0)))
+            first = firsts.setdefault(self.key(view), inside)
+            firsts[self.key(view)] = min(first, inside, key=lambda x: x.offset)
+        self.arguments = list(firsts.values())
+        self.numbers = {key: number for number, key in enumerate(firsts)}
+
+    def is_spread(self, view: View) -> bool:
+        return self.has_components and self.strides[view.strides][-1:] not in ((0,), (1,))
+
+    def key(self, view: View) -> tuple[Any, ...]:
+        """Views with one key share a pointer, as an update in place must: each is `restrict`.
+
+        So do an array's components. Other views do not, so that equal kernels have equal text.
+        """
+        return _memory(view) if self.is_spread(view) else _place(view)
+
+    def pointer(self, view: View) -> int:
+        return self.numbers[self.key(view)]
+
+    def element(self, view: View, counters: list[str] | None = None) -> str:
+        number = self.pointer(view)
+        shift = view.offset - self.arguments[number].offset
+        index = position(self.strides[view.strides], counters)
+        return f"a{number}[{index}{f' + {shift}' * (shift != 0)}]".replace("+ -", "- ")
+
+    def row(self, view: View | None) -> str:
+        if view is None or self.strides[view.strides][-1:] != (1,):
+            return ""
+        outer = [f"i{loop}" for loop in range(len(self.lengths) - 1)]
+        return f"&{self.element(view, [*outer, 'start'])}"
+
+    def element_in(self, box: Box, view: View) -> str:
+        """Outside `box`, outer loops read its nearest row, and the innermost reads nothing."""
+        counters, last = [f"i{loop}" for loop in range(len(self.lengths))], len(self.lengths) - 1
+        for loop, axis in self.cut.items():
+            if loop < last and len(box[axis]) < self.lengths[loop]:
+                counters[loop] = f"ag_clamp(i{loop}, {box[axis][0]}, {box[axis][-1]})"
+        test = self.test(box, last) if self.strides[view.strides][last] else ""
+        return (
+            f"{test} ? {self.element(view, counters)} : 0" if test else self.element(view, counters)
+        )
+
+    def test(self, box: Box, first: int = 0) -> str:
+        """Whether the counters from loop `first` on are in `box`. Empty if they always are."""
+        tests = []
+        for loop, axis in self.cut.items():
+            if loop >= first:
+                index = f"i{loop} + zero"
+                tests += [f"({index} >= {box[axis].start})"] * (box[axis].start > 0)
+                tests += [f"({index} < {box[axis].stop})"] * (box[axis].stop < self.lengths[loop])
+        return " & ".join(tests)
+
+
+def _memory(view: View) -> tuple[Any, ...]:
+    return view.buffer.slot, view.buffer.offset, view.dtype
 
 
 def _place(view: View) -> tuple[Any, ...]:
-    return view.buffer.slot, view.buffer.offset, view.offset, view.strides, view.dtype
+    return *_memory(view), view.offset, view.strides
 
 
 def _register(dtype: np.dtype[Any]) -> str:
     return "int" if dtype.kind == "b" else c_type(dtype)
 
 
-def _expression(value: Value, names: dict[Any, str]) -> str:
+def _expression(value: Value, names: dict[Any, str], inside: str) -> str:
     if not value.op.builtin:
         return f"{definition(value).symbol}({', '.join(names[source] for source in value.inputs)})"
     template = expression(value)
     assert template is not None
     operands = dict(zip("xyz", (names[source] for source in value.inputs), strict=False))
-    return template.format(T=c_type(value.dtype), f=suffix(value.inputs[-1].dtype), **operands)
+    words = {"T": c_type(value.dtype), "f": suffix(value.inputs[-1].dtype), "inside": inside or "1"}
+    return template.format(**words, **operands)
 
 
 def _extreme(dtype: np.dtype[Any], lowest: bool) -> Any:

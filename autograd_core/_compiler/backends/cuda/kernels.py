@@ -18,7 +18,7 @@ from ...passes.schedule import Step
 from ..c.indexing import moves, range_tests, scan
 from ..c.kernel import c_type, literal, loop, nest, position
 from ..c.products import one_element
-from ..c.statements import Statements, Total, statements
+from ..c.statements import Statements, statements
 
 _ENOUGH_THREADS = 1 << 16  # to keep a large GPU busy
 _SHORT_SUM = 64  # terms that one thread adds more quickly than two kernels would
@@ -37,10 +37,9 @@ def kernels(step: Step, failed: View) -> list[Kernel]:
     """A failed check sets `failed`. Views that they add have no slot yet."""
     if step.kind == "loop":
         work = statements(step, inline_constants=True)
-        if work.total is not None:
-            return _reduction(work, work.total)
-        lengths = [length for length, _ in work.loops]
-        return [_at_each_point(work.title, work.arguments, lengths, work.before + work.body)]
+        if work.totals:
+            return _reduction(work)
+        return [_at_each_point(work.title, work.arguments, work.lengths, work.before + work.body)]
     return [LOWERINGS[step.values[0].op](step, failed)]
 
 
@@ -77,38 +76,42 @@ def _at_each_point(
     return Kernel(title, arguments, math.prod(lengths), counters + body)
 
 
-def _reduction(work: Statements, total: Total) -> list[Kernel]:
+def _reduction(work: Statements) -> list[Kernel]:
     """A long sum is shared among threads, and a second kernel combines their parts in order."""
-    lengths = [length for length, _ in work.loops]
-    kept = [axis for axis, (_, strides) in enumerate(work.loops) if strides[total.pointer]]
+    lengths, named = work.lengths, {f"running{n}": total for n, total in enumerate(work.totals)}
+    kept = [axis for axis, stride in enumerate(work.total_strides) if stride]
     reduced = [axis for axis in range(len(lengths)) if axis not in kept]
-    totals, terms = total.value.size, math.prod(lengths[axis] for axis in reduced)
+    totals, terms = work.totals[0].value.size, math.prod(lengths[axis] for axis in reduced)
     shares = min(math.isqrt(terms), _ENOUGH_THREADS // totals)
-    if terms <= _SHORT_SUM or total.value.op is reduction.reduce_prod:  # which keeps its order
-        shares = 1
+    is_ordered = any(total.value.op is reduction.reduce_prod for total in work.totals)
 
-    start = f"{total.running_type} running = {total.start};"
+    start = [f"{total.running_type} {name} = {total.start};" for name, total in named.items()]
     turn = [*_counters("k", lengths, reduced), *work.body]
-    turn.append(f"running = {total.combined('running', total.term)};")
-    finish = f"{total.element} = running;"
-    if shares <= 1:
-        body = [*_counters("t", lengths, kept), *work.before, start, *loop("k", terms, turn)]
-        return [Kernel(work.title, work.arguments, totals, [*body, finish])]
+    turn += [f"{name} = {total.combined(name, total.term)};" for name, total in named.items()]
+    finish = [f"{total.element} = {name};" for name, total in named.items()]
+    if terms <= _SHORT_SUM or is_ordered or shares <= 1:
+        body = [*_counters("t", lengths, kept), *work.before, *start, *loop("k", terms, turn)]
+        return [Kernel(work.title, work.arguments, totals, body + finish)]
 
-    dtype = np.dtype(np.float64) if total.running_type == "double" else total.value.dtype
-    arguments, parts = [*work.arguments, allocate((shares * totals,), dtype)], len(work.arguments)
+    # The parts of each reduction follow those of the one before, in eight bytes each.
+    count, pointer = shares * totals, f"a{len(work.arguments)}"
+    arguments = [*work.arguments, allocate((len(named) * count,), np.dtype(np.float64))]
+    parts = {
+        name: f"(({total.running_type} *)({pointer} + {n * count}))"
+        for n, (name, total) in enumerate(named.items())
+    }
     share = [
         *_counters(f"t % {totals}", lengths, kept),
         *work.before,
-        start,
+        *start,
         *loop("k", terms, turn, f"t / {totals}", shares),
-        f"a{parts}[t] = running;",
+        *(f"{parts[name]}[t] = {name};" for name in named),
     ]
-    gathered = [f"running = {total.combined('running', f'a{parts}[k]')};"]
-    combine = [*_counters("t", lengths, kept), start]
-    combine += [*loop("k", shares * totals, gathered, "t", totals), finish]
+    gathered = [f"{x} = {total.combined(x, f'{parts[x]}[k]')};" for x, total in named.items()]
+    combine = [*_counters("t", lengths, kept), *start]
+    combine += [*loop("k", count, gathered, "t", totals), *finish]
     return [
-        Kernel(work.title, arguments, shares * totals, share),
+        Kernel(work.title, arguments, count, share),
         Kernel("combine the parts", arguments, totals, combine),
     ]
 

@@ -1,0 +1,87 @@
+"""What a loop can compute, what is only a view, and the operations that fusion itself brings in."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..._core import Primitive, select
+from ..._ir.function import Value
+from ..._ops import indexing, reduction, shape, slicing
+from ..._ops.elementwise import Elementwise, cast, where
+from ..._ops.windows import windows
+
+REDUCTIONS = (
+    reduction.reduce_sum,
+    reduction.reduce_prod,
+    reduction.reduce_max,
+    reduction.reduce_min,
+)
+CALL = re.compile(r"\b(?!fabs|sqrt|ag_chain|ag_clamp|sizeof)\w+(?:\{f\})?\(")
+CALL_COST = 16  # in plain operations
+
+
+def _never_run(*inputs: Any, **params: Any) -> NoReturn:
+    raise NotImplementedError("this operation exists only between fusion and scheduling.")
+
+
+class _Unlisted(Primitive):
+    def __post_init__(self) -> None:
+        """No trace holds it, so it is left out of `PRIMITIVES`."""
+
+
+class _UnlistedElementwise(_Unlisted, Elementwise):
+    pass
+
+
+# An array of disjoint `boxes`. Each input is a `move`, which a loop writes straight into its box.
+assemble = _Unlisted("assemble", _never_run, _never_run)
+move = _UnlistedElementwise("copy", _never_run, code={"fiub": "{x}"})
+# A view that has its input in `box`. What a loop reads from the rest of it is arbitrary.
+placed = _Unlisted("placed", _never_run, _never_run)
+# The first input inside `box`, and the second outside.
+within = _UnlistedElementwise("within", _never_run, code={"fiub": "{inside} ? {x} : {y}"})
+
+# Operations that only change how memory is read.
+VIEWS = {
+    select,
+    shape.transpose,
+    shape.broadcast_to,
+    shape.reshape,
+    slicing.get_slice,
+    windows,
+    indexing.diagonal,
+    placed,
+}
+
+
+def is_native(value: Value) -> bool:
+    """Whether C has the types of this value and its operands: all but half and long double."""
+    return all(x.dtype.char not in "eg" for x in (*(value.results or [value]), *value.inputs))
+
+
+def expression(value: Value) -> str | None:
+    """The C expression for an elementwise value, if it has one."""
+    if not isinstance(value.op, Elementwise) or not is_native(value):
+        return None
+    if value.op is cast:
+        source = value.inputs[0].dtype
+        if source.kind == "f" and value.dtype.kind in "iu":  # undefined in C if out of range
+            is_wide = value.dtype in (np.uint64, np.uint32)
+            return (
+                None if is_wide else f"({{T}})ag_to_int{max(8 * value.dtype.itemsize, 32)}({{x}})"
+            )
+        return cast.code[value.dtype.kind]
+    # An expression is written for operands of one type. A user's must also give that type.
+    operands = value.inputs[1:] if value.op is where else value.inputs
+    dtypes = {x.dtype for x in (operands if value.op.builtin else (value, *operands))}
+    return value.op.code.get(dtypes.pop().kind) if len(dtypes) == 1 else None
+
+
+def loop_shape(value: Value) -> tuple[int, ...] | None:
+    """The shape of the loop that can compute this value, if there is one."""
+    if value.op in REDUCTIONS:
+        return value.inputs[0].shape if is_native(value) else None
+    return None if expression(value) is None else value.shape
