@@ -6,13 +6,16 @@ import functools
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import NO_PARAMS, Array, BaseTensor, Spec, calling, read, spec_of
+from .._core import LARGE_BYTES, NO_PARAMS, Array, BaseTensor, Spec, calling, read, spec_of
+from .._mutation.ownership import donating, spare_memory
+from .._ops.indexing import gather, in_range, index_limits, scatter
 from .._ops.results import each
+from .._ops.slicing import get_slice
 
 
 class Origin(NamedTuple):
@@ -71,7 +74,35 @@ class Value:
         return self.data if is_whole else np.broadcast_to(self.data, self.shape)
 
 
-def _apply(value: Value, operands: list[Array]) -> Array:
+Apply: TypeAlias = Callable[[Value, list[Array]], Array]
+
+
+def _may_overwrite(value: Value) -> list[Value]:
+    """The large inputs whose memory the operation can reuse."""
+    first = value.inputs[:1] if value.op and value.op.overwrites else ()
+    inputs = value.inputs if hasattr(value.op, "consume") else first
+    return [x for x in inputs if x.size * x.dtype.itemsize > LARGE_BYTES]
+
+
+def _as_copy(value: Value) -> Value:
+    """A slice that does not keep its source from being overwritten."""
+    return replace(value, params=value.params | {"copy": True})
+
+
+def _index_checks(value: Value) -> list[Value]:
+    indices = value.inputs[1 if value.op is gather else 2 :]
+    pairs = zip(indices, value.inputs[0].shape, strict=False)
+    return [Value.like(index.spec, in_range, [index], index_limits(n)) for index, n in pairs]
+
+
+def on_arrays(value: Value, operands: list[Array]) -> Array:
+    """One operation, which takes over the list if it holds functions."""
+    if hasattr(value.op, "consume"):
+        return value.op.consume(operands)
+    return value.op.value(*operands, **value.params)
+
+
+def on_tensors(value: Value, operands: list[Array]) -> Array:
     """The result has the labels that it was traced with."""
     if value.origin is None:
         return value.op(*operands, **value.params)
@@ -98,7 +129,7 @@ class Function:
         given, traced = [Spec(x.shape, x.dtype) for x in args], [x.spec for x in self.inputs]
         if given != traced:
             raise ValueError(f"this function was traced for {traced}, but was given {given}.")
-        return self.run(args, _apply)
+        return self.run(args, on_tensors)
 
     def all_values(self) -> Iterator[Value]:
         """Its values, and those of the functions that its operations hold."""
@@ -109,41 +140,72 @@ class Function:
 
     def compute(self, *args: Array) -> tuple[Array, ...]:
         """Evaluate it on arrays, which must be like those that it was traced for."""
-        return self.run(args, None)
+        return tuple(self.consume([*args]))
 
-    def run(
-        self, args: Sequence[Array], apply: Callable[[Value, list[Array]], Array] | None
-    ) -> tuple[Array, ...]:
+    def run(self, args: Sequence[Array], apply: Apply) -> tuple[Array, ...]:
         """Evaluate it with `apply(value, operands)` for each operation."""
+        return tuple(self.consume([*args], apply))
+
+    def consume(self, known: list[Array], apply: Apply | None = None) -> list[Array]:
+        """The same for a list of arguments that the caller gives up.
+
+        An argument that only this list holds may be overwritten, as may any value at its last use.
+        """
         constants, steps, outputs = self._registers
-        known = [*args, *constants]
-        for value, result, sources, finished in steps:
+        known += constants
+        for value, result, sources, finished, is_plain in steps:
             operands = [known[source] for source in sources]
-            if apply is not None:
-                known[result] = apply(value, operands)
-            elif value.params:
-                known[result] = value.op.value(*operands, **value.params)
-            else:
-                known[result] = value.op.value(*operands)
             for source in finished:
                 known[source] = None
-        return tuple([known[output] for output in outputs])
+            if is_plain and apply is None:
+                op, params = value.op, value.params
+                known[result] = op.value(*operands, **params) if params else op.value(*operands)
+            elif value.op.overwrites:
+                with donating(spare_memory(operands)):
+                    known[result] = (apply or on_arrays)(value, operands)
+            else:
+                known[result] = (apply or on_arrays)(value, operands)
+        return [known[output] for output in outputs]
 
     @functools.cached_property
     def _registers(self) -> tuple[list[Array], list[Any], list[int]]:
         """Numbers the values, and lists for each operation those that it is the last to use."""
-        numbers = {value: n for n, value in enumerate(self.inputs + self.values)}
-        last_use = {source: value for value in self.values for source in value.inputs}
+        values = self._values_to_run()
+        numbers = {value: n for n, value in enumerate(self.inputs + values)}
+        last_use = {source: value for value in values for source in value.inputs}
         finished: dict[Value, list[int]] = {}
         for source in last_use.keys() - set(self.outputs):
             finished.setdefault(last_use[source], []).append(numbers[source])
+        written = {x for value in values for x in _may_overwrite(value)}
         steps = [
-            (value, numbers[value], [numbers[x] for x in value.inputs], finished.get(value, ()))
-            for value in self.values
+            (
+                _as_copy(value) if value.op is get_slice and value.inputs[0] in written else value,
+                numbers[value],
+                [numbers[x] for x in value.inputs],
+                finished.get(value, ()),
+                not _may_overwrite(value),
+            )
+            for value in values
             if value.op is not None
         ]
-        constants = [None if x.data is None else x.constant() for x in self.values]
+        constants = [None if x.data is None else x.constant() for x in values]
         return constants, steps, [numbers[value] for value in self.outputs]
+
+    def _values_to_run(self) -> list[Value]:
+        """Of an unused `gather` or `scatter`, only the check of its indices is left.
+
+        Forward mode leaves such operations behind, and each would take a whole array.
+        """
+        needed = set(self.outputs)
+        found: list[Value] = []
+        for value in reversed(self.values):
+            if value not in needed and value.op in (gather, scatter):
+                kept = _index_checks(value)
+            else:
+                kept = [value] if value in needed or (value.op and value.op.checks) else []
+            needed.update(source for x in kept for source in x.inputs)
+            found += reversed(kept)
+        return found[::-1]
 
     def __repr__(self) -> str:
         names = {x: f"v{n}" for n, x in enumerate(dict.fromkeys(self.inputs + self.values))}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Array, keeps_graph, read, recording
-from .._ops.indexing import in_range
+from .._ops.indexing import in_range, index_limits
 from .arguments import index_array, operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
@@ -83,9 +83,7 @@ def unravelled(places: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
     """The key for these places in row-major order. Negative ones count from the end."""
     if len(shape) == 1:
         return (places,)
-    size = math.prod(shape)
-    message = f"index {{value}} is out of bounds for size {size}"
-    places = in_range(places, low=-size, high=size, message=message)
+    places = in_range(places, **index_limits(math.prod(shape)))
     key: list[Array] = []
     for length in shape[:0:-1]:
         places, index = divmod(places, max(length, 1))

@@ -124,9 +124,7 @@ class Selection:
         moved, indices = self._moved(region), list(self.indices)
         for at, (axis, positions) in enumerate(moved.axes[: len(indices)]):
             if region and not moved.is_whole(axis, positions):
-                length = len(positions)
-                message = f"index {{value}} is out of bounds for an axis of size {length}"
-                indices[at] = ops.in_range(indices[at], low=-length, high=length, message=message)
+                indices[at] = ops.in_range(indices[at], **ops.index_limits(len(positions)))
         if x.ndim:
             return ops.scatter(x, self.parts(value), *moved.as_indices(indices), add=add)
         indices = Region((1,), moved.axes, {0: 0}).as_indices(indices)

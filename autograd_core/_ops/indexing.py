@@ -226,6 +226,12 @@ def _in_range(x: Array, low: int, high: int, message: str) -> Array:
     return x
 
 
+def index_limits(length: int) -> dict[str, Any]:
+    """The parameters with which `in_range` checks an index along an axis of that length."""
+    message = f"index {{value}} is out of bounds for an axis of size {length}"
+    return {"low": -length, "high": length, "message": message}
+
+
 in_range: Primitive = Primitive(
     "check_range",
     _in_range,

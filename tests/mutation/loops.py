@@ -37,7 +37,7 @@ def whole_arrays(work, x):
 
 
 def recurrence(key, shape=(-1,), view=lambda y: y, is_kept=False):
-    """Each step reads `view(y)[key(i - 1)]` and writes the next. `at(i)` is a computed index."""
+    """Each step reads `view(y)[key(i - 1)]` and writes the next. `zero` is a computed index."""
 
     def f(x, steps):
         y, zero = np.sin(x).reshape(shape).copy(), np.argmax(x[:1])
@@ -134,6 +134,39 @@ LOOPS = {
     "x = x[1:]": shrinking,
     "x = x[1:] and write": lambda x, steps: shrinking(x, steps, writes=True),
 }
+
+
+def scanned(x, steps):
+    def step(y, i):
+        first = y[:2]
+        y[i + 2] = np.sin(y[i + 1]) * x[i]
+        return y, first
+
+    y, firsts = ag.scan(step, np.sin(x), np.arange(steps))
+    return np.sum(y * y) + firsts.sum()
+
+
+def while_filling(x, steps):
+    def step(state):
+        i, y = state
+        y[i + 1] = np.sin(y[i])
+        return i + 1, y
+
+    return np.sum(ag.while_loop(lambda s: s[0] < steps, step, (0, np.sin(x)), max_steps=20)[1] ** 2)
+
+
+def nested(x, steps):
+    def write(y, i):
+        y[i + 1] = np.sin(y[i])
+        return y
+
+    def outer(y, i):
+        return ag.scan(lambda y, j: (ag.cond(j > 0, write, lambda y, i: y, y, i + j), None), y, J)
+
+    return np.sum(ag.scan(outer, np.sin(x), np.arange(steps))[0] ** 2)
+
+
+J = np.arange(2)
 
 
 def backward(f):

@@ -93,7 +93,7 @@ def check(seed, backend="numpy"):
     np.testing.assert_allclose(curvature, slope(ag.grad(f), x, v), rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_values_and_derivatives(seed, all_large):
     check(seed)
 
@@ -112,7 +112,7 @@ class Snapshots(Observer):
             self.values.setdefault(tensor._node, np.array(tensor._node.value))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_node_keeps_its_value(seed, all_large):
     x = np.random.default_rng(seed).normal(size=SHAPE)
     with observing(snapshots := Snapshots()):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._ir.function import Value
+from ..._ir.function import Value, on_arrays
 from ..._ops.results import each, packed_like
 from ..program import Program
 
@@ -34,7 +34,7 @@ class Executable(Protocol):
 def evaluate(value: Value, operands: list[Any]) -> Any:
     """One operation through NumPy."""
     with np.errstate(all="ignore"):
-        found = value.op.value(*operands, **value.params)
+        found = on_arrays(value, operands)
     results = []
     for result, spec in zip(map(np.asarray, each(found)), each(value.spec), strict=True):
         if result.shape != spec.shape:

@@ -25,6 +25,9 @@ class Branch(HigherOrder):
     def evaluate(self, choice: Array, *args: Array) -> tuple[Array, ...]:
         return self.functions[bool(choice)].compute(*args)
 
+    def consume(self, inputs: list[Array]) -> tuple[Array, ...]:
+        return tuple(self.functions[bool(inputs.pop(0))].consume(inputs))
+
     def pruned(self, results: list[bool], keeps_checks: bool = True) -> Pruned:
         functions = [prune(function, results, keeps_checks) for function in self.functions]
         inputs = [a or b for a, b in zip(*map(used_inputs, functions), strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core import Array, Spec, placeholder
 from ..._ir.editing import affected, checks_of, needed_for, prune, used_inputs, with_inputs
-from ..._ir.function import Function
+from ..._ir.function import Function, on_tensors
 from ..._ir.higher_order import HigherOrder, Pruned
 from ..._numpy_api.arguments import is_traced
 from ..._ops.results import chosen
@@ -72,15 +72,20 @@ class Loop(HigherOrder):
         return steps[::-1] if self.reverse else steps
 
     def evaluate(self, *inputs: Array) -> tuple[Array, ...]:
-        states, stacks, shared = self.parts(inputs)
+        return self.consume([*inputs])
+
+    def consume(self, inputs: list[Array]) -> tuple[Array, ...]:
+        """Only one list holds each state, so that a step can write into it in place."""
+        steps, (states, stacks, shared) = self.steps(inputs), self.parts(inputs)
+        inputs.clear()
         results = placeholder(self.results[self.states :])
-        for step in self.steps(inputs):
+        for step in steps:
             if self.stop == "test" and not states[0]:
                 break
-            found = self.body.compute(*states, *[stack[step] for stack in stacks], *shared)
-            states = [*found[: self.states]]
-            for result, row in zip(results, found[self.states :], strict=True):
-                result[step] = row
+            states += [stack[step] for stack in stacks] + shared
+            states = self.body.consume(states)
+            for result in reversed(results):
+                result[step] = states.pop()
         return (*states, *results)
 
     def unrolled(self, *inputs: Array) -> tuple[Array, ...]:
@@ -90,8 +95,9 @@ class Loop(HigherOrder):
         for step in self.steps(inputs):
             if self.stop == "test" and not states[0]:
                 break
-            found = self.body(*states, *[stack[step] for stack in stacks], *shared)
-            states, rows[step] = [*found[: self.states]], found[self.states :]
+            states += [stack[step] for stack in stacks] + shared
+            states = self.body.consume(states, on_tensors)
+            states, rows[step] = states[: self.states], states[self.states :]
         columns = zip(*(rows[step] for step in sorted(rows)), strict=True)
         results = map(np.stack, columns) if rows else placeholder(self.results[self.states :])
         return (*states, *results)
