@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._core import Array, Spec, placeholder
+from ..._core import Array, Spec, placeholder, state
 from ..._ir.editing import affected, checks_of, needed_for, prune, used_inputs, with_inputs
 from ..._ir.function import Function, on_tensors
 from ..._ir.higher_order import HigherOrder, Pruned
 from ..._numpy_api.arguments import is_traced
 from ..._ops.results import chosen
+from ..example_scope import ExampleScope
 from . import derived
 from .branch import Checkpoint
 from .derived import Flags, is_given, or_none, traced
@@ -211,7 +212,9 @@ class Loop(HigherOrder):
             return self.like(self.body, length=int(taken), stop="length").pull(
                 g, (), inputs, wanted
             )
-        nbytes, levels = sum(y.nbytes for y in self.results), 1
+        largest = max(x.size * x.dtype.itemsize for x in self.body.values if x.op is not None)
+        examples = [x.count or 1 for x in state.transforms if isinstance(x, ExampleScope)]
+        nbytes, levels = (sum(y.nbytes for y in self.results) + largest) * math.prod(examples), 1
         most = max(_STORED_BYTES // nbytes, _FEWEST_STORED)
         while most**levels < self.length:
             levels += 1

@@ -84,7 +84,7 @@ def _compile(command: list[str], units: Sequence[str]) -> bytes:
                 paths = list(
                     pool.map(lambda x: _run(command, ["-c", x], x.with_suffix(".o")), paths)
                 )
-        linking = ["-shared", *paths, "-lm", "-pthread"]
+        linking: list[str | Path] = ["-shared", *paths, "-lm", "-pthread"]
         return _run(command, linking, Path(folder, "step.so")).read_bytes()
 
 
