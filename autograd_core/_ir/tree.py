@@ -194,6 +194,20 @@ def steps_in(structure: Structure) -> list[tuple[str, Structure]]:
     return list(zip(map(step.format, keys or range(len(children))), children, strict=True))
 
 
+def fixed_parts(structure: Structure) -> dict[str, Any]:
+    """By its path, each static value and the class of each dataclass, in a form that compares."""
+    if structure is None:
+        return {}
+    found = {
+        step + path: part
+        for step, child in steps_in(structure)
+        for path, part in fixed_parts(child).items()
+    }
+    if type(kind := structure[0]) in (Static, Record):
+        found[""] = kind if type(kind) is Static else kind.kind
+    return found
+
+
 def _has_leaves(structure: Structure) -> bool:
     return structure is None or any(map(_has_leaves, structure[2]))
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core import Node, read
-from .._ir.tree import flatten
+from .._ir.records import is_record
+from .._ir.tree import flatten, leaves_like
 from .._numpy_api.tensor import Tensor
 from .._transforms.call_out import calling_once
 from .arguments import Arguments
@@ -35,9 +36,9 @@ def _both_ways(f: Callable[..., Any], launcher: Launcher, arguments: Arguments) 
 
     result = launcher.call(arguments.data, arguments.leaves, 1)
 
-    results, structure = flatten(result)
-    if structure != eager.structure:
+    if launcher.structure != eager.structure:
         _refuse("the nesting of the results")
+    results = leaves_like(eager.structure, result, "the result")
     for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
         _compare(f"result {number}", got, wanted)
     for tensor, value in written:
@@ -52,6 +53,10 @@ def _name(tensor: Any) -> str:
 
 
 def _compare(what: str, got: Any, wanted: Any) -> None:
+    if is_record(type(wanted)) and got is not wanted:  # a constant, made anew by each call
+        for pair in zip(flatten(got)[0], flatten(wanted)[0], strict=True):
+            _compare(what, *pair)
+        return
     got = read(got).value if isinstance(got, Tensor) else got
     if np.asarray(wanted).dtype.kind != "f" or got is None or np.shape(got) != np.shape(wanted):
         if not np.array_equal(got, wanted):

@@ -14,7 +14,6 @@ from .._ir.tree import unflatten
 from .._numpy_api.tensor import as_tensor
 from .._ops.results import each
 from .batching import Batching
-from .boundary import any_tensor, leave
 from .grad import AnyFunction, Argnums, Recording, select_arguments
 from .jvp import pushforward
 
@@ -41,7 +40,8 @@ def jacobian(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> Any
             row = unflatten(run.in_structure, blocks)
             rows.append(row[0] if isinstance(argnums, int | np.integer) else row)
         result = unflatten(run.out_structure, rows)
-        return leave((result, run.aux) if has_aux else result, any_tensor((args, kwargs)))
+        result, aux = run.returned(result, (args, kwargs))
+        return (result, aux) if has_aux else result
 
     return derivatives
 

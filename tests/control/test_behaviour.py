@@ -86,7 +86,8 @@ def test_python_numbers_adapt_as_in_a_python_loop(mode):
             return (total + row * time * (-1) ** n / (n + 1), time + 0.5, n + 1, 0), time * row
 
         (total, time, n, reset), ys = c.scan(step, (0, 1, 0, x[0]), x)
-        return total, ys, c.cond(x[0] < 0, lambda: 1, lambda: total), time + n + reset
+        scaled = x * c.cond(x[0] < 0, lambda: 1, lambda: 0.5)
+        return total, ys, c.cond(x[0] < 0, lambda: 1, lambda: total) * scaled, time + n + reset
 
     found, expected = mode(lambda x: f(ag, x))(SINGLE), f(PYTHON, SINGLE)
     assert_close(found[:3], expected[:3], 1e-6)
@@ -118,6 +119,9 @@ def test_dataclasses_are_containers(mode):
     assert_array_equal([found.place, found.speed], [[1] * 3, [3] * 3])
     with pytest.raises(ValueError, match=r"state\.speed has shape"):
         repeat(lambda p: Particle(p.place, p.speed[0]), Particle(X, X))
+    assert repeat(lambda p: Particle(p.place + 1, p.speed), Particle(X, "slow")).speed == "slow"
+    with pytest.raises(TypeError, match=r"state\.speed is 'fast', but in init it is 'slow'"):
+        repeat(lambda p: Particle(p.place, "fast"), Particle(X, "slow"))
 
 
 def test_only_the_chosen_branch_runs(mode):
@@ -141,6 +145,8 @@ def test_a_known_choice_leaves_no_trace_of_the_other_branch(capsys):
     ag.cond(True, branch("yes"), branch("no"))
     assert ran == ["yes"]
     assert capsys.readouterr().out == "yes\n"
+    ag.cond(False, lambda: ran.append("failing") or 1 / 0, branch("no"))
+    assert ran == ["yes", "no"]
 
 
 def test_a_guarded_division_of_python_floats_does_not_raise():

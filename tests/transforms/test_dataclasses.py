@@ -198,3 +198,29 @@ def test_the_state_of_a_loop():
         assert list(p.w) == [6, 12, 18] and (p.power, p.name) == (4, "model")
         assert list(seen.table) == [6, 12]
     assert list(ag.grad(lambda p: last(p)[0].w.sum())(Params(X)).w) == [6, 6, 6]
+
+
+def test_a_static_field_cannot_vary_in_a_loop_or_between_branches():
+    def renamed(p):
+        return replace(p, name="other")
+
+    def either(p):
+        return ag.cond(p.w[0] > 0, renamed, lambda p: p, p)
+
+    for f in lambda p: ag.scan(lambda p, _: (renamed(p), None), p, length=2), either:
+        for g in f, ag.jit(f, "numpy"):
+            with pytest.raises(TypeError, match=r"\.name is '"):
+                g(Params(X))
+
+
+def test_jacobian_leaves_other_dataclasses_as_they_are():
+    config = Config(ag.tensor(X))
+    found, aux = ag.jacobian(lambda x, c: (x * c.table, c), has_aux=True)(X, config)
+    assert type(found) is np.ndarray and aux is config
+
+
+def test_a_checked_call_may_return_constant_dataclasses():
+    config = Config()
+    f = ag.jit(lambda x, c: (Params(2 * x), c, Params(np.ones(2))), "numpy", check=True)
+    out, same, made = f(X, config)
+    assert list(out.w) == [2, 4, 6] and same is config and list(made.w) == [1, 1]

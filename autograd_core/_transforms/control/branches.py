@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..._capture.reads import Reads
 from ..._capture.silence import unnoticed
 from ..._core import Node, is_numeric, read, wrap
 from ..._ir.tracing import forgetting_errors
-from ..._ir.tree import flatten, paths, unflatten
+from ..._ir.tree import Structure, flatten, paths, paths_in, unflatten
 from ..._numpy_api.arguments import is_traced
 from ..._numpy_api.promotion import is_weak
 from ..._numpy_api.scalars import like
@@ -24,7 +25,7 @@ from ..._ops.results import chosen, replaced
 from ..boundary import any_tensor, leave
 from . import bodies
 from .branch import Branch, Checkpoint
-from .parts import common_dtype, in_dtype, matching, row_major, tensors_of, truth
+from .parts import common_dtype, matching, row_major, tensors_of, truth, typed
 
 
 def cond(
@@ -51,53 +52,66 @@ def cond(
         return branch(*unflatten(structure, replaced(leaves, is_array, given)))
 
     choose = _traced_choice if is_traced(choice) else _known_choice
-    return leave(choose(choice, if_true, if_false, call, arrays), any_tensor((pred, operands)))
+    found, structure_out = choose(choice, if_true, if_false, call, arrays)
+    results = leave(found, any_tensor((pred, operands)))
+    return unflatten(structure_out, map(_as_weak_as, found, results))
 
 
-def _known_choice(choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Any]) -> Any:
+def _as_weak_as(found: Any, result: Any) -> Any:
+    """`result`, as a Python number or a stand-in for one if `found` is."""
+    if not is_weak(found):
+        return result
+    return like(found, result) if isinstance(result, Tensor) else result.item()
+
+
+def _known_choice(
+    choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Tensor]
+) -> tuple[list[Any], Structure]:
     """Run one branch as Python would. The other is only traced, to see that the two agree."""
     taken, other = (if_true, if_false) if choice else (if_false, if_true)
     tracer, reads = bodies.BodyTracer("cond", holds_all=True), Reads([other])
-    try:
-        with forgetting_errors(), unnoticed(), tracer.active(), following(reads):
-            expected = call(other, [tracer.input(x) for x in arrays])
-            names, others = paths(expected), tensors_of(expected, "")
-    except Exception:  # it is not run, so it may fail on these values
-        return call(taken, arrays)
-    finally:
-        reads.undo()
+    others = None
+    with suppress(Exception):  # it is not run, so it may fail on these values
+        try:
+            with forgetting_errors(), unnoticed(), tracer.active(), following(reads):
+                expected = call(other, [tracer.input(x) for x in arrays])
+                others = tensors_of(expected, "")
+        finally:
+            reads.undo()
     found = call(taken, arrays)
-    results = _agreeing(found, names, others, is_true=bool(choice))[0]
-    by_path = dict(zip(names, map(row_major, results), strict=True))
-    return unflatten(flatten(found)[1], [by_path[path] for path in paths(found)])
+    if others is None:
+        return flatten(found)
+    results = _agreeing(found, flatten(expected)[1], others, is_true=bool(choice))
+    by_path = dict(zip(paths(expected), map(row_major, results), strict=True))
+    return [by_path[path] for path in paths(found)], flatten(found)[1]
 
 
 def _agreeing(
-    found: Any, names: list[str], others: list[Tensor], is_true: bool
-) -> tuple[list[Tensor], list[Any]]:
-    """One branch's results in the other's order and in their common dtypes, and those dtypes."""
+    found: Any, structure: Structure, others: list[Tensor], is_true: bool
+) -> list[Tensor]:
+    """One branch's results in the other's order, and in the dtypes that the two have in common."""
     mine, theirs = ("if_true", "if_false") if is_true else ("if_false", "if_true")
-    results = matching(names, found, f"ag.cond: the result of {mine}", f"that of {theirs}")
-    dtypes = [
-        common_dtype(a, b, f"ag.cond: result{name}", (f"in {mine}", f"in {theirs}"))
-        for a, b, name in zip(results, others, names, strict=True)
-    ]
-    return list(map(in_dtype, results, dtypes)), dtypes
+    results = matching(structure, found, f"ag.cond: the result of {mine}", f"that of {theirs}")
+    for place, (a, b, path) in enumerate(zip(results, others, paths_in(structure), strict=True)):
+        dtype = common_dtype(a, b, f"ag.cond: result{path}", (f"in {mine}", f"in {theirs}"))
+        results[place] = typed(a, dtype, is_weak(a) and is_weak(b))
+    return results
 
 
 def _traced_choice(
-    choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Any]
-) -> Any:
+    choice: Tensor, if_true: Any, if_false: Any, call: Any, arrays: list[Tensor]
+) -> tuple[list[Any], Structure]:
     tracer = bodies.BodyTracer("cond", holds_all=True)
     with tracer.active():
         inputs = [read(tracer.input(x)) for x in arrays]
         first = _followed(call, if_true, inputs)
-        on_true = [like(y, wrap(read(y))) for y in tensors_of(first, "ag.cond: result")]
+        structure = flatten(first)[1]
+        on_true = [typed(y, y.dtype, is_weak(y)) for y in tensors_of(first, "ag.cond: result")]
         true_checks, true_writes, tracer.written = tracer.checks(), tracer.written, {}
         second = _followed(call, if_false, inputs)
-        on_false, dtypes = _agreeing(second, paths(first), on_true, is_true=False)
-        false_checks = [node for node in tracer.checks() if node not in true_checks]
-        on_true = list(map(in_dtype, on_true, dtypes))
+        on_false = _agreeing(second, structure, on_true, is_true=False)
+        false_checks = tracer.checks()[len(true_checks) :]
+        on_true = [typed(a, b.dtype, False) for a, b in zip(on_true, on_false, strict=True)]
         true_checks = [node for node in tracer.checks() if node not in false_checks]
         false_writes, tracer.written = tracer.written, {}
         outside = list(true_writes | false_writes)
@@ -109,7 +123,7 @@ def _traced_choice(
             ]
         ]
     results = _applied(Branch, tracer, runs, [choice, *arrays], outside)
-    return unflatten(flatten(first)[1], results)
+    return list(map(_as_weak_as, on_false, results)), structure
 
 
 def _followed(call: Any, branch: Any, inputs: list[Node]) -> Any:
@@ -154,7 +168,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
             found, outside = chosen(leaves, inside), list(tracer.written)
             runs = [([read(x) for x in found + outside], tracer.checks())]
         results = _applied(Checkpoint, tracer, runs, [], outside)
-        results = [like(x, y) if is_weak(x) else y for x, y in zip(found, results, strict=True)]
+        results = list(map(_as_weak_as, found, results))
         # A result that needed no tracing is a new tensor too, or tracking would change what it is.
         leaves = [
             row_major(wrap(read(x))) if type(x) is Tensor and not flag else x

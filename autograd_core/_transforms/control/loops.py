@@ -13,7 +13,7 @@ from ..._capture.follower import following
 from ..._capture.places import is_numeric_state, restoring
 from ..._capture.reads import Reads
 from ..._capture.silence import unnoticed
-from ..._core import Array, Spec, read, state, tracing_only, wrap
+from ..._core import Array, Spec, read, state, tracing_only
 from ..._ir.function import Function
 from ..._ir.higher_order import in_place_of, interpreter
 from ..._ir.summary import summary
@@ -29,7 +29,7 @@ from . import bodies
 from .branch import Checkpoint
 from .derived import traced
 from .loop import Loop
-from .parts import common_dtype, in_dtype, matching, row_major, tensors_of, truth
+from .parts import common_dtype, matching, row_major, tensors_of, truth, typed
 
 MAX_STEPS = 2**62
 
@@ -138,7 +138,7 @@ def _length(stacks: list[Tensor], names: list[str], length: int | None) -> int:
 
 
 def _copy(x: Tensor) -> Tensor:
-    return like(x, wrap(read(x)))
+    return typed(x, x.dtype, is_weak(x))
 
 
 class _Body:
@@ -184,13 +184,13 @@ class _Body:
             states = len(tracer.inputs)
             rows = [tracer.input(Spec(x.shape[1:], x.dtype)) for x in self.stacks]
             found, results = self.step(unflatten(self.structure, old), rows)
-            new = matching(self.paths, found, f"ag.{self.name}: the new state", "init")
+            new = matching(self.structure, found, f"ag.{self.name}: the new state", "init")
             dtypes = [
                 common_dtype(a, b, f"ag.{self.name}: state{path}", ("in init", "after a step"))
                 for a, b, path in zip(self.first, new, self.paths, strict=True)
             ]
             is_weak_after = list(map(is_weak, new))
-            new = list(map(like, old, map(in_dtype, new, dtypes)))
+            new = list(map(typed, new, dtypes, map(is_weak, old)))
             outputs = [read(y) for y in new]
             if self.test:
                 goes_on = self.test(unflatten(self.structure, map(_copy, new)))
@@ -203,8 +203,7 @@ class _Body:
         self.carried = list(tracer.carried | tracer.written)
         for place, x in enumerate(self.first):
             if is_weak(x) and (x.dtype != dtypes[place] or not is_weak_after[place]):
-                typed = in_dtype(x, dtypes[place])
-                self.first[place] = like(x, typed) if is_weak_after[place] else typed
+                self.first[place] = typed(x, dtypes[place], is_weak_after[place])
                 is_settled = False
         if is_settled:
             inputs = [*tracer.inputs[:states], *tracer.carried.values(), *tracer.inputs[states:]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core import Array, read, wrap
-from ..._ir.tree import flatten, paths
+from ..._ir.tree import Structure, fixed_parts, flatten, paths, paths_in
 from ..._numpy_api.promotion import NUMBERS, as_integer, example, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
@@ -30,14 +30,22 @@ def tensors_of(tree: Any, what: str) -> list[Tensor]:
     return found
 
 
-def matching(expected: Sequence[str], tree: Any, what: str, other: str) -> list[Tensor]:
-    """The leaves of `tree` in the order of the paths `expected`, which must be the ones it has."""
+def matching(structure: Structure, tree: Any, what: str, other: str) -> list[Tensor]:
+    """The leaves of `tree` in the order of `structure`, which must have the same parts."""
     found = dict(zip(paths(tree), tensors_of(tree, what), strict=True))
+    expected = paths_in(structure)
     if found.keys() != set(expected):
         raise TypeError(
             f"{what} has {_listed(list(found))}, but {other} has {_listed(expected)}. "
             "Nest both alike."
         )
+    ours, theirs = fixed_parts(flatten(tree)[1]), fixed_parts(structure)
+    for path in ours | theirs:
+        if ours.get(path) != theirs.get(path):
+            raise TypeError(
+                f"{what}{path} is {ours.get(path)!r}, but in {other} it is {theirs.get(path)!r}. "
+                "Only numbers and arrays may differ."
+            )
     return [found[path] for path in expected]
 
 
@@ -63,11 +71,12 @@ def common_dtype(a: Array, b: Array, part: str, places: tuple[str, str]) -> np.d
     return dtype
 
 
-def in_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
-    """What `x` holds now, in its `common_dtype`. A Python int that does not fit that raises."""
+def typed(x: Tensor, dtype: np.dtype[Any], is_number: bool) -> Tensor:
+    """A new tensor with the value of `x` in this dtype, which may stand for a Python number."""
     if is_weak(x) and dtype.kind in "iu" and x.dtype != dtype:
-        return as_integer(x, dtype)
-    return as_tensor(wrap(read(x)), dtype)
+        x = as_integer(x, dtype)  # a Python int that does not fit raises
+    result = as_tensor(wrap(read(x)), dtype)
+    return like(0, result) if is_number else result
 
 
 def row_major(x: Tensor) -> Tensor:
