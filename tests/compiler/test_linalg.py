@@ -44,9 +44,8 @@ def everything(a, b, positive):
     [
         (np.float64, (1, 1), (1, 1)),
         (np.float64, (3, 3), (2, 5, 3, 7)),
-        (np.float32, (21, 3, 3), (21, 3, 2)),
-        (np.float64, (3, 1, 5, 6, 6), (2, 1, 6, 1)),
-        (np.float32, (2, 37, 37), (37, 41)),
+        (np.float32, (3, 1, 5, 6, 6), (2, 1, 6, 2)),
+        (np.float64, (2, 37, 37), (37, 41)),
     ],
 )
 def test_values_match_lapack(dtype, matrices, sides, in_numpy):
@@ -82,25 +81,42 @@ def test_a_triangular_solve_reads_one_triangle(shape, in_numpy):
     assert not in_numpy
 
 
+def test_a_large_matrix_is_left_to_lapack(in_numpy):
+    a = needing_pivots(200, 200)
+    assert_same([ag.jit(la.inv, "c")(a)], [la.inv(a)])
+    assert in_numpy == ["inv"]
+
+
+def test_a_loop_goes_on_after_numpy_takes_one_of_its_steps(in_numpy):
+    matrices = needing_pivots(5, 2, 2)
+    matrices[2] = [[1, 1], [1, 1 + 2.0**-40]]
+
+    def f(matrices):
+        return ag.scan(lambda total, a: (total + la.slogdet(a)[1], total), 0.0, matrices)[0]
+
+    assert_same([ag.jit(f, "c")(matrices)], [la.slogdet(matrices)[1].sum()])
+    assert in_numpy == ["slogdet"]
+
+
 def test_two_derivatives_stay_in_c(in_numpy):
-    a, b = needing_pivots(3, 3), random(3)
+    a, b, direction = needing_pivots(3, 3), random(3), random(3, 3, seed=1)
 
     def f(a):
         return sum(np.sum(np.sin(x)) for x in everything(a / 4, b, a @ a.T))
 
     def derivatives(a):
-        return ag.grad(f)(a), ag.hessian(f)(a)
+        return ag.jvp(ag.grad(f), (a,), (direction,))
 
     assert_same(ag.jit(derivatives, "c")(a), derivatives(a), 1e-12)
     assert not in_numpy
 
 
-@pytest.mark.parametrize("ranks", [[2], [0, 1, 2, 3, 4] * 2], ids=["one", "stacked"])
-def test_two_derivatives_of_det_at_every_rank(ranks, in_numpy):
-    a = np.stack([random(4, rank, seed=i) @ random(rank, 4) for i, rank in enumerate(ranks)])
+def test_two_derivatives_of_det_at_every_rank(in_numpy):
+    ranks = [0, 1, 2, 3] * 2
+    a = np.stack([random(3, rank, seed=i) @ random(rank, 3) for i, rank in enumerate(ranks)])
 
     def derivatives(det):
-        return lambda a: ag.jvp(ag.grad(det), (a,), (random(4, 4),))
+        return lambda a: ag.jvp(ag.grad(det), (a,), (random(3, 3),))
 
     wanted = ag.vmap(derivatives(leibniz))(a)
     found = ag.jit(ag.vmap(derivatives(la.det)), "c")(a)

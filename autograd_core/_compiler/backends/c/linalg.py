@@ -25,7 +25,7 @@ from .kernel import Kernel, loop, nest, position
 from .machine import machine
 from .stacks import flat_position
 
-_LANES_UP_TO = 12  # rows
+_LANES_UP_TO = 20  # rows
 _UNROLLED_UP_TO = 4
 _MOST_COLUMNS = 32  # right-hand sides that are solved together
 _DOUBTFUL_PIVOT = 2.0**-36  # relative to its column
@@ -108,7 +108,7 @@ class _Writer:
         lines = loop("i" if self.lanes > 1 else "m", self.count, body, step=self.lanes)
         lines = [f"{kind} {', '.join(self.arrays)};", *lines, "return 0;"]
         title = f"{self.value.op.name} of {self.n} by {self.n} matrices"
-        return Kernel(title, self.views, lines, weight=60, can_fail=True, may_contract=True)
+        return Kernel(title, self.views, lines, weight=100, can_fail=True, may_contract=True)
 
 
 def _offset(counter: str, view: View, axes: list[int]) -> str:
@@ -187,13 +187,13 @@ def _cofactors(w: _Writer) -> list[str]:
 
 # Each operation's code, and the most rows at which it beats LAPACK and the return to Python.
 BODIES: dict[Primitive, tuple[Callable[[_Writer], list[str]], int]] = {
-    linalg.solve: (_solve, 64),
-    linalg.inv: (_solve, 64),
+    linalg.solve: (_solve, 80),
+    linalg.inv: (_solve, 80),
     linalg.solve_triangular: (_solve_triangular, 128),
-    linalg.det: (_determinant, 64),
-    linalg.slogdet: (_determinant, 64),
-    linalg.cholesky: (_cholesky, 64),
-    linalg.cofactors: (_cofactors, 32),
+    linalg.det: (_determinant, 80),
+    linalg.slogdet: (_determinant, 80),
+    linalg.cholesky: (_cholesky, 80),
+    linalg.cofactors: (_cofactors, 48),
 }
 
 
