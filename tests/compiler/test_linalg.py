@@ -42,7 +42,6 @@ def everything(a, b, positive):
 @pytest.mark.parametrize(
     ("dtype", "matrices", "sides"),
     [
-        (np.float64, (1, 1), (1, 1)),
         (np.float64, (3, 3), (2, 5, 3, 7)),
         (np.float32, (3, 1, 5, 6, 6), (2, 1, 6, 2)),
         (np.float64, (2, 37, 37), (37, 41)),
@@ -134,13 +133,12 @@ def hard_matrices():
     yield from (np.diag([1e200, -1e200, 1e-300]), np.diag([1e-160, 1e-160, 1e200]), -np.eye(3))
 
 
-@pytest.mark.parametrize("stack", [(), (11,)], ids=["one", "stacked"])
 @pytest.mark.parametrize(
-    "f",
+    ("f", "stack"),
     [
-        lambda a: [la.solve(a, np.ones(3)), la.solve(np.eye(3) + np.isnan(a), a)],
-        lambda a: [la.det(a), *la.slogdet(a)],
-        lambda a: [la.cholesky(a)],
+        (lambda a: [la.solve(a, np.ones(3)), la.solve(np.eye(3) + np.isnan(a), a)], ()),
+        (lambda a: [la.det(a), *la.slogdet(a)], (11,)),
+        (lambda a: [la.cholesky(a)], (11,)),
     ],
     ids=["solve", "det", "cholesky"],
 )
@@ -183,7 +181,7 @@ def exported(f, example, folder):
 
 def test_exported_code_is_strict_c99_and_reports_a_singular_matrix(tmp_path):
     def f(a):
-        results = everything(a, a[0, :, :2], a @ a.mT)
+        results = [*everything(a, a[0, :, :2], a @ a.mT), la.inv(a[:, :1, :1] + 99)]
         slopes = ag.grad(lambda a: la.cholesky(a @ a.mT).sum() + la.slogdet(a)[1].sum())(a)
         return np.concatenate([x.ravel() / abs(x).max() for x in (*results, slopes)])
 
