@@ -249,7 +249,8 @@ def _cholesky_pullback(
     g: Array, lower: Array, inputs: list[Array], wanted: list[bool]
 ) -> list[Array]:
     inner = chain(lower.mT @ g, _triangle(lower, 0.5))
-    return [unmirrored(_solve_upper(lower.mT, _solve_upper(lower.mT, inner).mT))]
+    inverse = _solve_upper(lower.mT, np.eye(lower.shape[-1], dtype=lower.dtype))
+    return [unmirrored(inverse @ inner @ inverse.mT)]
 
 
 cholesky = stacked("cholesky", np.linalg.cholesky, _cholesky_pullback, checks=True)
