@@ -11,7 +11,7 @@ import numpy as np
 
 from .oracle import example
 from .program import Data, Program
-from .strategies import OUTSIDE_WRITES, Writer, options
+from .strategies import BLOCKS, OUTSIDE_WRITES, Writer, options
 
 FIRST_STATES = "{x} | {x} | {x} | {x}[::-1] | np.ones_like({x}) | np.ones({x}.shape, {x}.dtype)"
 STACKS = "{x}[:{n}] | {x}[::-1][:{n}] | {x}.T[:{n}] | {x}.ravel()[:{n}] | np.stack([{x}] * 7)[:{n}]"
@@ -85,6 +85,8 @@ class ControlWriter(Writer):
             return self.pick(AT_THE_STEP, is_written=True), []
         if kind is OUTSIDE_WRITES and self.protected:
             raise ValueError("this function may write to nothing outside it")
+        if kind is BLOCKS:
+            return self.pick(BLOCKS, is_written=True), []
         return super().statement(kind)
 
     @contextmanager
