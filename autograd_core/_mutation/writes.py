@@ -121,9 +121,9 @@ def _written_base(
     """Take the view from the base again, write to it, and carry the change back step by step."""
     if any(step.op.write_back is None for step in steps):
         raise ValueError("a broadcast view is read-only, as in NumPy. Write to t.copy().")
-    if base.nbytes > LARGE_BYTES:
+    if is_large := base._node.kept.nbytes > LARGE_BYTES:
         note_partial_write(base)
-    with donating(reusable_memory(base, others)):
+    with donating(reusable_memory(base, others) if is_large else None):
         parents = [base]
         for step in steps if place else steps[:-1]:
             parents.append(step.op(parents[-1], **step.params))

@@ -94,6 +94,8 @@ class Selection:
 
     def lengths(self) -> tuple[int, ...]:
         """The shape of the sliced array with its indexed axes first."""
+        if self.key is None:
+            return tuple([self.shape[axis] for axis in self.order])
         return tuple(len(positions) for _, positions in self._moved().axes)
 
     def gathered(self, x: Array) -> Array:
@@ -121,6 +123,8 @@ class Selection:
         They are selected from `region` of `x`. It is one `scatter` on `x` itself, which any back
         end can do in place.
         """
+        if region is None and self.key is None and self.order == tuple(range(x.ndim)):
+            return ops.scatter(x, self.parts(value), *self.indices, add=add)
         moved, indices = self._moved(region), list(self.indices)
         for at, (axis, positions) in enumerate(moved.axes[: len(indices)]):
             if region and not moved.is_whole(axis, positions):
