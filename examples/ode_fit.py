@@ -16,16 +16,17 @@ def change(populations, rates):
 
 
 def simulate(rates):
-    """Classical Runge-Kutta, in plain NumPy."""
-    y, path = START, []
-    for _ in range(STEPS):
+    """Classical Runge-Kutta. Each new state is also kept, as one row of the path."""
+
+    def step(y, _):
         k1 = change(y, rates)
         k2 = change(y + STEP / 2 * k1, rates)
         k3 = change(y + STEP / 2 * k2, rates)
         k4 = change(y + STEP * k3, rates)
         y = y + STEP / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        path.append(y)
-    return np.stack(path)
+        return y, y
+
+    return ag.scan(step, START, length=STEPS)[1]
 
 
 # The counts come from another solver, and each is off by about 3%.

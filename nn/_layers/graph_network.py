@@ -17,7 +17,7 @@ from .module import Module
 from .parameter import Parameter
 from .precision import widened
 
-_MOST_STEPS = 10_000  # for settling
+_MOST_STEPS = 2000  # for settling, beyond those in which a signal can reach every unit
 
 
 class GraphNetwork(Module):
@@ -94,7 +94,7 @@ class GraphNetwork(Module):
             return values
         state = [ag.as_tensor(np.zeros(x.shape[:-1], x.dtype))] * len(self.units)
         if self.steps == "settle":
-            state = ag.fixed_point(update, state, max_steps=_MOST_STEPS)
+            state = ag.fixed_point(update, state, max_steps=_MOST_STEPS + len(state))
             state = [y.named(str(unit)) for unit, y in zip(self.units, state, strict=True)]
         else:
             for _ in range(self.steps):

@@ -44,9 +44,9 @@ class _Message(str):
 
 def require_converged(ok: Array, residual: Array, problem: str, fix: str) -> None:
     """Raise unless `ok`, and give the largest element of `residual`. Compiled code does so too."""
-    power = np.log2(abs(residual).max().astype(np.float64))
-    power = np.where(power < _NOT_FINITE, np.maximum(power, -2000), _NOT_FINITE)
-    passed = -3000 * _UNIT
+    power = np.log2(np.maximum(abs(residual).max().astype(np.float64), 5e-324))
+    power = np.where(power < _NOT_FINITE, power, _NOT_FINITE)
+    passed = -2000 * _UNIT
     number = np.where(ok & (power < _NOT_FINITE), passed, (power * _UNIT).astype(np.int64))
     message = _Message(f"{problem}: the residual is {{value}}. {fix}")
     in_range(number, low=passed, high=passed + 1, message=message)

@@ -15,6 +15,7 @@ from .equation import Equation
 from .solution import detached
 
 _FEWEST_LINEAR_STEPS = 10_000  # a good x0 shortens the iteration for x, but not for its derivative
+_MARGIN = 1000  # the changes of a slow part show only once those of the fast parts are smaller
 
 
 class _State(NamedTuple):
@@ -48,13 +49,14 @@ def iterate(
         size = np.where(changes == 0, 0, abs(x)).max()
         has_halved = change <= old.old_change / 2
         half_life = np.where(has_halved & (old.steps > 0), age, old.half_life)
+        is_stalled = age > 2 * half_life + 8
         # A geometric series sums to 1.44 times its first term, times its half-life.
-        error = np.where(half_life > 0, 2 * change * np.maximum(half_life, age), np.inf)
+        error = np.where((half_life > 0) & ~is_stalled, 2 * change * half_life, np.inf)
         # Rounding errors do not shrink, and unlike a slow drift they lead nowhere.
-        is_noise = (age > 2 * half_life + 8) & (abs(x - old.old_x).max() <= change * age / 4)
+        is_noise = is_stalled & (abs(x - old.old_x).max() <= change * age / 4)
         is_finite = np.isfinite(x).all()
         is_done = (change == 0) | (is_noise & (change <= enough * size))
-        is_done |= error <= (tol or 0) * size
+        is_done |= np.maximum(error, _MARGIN * change) <= (tol or 0) * size
         return _State(
             x,
             old.steps + 1,
@@ -94,7 +96,7 @@ def solve_by_iteration(equation: Equation, transposed: bool, b: Array, *point: A
         return u
 
     # Some right-hand sides converge even for a singular matrix, but an arbitrary one does not.
-    solved(detached([uneven(b)])[0], 1e-3)
+    solved(detached([uneven(b)])[0], 0.1)
     # A cotangent that is not finite is no fault of this equation, and spreads as it does elsewhere.
     is_finite = np.isfinite(b).all()
     return np.where(is_finite, solved(np.where(is_finite, b, 0), equation.tol), np.nan)

@@ -145,7 +145,7 @@ def solve_directly(equation: Equation, transposed: bool, b: Array, x: Array, *p:
     require(
         exists & np.all(vector / before < 0.25 / equation.eps),
         f"ag.{name}: the solution has no derivative, because the Jacobian of {of} there is "
-        "singular to working precision, or not finite. Change the equation so that it has a "
-        "single, simple solution there.",
+        "singular to working precision, not finite or not continuous. Change the equation so "
+        "that it has a single, simple solution there.",
     )
     return ((inverse.T if transposed else inverse) @ b).astype(b.dtype)

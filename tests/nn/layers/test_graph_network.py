@@ -34,6 +34,32 @@ def test_a_cycle_is_named_or_unrolled():
     check_gradients_and_jit(net, normal(3, 1))
 
 
+@pytest.mark.parametrize("rows", [3, 40])
+def test_settling_has_the_values_and_gradients_of_long_unrolling(rows):
+    found, x = [], normal(rows, 1)
+    for steps in ("settle", 100):
+        net = nn.GraphNetwork(LOOP, activation=nn.Tanh, steps=steps, dtype=np.float64)
+        net.load_state_dict({"weight": [1.5, 0.7, -0.6, 2], "bias": [0.1, -0.2, 0.3]})
+        (y := net(x)).sum().backward()
+        found.append(np.concatenate([y.numpy(), net.weight.grad, net.bias.grad], None))
+    np.testing.assert_allclose(*found, rtol=1e-10)
+
+
+def test_a_settling_network_learns_and_an_oscillation_is_an_error():
+    check_gradients_and_jit(nn.GraphNetwork(LOOP, steps="settle", dtype=np.float64), normal(3, 1))
+    ag.seed(0)
+    teacher, net = (nn.GraphNetwork(LOOP, activation=nn.Tanh, steps=n) for n in (60, "settle"))
+    teacher.load_state_dict({"weight": [1.5, 0.7, 0.6, 1], "bias": [0.1, -0.2, 0.3]})
+    x = normal(32, 1).astype(np.float32)
+    y = teacher(x).numpy()
+    nn.fit(net, nn.mse_loss, optim.Adam(net.parameters(), 0.02), (x, y), epochs=300)
+    assert nn.mse_loss(net(x), y).item() < 0.01 * y.var()
+
+    net.load_state_dict({"weight": [1, 3, -3, 1], "bias": [0, 0, 0]})
+    with pytest.raises(ValueError, match="did not converge"):
+        net([[0.5]])
+
+
 def test_it_learns_xor_from_most_starts():
     edges = [*itertools.product("ab", "ghy"), ("g", "y"), ("h", "y")]
     x, target = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([[0], [1], [1], [0]])
@@ -65,6 +91,7 @@ def test_a_long_chain_needs_no_recursion():
         ([("a", "b"), ("a", "b")], {}, "listed twice"),
         ([("a", "b")], {"inputs": ["b"]}, "no incoming edge"),
         ([("a", "b")], {"outputs": ["c"]}, "on no edge"),
+        ([("a", "b")], {"steps": "forever"}, 'integer or "settle"'),
         ([("x", "a"), ("a", "a")], {}, "cycle: a -> a"),
     ],
 )
