@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Node, Primitive, Scopes, muting, read, state, wrap
+from .._core import (
+    Array,
+    BaseTensor,
+    Node,
+    Primitive,
+    Scopes,
+    muting,
+    read,
+    state,
+    tracing_only,
+    wrap,
+)
 
 # By id, the large tensors that have been written in part. Small slices of them are copies, because
 # the next write can be made in place only while nothing shares the memory.
@@ -65,7 +76,9 @@ class View:
             return tensor._node
         fresh = self.take()
         fresh._node.name = tensor._node.name
-        if base_node is self.base._node:  # otherwise it is a stand-in, which ends with its trace
+        # A stand-in ends with its trace, and so does a node that a branch or a loop holds.
+        entered = tracing_only(fresh._node.scopes - base_node.scopes - tensor._node.scopes)
+        if base_node is self.base._node and not entered:
             tensor._node, tensor._held = fresh._node, fresh._held
             self.base_serial = base_node.serial
         return fresh._node

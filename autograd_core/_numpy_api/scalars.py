@@ -264,6 +264,7 @@ def _check_later_calls(
     x, y = strong(operands[0]), strong(operands[-1])
     are_integers = float not in map(type, numbers)
     has_large_constant = any(type(x) is int and abs(x) > 2**53 for x in operands)
+    may_grow = function in (operator.add, operator.sub) and is_traced(x) and is_traced(y)
     if are_integers and function is operator.pow and not _have_data(operands):
         is_exact = (y >= 0) & (np.abs(1.0 * x) ** y < 2.0**53)
         require(is_exact, "a power of Python ints is a fraction, or too large. Use a float base.")
@@ -276,9 +277,9 @@ def _check_later_calls(
     elif function is operator.pow and not (type(y) is int and y >= 0):
         with np.errstate(all="ignore"):
             require(np.isfinite(x**y) | ~(np.isfinite(x) & np.isfinite(y)), _NOT_REAL)
-    elif kind is int and function in (round, operator.mul):
-        size = abs(1.0 * x if function is round else 1.0 * x * y)
-        require(size < 2.0**53, "an int made from a float is NaN or too large. Use np.rint(x).")
+    elif kind is int and (function in (round, operator.mul) or may_grow):
+        size = abs(1.0 * x if function is round else function(1.0 * x, y))
+        require(size < 2.0**53, "a Python int is NaN, or above 2**53. Use a float, or np.int64.")
 
 
 def _need_values(operands: Sequence[Any], use: str) -> None:

@@ -215,14 +215,16 @@ class RangeError(IndexError, ValueError):
 
 
 def _in_range(x: Array, low: int, high: int, message: str) -> Array:
-    if x.ndim == 1 and 0 < x.size <= 64:  # a small batch of labels: quicker than two reductions
+    # For a small batch of labels, this is quicker than two reductions.
+    if x.ndim == 1 and 0 < x.size <= 64 and x.dtype.kind != "f":
         listed = x.tolist()
         if low <= min(listed) and max(listed) < high:
             return x
-    if x.size and (x.min() < low or x.max() >= high):
-        place = tuple(int(i) for i in np.argwhere((x < low) | (x >= high))[0])
+    if x.size and not (low <= x.min() and x.max() < high):  # NaN is out of range too
+        place = tuple(int(i) for i in np.argwhere(~((low <= x) & (x < high)))[0])
         position = str(place[0] if len(place) == 1 else place)
-        raise RangeError(message.replace("{value}", str(x[place])).replace("{position}", position))
+        value = f"{x[place]:.3g}" if x.dtype.kind == "f" else str(x[place])
+        raise RangeError(message.replace("{value}", value).replace("{position}", position))
     return x
 
 

@@ -51,6 +51,7 @@ def repeat(f, x, length=3):
         (lambda x: ag.cond(x[0] > 0, lambda: (x, x), lambda: (x, x[0])), r"result\[1\] has shape"),
         (lambda x: ag.cond(x[0] > 0, lambda: x, lambda: SINGLE), "float64 in if_true"),
         (lambda x: ag.cond(x[0] < 0, lambda: {"a": x}, lambda: {"b": x}), r"\['b'\].*\['a'\]"),
+        (lambda x: repeat(lambda s: (s[1], s[0] + s[1], x), (0, 1, x), 99), r"above 2\*\*53"),
         (lambda x: ag.cond(x > 0, np.sin, np.cos, x), "pred must be one truth value"),
         (lambda x: ag.cond(x[0] > 0, x, x), "a function for each branch"),
     ],
@@ -134,6 +135,13 @@ def test_only_the_chosen_branch_runs(mode):
     assert mode(f)(singular, np.array(5)) == 5
     slopes = mode(ag.vmap(ag.grad(f)))(np.stack([singular, regular]), np.array([5, 1]))
     assert_allclose(slopes, [[[2, 1], [1, 1]], [[-1 / 4, -1 / 8], [7 / 8, -1 / 16]]])
+
+
+def test_a_branch_writes_only_to_its_own_copy_of_an_operand(mode):
+    def f(x):
+        return ag.cond(x[0] > 0, lambda y: y.__imul__(2), lambda y: y, x) + x
+
+    assert_array_equal([mode(f)(X.copy()), mode(f)(ag.tensor(X)).numpy()], [3 * X] * 2)
 
 
 def test_a_known_choice_leaves_no_trace_of_the_other_branch(capsys):

@@ -87,14 +87,15 @@ def test_memory_in_forward_mode_and_with_checkpoints(compiles):
 def test_a_checkpoint_keeps_no_inner_values():
     def block(x):
         for _ in range(20):
-            x = np.sin(x) + np.roll(x, 1).sum()
+            x = np.sin(x) + np.roll(x, 1).mean() / 2
         return x
 
     def peak(block):
         gradient = ag.grad(lambda x: block(block(block(block(x)))).sum())
         compiled = ag.jit(gradient, "c")
-        compiled(X)
-        return np.array([peak_bytes(gradient, X), sum(compiled._last.executable.plan.scratch)])
+        x = np.tile(X, 20)  # large enough to outweigh the nodes themselves
+        compiled(x)
+        return np.array([peak_bytes(gradient, x), sum(compiled._last.executable.plan.scratch)])
 
     assert np.all(peak(ag.checkpoint(block)) < 0.6 * peak(block))
 

@@ -82,7 +82,7 @@ def test_compiled_with_errors_that_leave_the_weights_whole():
     before = w.tolist()
     with pytest.raises(ValueError, match=r"ag.root did not converge.*the residual is \d"):
         step(np.array([0, 0, -5.0, 0]))
-    with pytest.raises(ValueError, match="the residual is nan or inf"):
+    with pytest.raises(ValueError, match=r"the residual is (nan|inf)"):
         step(np.array([0, np.nan, 0, 0]))
     with pytest.raises(ValueError, match="singular"):
         step(np.array([0, 0, -before[2], 0]))
@@ -207,16 +207,16 @@ def test_a_fast_part_does_not_hide_a_slow_one():
         (lambda: ag.fixed_point(lambda x: x + 3.5, 0.0, max_steps=50), "3.5"),
         (lambda: ag.fixed_point(lambda x: 1e-20 - x, 0.0, max_steps=50), "1e-20"),
         (lambda: ag.fixed_point(np.cos, 0.0, max_steps=0), "1"),
-        (lambda: ag.fixed_point(np.log, 0.5), "nan or inf"),
-        (lambda: ag.fixed_point(np.exp, 0.5), "nan or inf"),
+        (lambda: ag.fixed_point(np.log, 0.5), "(nan|inf)"),
+        (lambda: ag.fixed_point(np.exp, 0.5), "(nan|inf)"),
         (lambda: ag.root(lambda x: x * x + 1, 0.5, max_steps=20), r"\d"),
         (lambda: ag.root(lambda x: (x - 1e9) ** 2 + 1, 0.0, max_steps=50), r"\d"),
         (lambda: ag.root(np.exp, 0.0, max_steps=20), "2.06e-09"),
-        (lambda: ag.root(np.log, -1.0), "nan or inf"),
+        (lambda: ag.root(np.log, -1.0), "(nan|inf)"),
         (lambda: ag.root(lambda x: 1e-20 * (x - 3), 1.0, solve=lambda f, x0: x0), "2e-20"),
         (lambda: ag.root(lambda x: 1 / (x * x - 2), 1.0, solve=brentq), r"\d"),
         (lambda: ag.root(lambda x: np.sign(x * x - 2), 1.0, solve=brentq), "1"),
-        (lambda: ag.vmap(SQUARE_ROOTS["dense"])(np.array([4.0, np.nan])), "nan or inf"),
+        (lambda: ag.vmap(SQUARE_ROOTS["dense"])(np.array([4.0, np.nan])), "(nan|inf)"),
     ],
 )
 def test_no_convergence_is_an_error_with_the_residual(call, residual):

@@ -99,3 +99,14 @@ def test_a_traced_branch_that_changes_a_number_in_python_is_warned_of(run, kept)
 
     with pytest.warns(RuntimeWarning, match="changes kept"):
         run(lambda x: ag.cond(x[0, 0] > 0, np.negative, not_taken, x), MATRIX)
+
+
+@each(TRACED)
+def test_a_view_by_a_traced_index_is_read_in_a_branch_after_a_write(run):
+    def f(x):
+        y = x.copy()
+        row = y[np.argmax(x[:, 0])]
+        y += 1
+        return ag.cond(x[0, 0] > 0, lambda: row * 2, lambda: row * 3) + row
+
+    assert run(f, MATRIX).tolist() == f(MATRIX).tolist()

@@ -43,8 +43,8 @@ class PythonControl:
 
     def cond(self, test, if_true, if_false, *operands):
         if self.tries_all:
-            (if_false if test else if_true)(*operands)
-        return _copies((if_true if test else if_false)(*operands))
+            (if_false if test else if_true)(*map(fresh, operands))
+        return _copies((if_true if test else if_false)(*map(fresh, operands)))
 
     def checkpoint(self, f):
         return lambda *args: _copies(f(*args))

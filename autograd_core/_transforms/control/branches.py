@@ -25,7 +25,7 @@ from ..._ops.results import chosen, replaced
 from ..boundary import any_tensor, leave
 from . import bodies
 from .branch import Branch, Checkpoint
-from .parts import common_dtype, matching, row_major, tensors_of, truth, typed
+from .parts import common_dtype, copied, matching, row_major, tensors_of, truth, typed
 
 
 def cond(
@@ -49,7 +49,8 @@ def cond(
     arrays = [as_tensor(x) for x in chosen(leaves, is_array)]
 
     def call(branch: Callable[..., Any], given: Sequence[Tensor]) -> Any:
-        return branch(*unflatten(structure, replaced(leaves, is_array, given)))
+        copies = [copied(x) if type(x) is Tensor else x for x in leaves]
+        return branch(*unflatten(structure, replaced(copies, is_array, given)))
 
     choose = _traced_choice if is_traced(choice) else _known_choice
     found, structure_out = choose(choice, if_true, if_false, call, arrays)
@@ -106,7 +107,7 @@ def _traced_choice(
         inputs = [read(tracer.input(x)) for x in arrays]
         first = _followed(call, if_true, inputs)
         structure = flatten(first)[1]
-        on_true = [typed(y, y.dtype, is_weak(y)) for y in tensors_of(first, "ag.cond: result")]
+        on_true = [copied(y) for y in tensors_of(first, "ag.cond: result")]
         true_checks, true_writes, tracer.written = tracer.checks(), tracer.written, {}
         second = _followed(call, if_false, inputs)
         on_false = _agreeing(second, structure, on_true, is_true=False)

@@ -9,29 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ..._capture.follower import following
-from ..._capture.places import is_numeric_state, restoring
-from ..._capture.reads import Reads
-from ..._capture.silence import unnoticed
-from ..._core import Array, Spec, read, state, tracing_only
+from ..._core import Array, Spec, state, tracing_only
 from ..._ir.function import Function
 from ..._ir.higher_order import in_place_of, interpreter
-from ..._ir.summary import summary
 from ..._ir.tree import Structure, flatten, paths, unflatten
 from ..._numpy_api.arguments import require
-from ..._numpy_api.promotion import is_weak, strong
-from ..._numpy_api.scalars import like
+from ..._numpy_api.promotion import strong
 from ..._numpy_api.tensor import Tensor, as_tensor
-from ..._numpy_api.warning import warn
 from ..._ops.results import chosen, replaced
 from ..boundary import any_tensor, leave
 from . import bodies
 from .branch import Checkpoint
 from .derived import traced
 from .loop import Loop
-from .parts import common_dtype, matching, row_major, tensors_of, truth, typed
-
-MAX_STEPS = 2**62
+from .parts import copied, row_major, step_count, tensors_of, truth
+from .step import TracedStep
 
 
 def scan(
@@ -71,8 +63,8 @@ def scan(
         structure[:] = [flatten(found[1])[1]]
         return found[0], tensors_of(found[1], "ag.scan: y")
 
-    body = _Body("scan", step, [f], init, stacks)
-    last, ys = body.run([], length, reverse=bool(reverse), is_blocked=checkpoint)
+    body = TracedStep("scan", step, [f], init, stacks)
+    last, ys = _run(body, [], length, reverse=bool(reverse), is_blocked=checkpoint)
     results = unflatten(body.structure, last), unflatten(structure[0], ys)
     return leave(results, any_tensor((init, xs)))
 
@@ -88,9 +80,9 @@ def while_loop(
     >>> float(while_loop(lambda x: x < 100, lambda x: 2 * x, 3.0))
     192.0
     """
-    max_steps = _whole_number(max_steps, "ag.while_loop: max_steps")
+    max_steps = step_count(max_steps, "ag.while_loop: max_steps")
     what = "ag.while_loop: the result of cond"
-    traced_body = _Body(
+    traced_body = TracedStep(
         "while_loop",
         lambda state, _: (body(state), []),
         [cond, body],
@@ -98,8 +90,8 @@ def while_loop(
         [],
         lambda state: truth(cond(state), what),
     )
-    goes_on = truth(cond(unflatten(traced_body.structure, map(_copy, traced_body.first))), what)
-    (goes_on, _, *last), _ = traced_body.run([goes_on, as_tensor(0)], max_steps)
+    goes_on = truth(cond(unflatten(traced_body.structure, map(copied, traced_body.first))), what)
+    (goes_on, _, *last), _ = _run(traced_body, [goes_on, as_tensor(0)], max_steps)
     require(
         ~goes_on,
         f"ag.while_loop: cond still holds after max_steps={max_steps:,} steps. Raise max_steps, "
@@ -108,16 +100,8 @@ def while_loop(
     return leave(unflatten(traced_body.structure, last), any_tensor(init))
 
 
-def _whole_number(n: Any, what: str) -> int:
-    if isinstance(n, bool) or not hasattr(n, "__index__"):
-        raise TypeError(f"{what} must be an int, not {n!r}.")
-    if not 0 <= (n := n.__index__()) <= MAX_STEPS:
-        raise ValueError(f"{what} must be from 0 to 2**62, not {n}.")
-    return n
-
-
 def _length(stacks: list[Tensor], names: list[str], length: int | None) -> int:
-    lengths = {} if length is None else {"length": _whole_number(length, "ag.scan: length")}
+    lengths = {} if length is None else {"length": step_count(length, "ag.scan: length")}
     for stack, name in zip(stacks, names, strict=True):
         if not stack.ndim:
             raise ValueError(
@@ -137,137 +121,34 @@ def _length(stacks: list[Tensor], names: list[str], length: int | None) -> int:
     return count
 
 
-def _copy(x: Tensor) -> Tensor:
-    return typed(x, x.dtype, is_weak(x))
-
-
-class _Body:
-    """A user's step as a `Function`, with a state whose shapes and dtypes stay the same.
-
-    `step(state, rows)` gives the next state and a list of rows. With a `test` of the next state,
-    that and a count of the steps come before the state, as `Loop` has them.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        step: Callable[[Any, Sequence[Tensor]], tuple[Any, list[Tensor]]],
-        users: list[Any],
-        init: Any,
-        stacks: list[Tensor],
-        test: Callable[[Any], Tensor] | None = None,
-    ) -> None:
-        if not all(map(callable, users)):
-            raise TypeError(f"ag.{name} takes its functions first, and then the first state.")
-        self.name, self.step, self.test, self.stacks = name, step, test, stacks
-        self.first = [_copy(x) for x in tensors_of(init, f"ag.{name}: init")]
-        self.structure, self.paths = flatten(init)[1], paths(init)
-        self.carried: list[Tensor] = []
-        while True:
-            reads = Reads(users)
-            try:
-                with following(reads):
-                    is_settled = self._trace()
-                if is_settled:
-                    return self._refuse_python_state(reads)
-            except BaseException:
-                reads.undo()
-                raise
-            reads.undo()
-
-    def _trace(self) -> bool:
-        """Trace the step. Gives False if that showed more of the state, and must be repeated."""
-        tracer = bodies.BodyTracer(self.name, False, self.carried)
-        with tracer.active():
-            counters = [tracer.input(x) for x in (np.True_, np.int64(0))] if self.test else []
-            old = [like(x, tracer.input(x)) for x in self.first]
-            states = len(tracer.inputs)
-            rows = [tracer.input(Spec(x.shape[1:], x.dtype)) for x in self.stacks]
-            found, results = self.step(unflatten(self.structure, old), rows)
-            new = matching(self.structure, found, f"ag.{self.name}: the new state", "init")
-            dtypes = [
-                common_dtype(a, b, f"ag.{self.name}: state{path}", ("in init", "after a step"))
-                for a, b, path in zip(self.first, new, self.paths, strict=True)
-            ]
-            is_weak_after = list(map(is_weak, new))
-            new = list(map(typed, new, dtypes, map(is_weak, old)))
-            outputs = [read(y) for y in new]
-            if self.test:
-                goes_on = self.test(unflatten(self.structure, map(_copy, new)))
-                outputs = [read(goes_on), read(counters[1] + 1), *outputs]
-            carried = [read(x) for x in tracer.carried]
-            stacked = [read(y) for y in results]
-
-        # A Python number takes the dtype of what a step makes of it.
-        is_settled = tracer.written.keys() <= tracer.carried.keys()
-        self.carried = list(tracer.carried | tracer.written)
-        for place, x in enumerate(self.first):
-            if is_weak(x) and (x.dtype != dtypes[place] or not is_weak_after[place]):
-                self.first[place] = typed(x, dtypes[place], is_weak_after[place])
-                is_settled = False
-        if is_settled:
-            inputs = [*tracer.inputs[:states], *tracer.carried.values(), *tracer.inputs[states:]]
-            runs = [([*outputs, *carried, *stacked], tracer.checks())]
-            (self.function,), self.shared = tracer.to_functions(runs, inputs)
-            self.tracked = [bodies.is_tracked(node, tracer) for node in carried]
-        return is_settled
-
-    def _refuse_python_state(self, reads: Reads) -> None:
-        """The step ran once, so whatever it takes from Python would be the same in every step."""
-        start = f"ag.{self.name} runs its function only once, to trace it, but that"
-        if reads.generators.have_drawn() or reads.seeds_from_system:
-            raise TypeError(
-                f"{start} draws from np.random or random, so every step would get the same "
-                "numbers. Use ag.random, or draw outside and pass the numbers in."
-            )
-        if reads.consumed is not None:
-            raise TypeError(
-                f"{start} takes the next item of the iterator {reads.consumed}, so every step "
-                "would get the same one. Pass the items in as an array."
-            )
-        changed = [place for place in reads.changed() if place.is_read and place.is_ours]
-        if not changed:
-            return
-        # Filling a cache does no harm, and shows in no second trace.
-        function, shared = self.function, self.shared
-        with restoring(reads.places.values()), unnoticed():
-            self._trace()
-        message = f"{start} changes {changed[0].label}. Keep it in the loop's state."
-        if _summary(function, shared) != _summary(self.function, self.shared):
-            raise TypeError(message)
-        if any(map(is_numeric_state, changed)):
-            warn(message)
-
-    def run(
-        self, counters: list[Tensor], length: int, reverse: bool = False, is_blocked: bool = False
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """The last state and the stacked rows."""
-        first = [*counters, *map(strong, self.first), *self.carried]
-        body, count = self.function, len(first)
-        # A part of the state that no step changes is shared by the steps, and so never stacked.
-        changes = [a is not b for a, b in zip(body.inputs[:count], body.outputs, strict=False)]
-        changes[count - len(self.carried) :] = [True] * len(self.carried)
-        stays = [not flag for flag in changes]
-        inputs, outputs = body.inputs[:count], body.outputs[:count]
-        body = Function(
-            chosen(inputs, changes) + body.inputs[count:] + chosen(inputs, stays),
-            chosen(outputs, changes) + body.outputs[count:],
-            body.values,
-        )
-        states = sum(changes)
-        loop = Loop(
-            body, states, len(self.stacks), length, reverse, "test" if counters else "length"
-        )
-        args = [*chosen(first, changes), *self.stacks, *self.shared, *chosen(first, stays)]
-        places = range(states - len(self.carried), states)
-        written = dict(zip(self.carried, zip(places, self.tracked, strict=True), strict=True))
-        results = bodies.apply(loop, args, written, _runner(loop, is_blocked))
-        last = list(map(row_major, replaced(first, changes, results)))
-        return last[: count - len(self.carried)], results[states:]
-
-
-def _summary(function: Function, shared: list[Tensor]) -> Any:
-    return summary([function, *(read(x).value for x in shared)])
+def _run(
+    step: TracedStep,
+    counters: list[Tensor],
+    length: int,
+    reverse: bool = False,
+    is_blocked: bool = False,
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The last state and the stacked rows."""
+    first = [*counters, *map(strong, step.first), *step.carried]
+    body, count = step.function, len(first)
+    # A part of the state that no step changes is shared by the steps, and so never stacked.
+    changes = [a is not b for a, b in zip(body.inputs[:count], body.outputs, strict=False)]
+    changes[count - len(step.carried) :] = [True] * len(step.carried)
+    stays = [not flag for flag in changes]
+    inputs, outputs = body.inputs[:count], body.outputs[:count]
+    body = Function(
+        chosen(inputs, changes) + body.inputs[count:] + chosen(inputs, stays),
+        chosen(outputs, changes) + body.outputs[count:],
+        body.values,
+    )
+    states = sum(changes)
+    loop = Loop(body, states, len(step.stacks), length, reverse, "test" if counters else "length")
+    args = [*chosen(first, changes), *step.stacks, *step.shared, *chosen(first, stays)]
+    places = range(states - len(step.carried), states)
+    written = dict(zip(step.carried, zip(places, step.tracked, strict=True), strict=True))
+    results = bodies.apply(loop, args, written, _runner(loop, is_blocked))
+    last = list(map(row_major, replaced(first, changes, results)))
+    return last[: count - len(step.carried)], results[states:]
 
 
 def _runner(loop: Loop, is_blocked: bool) -> Callable[..., Sequence[Array]]:

@@ -11,6 +11,8 @@ from ..._numpy_api.promotion import NUMBERS, as_integer, example, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
 
+MAX_STEPS = 2**62
+
 
 def is_number(x: Any) -> bool:
     """Whether `x` is a Python number or stands for one, and so has no dtype of its own."""
@@ -79,9 +81,22 @@ def typed(x: Tensor, dtype: np.dtype[Any], is_number: bool) -> Tensor:
     return like(0, result) if is_number else result
 
 
+def copied(x: Tensor) -> Tensor:
+    """A tensor that acts as `x` does, but whose writes do not reach it."""
+    return typed(x, x.dtype, is_weak(x))
+
+
 def row_major(x: Tensor) -> Tensor:
     """Each result has this layout, traced or not, since that decides what `reshape` can view."""
     return x if read(x).value.flags.c_contiguous else x.copy()
+
+
+def step_count(n: Any, what: str) -> int:
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"{what} must be an int, not {n!r}.")
+    if not 0 <= (n := n.__index__()) <= MAX_STEPS:
+        raise ValueError(f"{what} must be from 0 to 2**62, not {n}.")
+    return n
 
 
 def truth(test: Any, what: str) -> Tensor:

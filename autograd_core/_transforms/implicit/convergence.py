@@ -9,10 +9,9 @@ import numpy as np
 
 from ..._core import Array
 from ..._ops.indexing import in_range
-from ..control.loops import MAX_STEPS, while_loop
+from ..control.loops import while_loop
+from ..control.parts import MAX_STEPS
 from .solution import is_tracing
-
-_UNIT, _NOT_FINITE = 2**20, 1024  # for the base 2 logarithm of a residual, as an integer
 
 
 def repeat(step: Callable[[Any], Any], state: Any) -> Any:
@@ -34,19 +33,8 @@ def typical_size(start: Array) -> Array:
     return np.where(start == 0, 1, np.minimum(abs(start), 1))
 
 
-class _Message(str):
-    """The range check reports an integer. This shows the residual whose logarithm that is."""
-
-    def replace(self, field: str, number: str, *_: Any) -> str:
-        power = int(number) / _UNIT
-        return super().replace(field, f"{2**power:.3g}" if power < _NOT_FINITE else "nan or inf")
-
-
 def require_converged(ok: Array, residual: Array, problem: str, fix: str) -> None:
     """Raise unless `ok`, and give the largest element of `residual`. Compiled code does so too."""
-    power = np.log2(np.maximum(abs(residual).max().astype(np.float64), 5e-324))
-    power = np.where(power < _NOT_FINITE, power, _NOT_FINITE)
-    passed = -2000 * _UNIT
-    number = np.where(ok & (power < _NOT_FINITE), passed, (power * _UNIT).astype(np.int64))
-    message = _Message(f"{problem}: the residual is {{value}}. {fix}")
-    in_range(number, low=passed, high=passed + 1, message=message)
+    size = abs(residual).max().astype(np.float64)
+    message = f"{problem}: the residual is {{value}}. {fix}"
+    in_range(np.where(ok & np.isfinite(size), -1, size), low=-1, high=0, message=message)

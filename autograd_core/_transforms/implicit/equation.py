@@ -22,8 +22,8 @@ from ..boundary import any_tensor, leave
 from ..control import bodies
 from ..control.branch import Checkpoint
 from ..control.derived import traced
-from ..control.loops import _Body, _whole_number
-from ..control.parts import tensors_of
+from ..control.parts import step_count, tensors_of
+from ..control.step import TracedStep
 from .solution import Solution, detached
 
 
@@ -60,14 +60,15 @@ class Problem:
             raise ValueError(f"ag.{name}: tol must be finite and at least 0, not {tol}.")
         self.f, self.has_tensor = f, any_tensor(x0)
         tol = None if tol is None else float(tol)
-        max_steps = _whole_number(max_steps, f"ag.{name}: max_steps")
+        max_steps = step_count(max_steps, f"ag.{name}: max_steps")
         leaves = [_floating(x) for x in tensors_of(x0, f"ag.{name}: x0")]
         if not leaves:
             raise ValueError(f"ag.{name}: x0 holds no array. Give a first guess for each unknown.")
         is_root = name == "root"
         self.out_structure: Structure = flatten(x0)[1]
         step = self._root_step if is_root else lambda x, _: (f(x), [])
-        self.body = body = _Body(name, step, [f], unflatten(self.out_structure, leaves), [])
+        x0 = unflatten(self.out_structure, leaves)
+        self.body = body = TracedStep(name, step, [f], x0, [], words=("x", "x0"))
 
         self.unknowns = [x.spec for x in body.function.inputs[: len(leaves)]]
         place = slice(len(leaves) + len(body.carried), None) if is_root else slice(len(leaves))

@@ -15,8 +15,10 @@ from .kernel import Kernel, block, c_type, literal, loop, nest, part_count, posi
 
 def range_tests(value: Value) -> list[str]:
     """Conditions, any of which puts `index` outside the range that this value checks."""
-    limits = np.iinfo(value.dtype)
     low, high = value.params["low"], value.params["high"]
+    if value.dtype.kind == "f":
+        return [f"!(index >= {low} && index < {high})"]
+    limits = np.iinfo(value.dtype)
     tests = [f"index < {literal(low, value.dtype)}"] if limits.min < low <= limits.max else []
     tests += [f"index >= {literal(high, value.dtype)}"] if limits.min < high <= limits.max else []
     return tests + (["1"] if high <= limits.min or low > limits.max else [])
