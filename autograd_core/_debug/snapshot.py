@@ -90,14 +90,17 @@ class Snapshot:
                 gradients[self[node]] = total[node.params["index"]]
                 return
             gradients[self[node.inputs[position]]] = total
-            if type(g) is Results:
-                edges.extend(self._split_by_result(node, position, g, part))
-            elif node.op is not identity:
-                edges.append(Edge(self[node], position, g, part))
+            edges.extend(self._edges(node, position, g, part))
 
         with muting(frozenset(open_scopes)):  # so that rules get arrays, even inside a transform
             pull_back([(root, wrap(Node(seed))) for root, seed in seeds], scope, on_edge)
         return edges, gradients
+
+    def _edges(self, node: Node, position: int, g: Array, part: Array) -> list[Edge]:
+        """The edges between copies for one edge of the original graph."""
+        if type(g) is Results:
+            return self._split_by_result(node, position, g, part)
+        return [] if node.op is identity else [Edge(self[node], position, g, part)]
 
     def _split_by_result(self, node: Node, position: int, g: Results, part: Array) -> list[Edge]:
         """Divide `part` among the results, by running the rule on one cotangent at a time."""

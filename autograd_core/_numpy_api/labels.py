@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._core import LARGE_BYTES, BaseTensor, Node, state
+from .._core import LARGE_BYTES, BaseTensor, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -113,8 +113,8 @@ def _definition(function: Any) -> Definition:
     return Definition(getattr(function, "__module__", None) or "", names)
 
 
-def calls_around(node: Node) -> list[Call]:
-    """The calls that were running when `node` was made, outermost first."""
+def calls_around(node: Any) -> list[Call]:
+    """The calls that were running when `node` (or an `Origin`) was made, outermost first."""
     found, call = [], node.call
     while call is not None:
         found.append(call)

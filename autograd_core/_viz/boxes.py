@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 
 from .._core import Array, Node, Scope
@@ -19,13 +20,30 @@ def boxes_behind(
     snapshot: Snapshot, root: Node, scope: Scope | None, seed: Array, is_open: Callable[[str], bool]
 ) -> list[Box]:
     """The boxes that `root` depends on, with the gradients of a real backward pass from `seed`."""
+    boxes, _, link_at = linked_boxes(snapshot, [snapshot[root]], scope, is_open)
+    edges, gradients = ([], {}) if scope is None else snapshot.backward([(root, seed)], scope)
+    for edge in edges:
+        if link := link_at.get((edge.node, edge.position)):
+            link.part = edge.part if link.part is None else link.part + edge.part
+    for box in boxes:
+        box.gradient = gradients.get(box.node)
+        box.tracked &= not box.is_block  # only its results have gradients
+        if box.is_block_result:
+            box.inputs[0].part = box.gradient
+    return boxes
+
+
+def linked_boxes(
+    snapshot: Snapshot, roots: list[Node], scope: Scope | None, is_open: Callable[[str], bool]
+) -> tuple[list[Box], list[Box], dict[tuple[Node, int], Link]]:
+    """The boxes that `roots` depend on, those of `roots`, and the link of each primitive's edge."""
     forced_open: set[Call] = set()
 
     def is_frame(call: Call) -> bool:
         return call.is_cluster or call in forced_open or is_open(call.label)
 
     while True:
-        box_of, shared_calls = _group(snapshot.nodes, scope, is_frame)
+        box_of, shared_calls = _group(snapshot.nodes, roots, scope, is_frame)
         if not shared_calls:
             break
         forced_open |= shared_calls
@@ -36,20 +54,16 @@ def boxes_behind(
     for box in boxes:
         if box.inner:
             link_at |= connect(box, box_of, snapshot)
-    boxes = [box for box in reversed(boxes) if box.uses or box is box_of[snapshot[root]]]
-
-    edges, gradients = ([], {}) if scope is None else snapshot.backward([(root, seed)], scope)
-    for edge in edges:
-        if link := link_at.get((edge.node, edge.position)):
-            link.part = edge.part if link.part is None else link.part + edge.part
-    for box in boxes:
-        box.gradient = gradients.get(box.node)
+    ends = [box_of[root] for root in roots]
+    boxes = [box for box in reversed(boxes) if box.uses or box in ends]
     _repeat_shared_numbers(boxes)
-    return _in_reading_order(boxes)
+    boxes = _in_reading_order(boxes)
+    _drop_idle_frames(boxes)
+    return boxes, ends, link_at
 
 
 def _group(
-    nodes: list[Node], scope: Scope | None, is_frame: Callable[[Call], bool]
+    nodes: list[Node], roots: list[Node], scope: Scope | None, is_frame: Callable[[Call], bool]
 ) -> tuple[dict[Node, Box], set[Call]]:
     """Give each node a box. A primitive joins the box of its users if they are in the same call.
 
@@ -73,7 +87,7 @@ def _group(
         if box is None:
             label = figures.legible(call.label if call else node.op.name)
             box = Box(node, Kind.OPERATION, PLAIN_NAMES.get(label, label), frames, True, name, call)
-        elif call and len(used_by) > 1:
+        elif call and (len(used_by) > 1 or node in roots):
             shared_calls.add(call)
         box_of[node] = box
         box.inner.append(node)
@@ -123,19 +137,32 @@ def _in_reading_order(boxes: list[Box]) -> list[Box]:
             order[box] = None
     for box in order:
         box.uses.sort(key=lambda link: (-link.target.node.serial, link.position))
-        is_orphan = box.node.owner is not None and box.node.owner() is None
-        if is_orphan and box.uses and all(_is_in_module(link.target) for link in box.uses):
-            box.kind = Kind.PARAMETER  # most likely, of a model that has been freed since
+        if is_freed_parameter(box, box.uses):
+            box.kind = Kind.PARAMETER
         if box.kind not in (Kind.OPERATION, Kind.INPUT):
             # Weights are made long before their module runs, but belong in its frame.
-            box.frames = _shared([link.target.frames for link in box.uses])
+            box.frames = shared_frames([link.target.frames for link in box.uses])
     return list(order)
+
+
+def _drop_idle_frames(boxes: list[Box]) -> None:
+    """An opened call that holds a single operation, such as `sum`, needs no frame."""
+    sizes = Counter(call for box in boxes if box.inner for call in box.frames)
+    for box in boxes:
+        if box.frames:
+            box.frames = tuple(call for call in box.frames if call.is_cluster or sizes[call] > 1)
+
+
+def is_freed_parameter(box: Box, uses: list[Link]) -> bool:
+    """Whether it is most likely a weight of a model that has been freed since."""
+    is_orphan = box.node.owner is not None and box.node.owner() is None
+    return is_orphan and bool(uses) and all(_is_in_module(link.target) for link in uses)
 
 
 def _is_in_module(box: Box) -> bool:
     return any(call.is_cluster for call in box.frames)
 
 
-def _shared(nestings: list[tuple[Call, ...]]) -> tuple[Call, ...]:
+def shared_frames(nestings: list[tuple[Call, ...]]) -> tuple[Call, ...]:
     levels = zip(*nestings, strict=False)
     return tuple(level[0] for level in levels if all(call is level[0] for call in level))

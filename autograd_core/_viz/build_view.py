@@ -28,13 +28,14 @@ from .._core import (
     state,
     wrap,
 )
-from .._debug.snapshot import Snapshot
 from .._numpy_api.labels import Call, calls_around
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
 from . import figures
+from .blocks import BlockSnapshot, calls_inside
 from .boxes import PLAIN_NAMES, boxes_behind
 from .folding import FEWEST_BOXES, MOST_BOXES, fold
 from .formulas import LOSSES
+from .frames import open_blocks
 from .model import Box, Graph, Kind
 from .textbook import expansion
 
@@ -72,13 +73,13 @@ def build_graph(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) 
         if expand and scope is not None:
             copies = _with_primitives_opened(root, scope, is_open)
             root, scope = copies[root], LEAVES
-        snapshot = Snapshot([root], lambda node: scope in node.scopes)
+        snapshot = BlockSnapshot([root], lambda node: scope in node.scopes)
         for node, copy in copies.items():  # calls know their arguments by the original serials
             if isinstance(copy, Node) and copy.serial in snapshot.by_serial:
                 snapshot.by_serial[node.serial] = snapshot[copy]
         graph = Graph(boxes_behind(snapshot, root, scope, seed, is_open))
-        _drop_idle_frames(graph.boxes)
         graph = fold(graph, max_nodes)
+        graph.notes += dict.fromkeys(open_blocks(graph.boxes, snapshot, is_open, max_nodes))
     is_objective = seed.size == 1 and bool((seed == 1).all())
     graph.objective = _name(graph.boxes, is_objective)
 
@@ -109,6 +110,7 @@ def _opener(expand: Expand, root: Node, scope: Scope | None) -> Callable[[str], 
     wanted = {expand} if isinstance(expand, str) else set(expand)
     nodes = ancestors([root], lambda node: scope in node.scopes)
     labels = {call.label for node in nodes for call in _composites(node)}
+    labels |= {x.label for node in nodes for x in calls_inside(node.op) if not x.is_cluster}
     labels |= {PLAIN_NAMES[label] for label in labels & PLAIN_NAMES.keys()}
     if unknown := wanted - labels:
         raise ValueError(
@@ -158,20 +160,23 @@ def _composites(node: Node) -> list[Call]:
     return [call for call in calls_around(node) if not call.is_cluster]
 
 
-def _drop_idle_frames(boxes: list[Box]) -> None:
-    """An opened call that holds a single operation, such as `sum`, needs no frame."""
-    sizes = Counter(call for box in boxes if box.inner for call in box.frames)
+def _with_contents(boxes: list[Box]) -> Iterator[Box]:
+    """The boxes that need a symbol, in reading order."""
     for box in boxes:
-        if box.frames:
-            box.frames = tuple(call for call in box.frames if call.is_cluster or sizes[call] > 1)
+        yield from box.operands if box.block else box.operands[:4]
+        if box.block:
+            yield from box.block.inputs
+            yield from _with_contents(box.block.boxes)
+            yield from box.block.outputs.values()
+        yield box
 
 
 def _name(boxes: list[Box], is_objective: bool) -> str:
     """Give every box a symbol of its own, and return that of the quantity being differentiated."""
     result = boxes[-1]
-    mentioned = [x for box in boxes for x in (*box.operands[:4], box) if x.kind is not Kind.FOLD]
-    mentioned = list(dict.fromkeys(mentioned))
-    for box in boxes:
+    everything = list(dict.fromkeys(_with_contents(boxes)))
+    mentioned = [x for x in everything if x.kind not in (Kind.FOLD, Kind.SHARED)]
+    for box in everything:
         if box.builtin in (*LOSSES, "pick") and len(box.operands) >= 2:
             target = box.operands[1]
             target.name = target.name or ("target" if target.kind is Kind.DATA else None)
@@ -184,6 +189,7 @@ def _name(boxes: list[Box], is_objective: bool) -> str:
 
     letters = {Kind.INPUT: "x", Kind.PARAMETER: "w", Kind.DATA: "c", Kind.OPERATION: "v"}
     made_up = {kind: unused(letter + "{}", _SUBSCRIPT) for kind, letter in letters.items()}
+    made_up |= {Kind.STATE: unused("s{}", _SUBSCRIPT), Kind.ROW: made_up[Kind.INPUT]}
     objective = next(unused("L{}", _SUBSCRIPT, bare="L"))
     seen: Counter[str] = Counter()
     for box in mentioned:
@@ -191,14 +197,18 @@ def _name(boxes: list[Box], is_objective: bool) -> str:
             seen[box.name] += 1
             number = f"({seen[box.name]})".translate(_SUPERSCRIPT)
             box.symbol = box.name + number * (repeats[box.name] > 1)
+        elif box.is_block:
+            box.symbol = box.operation
         elif box.kind is Kind.CONSTANT:
             box.symbol = f"{float(box.value):.4g}"
         elif box is result and box.inner:
             box.symbol = objective if is_objective else next(unused("y{}", _SUBSCRIPT, bare="y"))
         else:
             box.symbol = next(made_up[box.kind])
-    for box in boxes:
-        if box.kind is Kind.FOLD:
+    for box in everything:
+        if box.kind is Kind.SHARED and box.stands_for:
+            box.symbol = box.stands_for.symbol
+        elif box.kind is Kind.FOLD:
             operations = sum(bool(x.inner) for x in box.contents)
             noun = "operation" if operations else "input"
             box.symbol = figures.count(operations or len(box.contents), noun)

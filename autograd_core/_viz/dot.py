@@ -15,7 +15,7 @@ from collections import Counter
 import graphviz
 
 from .._numpy_api.labels import Call
-from . import figures, folding, notation
+from . import figures, folding, notation, wiring
 from .formulas import LOSSES
 from .model import Box, Graph, Kind, Link
 
@@ -23,6 +23,7 @@ INK, FAINT, LINE, PAPER = "#1c2430", "#5b6675", "#8792a2", "#f4f6f9"
 FLOW, FLOW_TEXT = "#e07b18", "#a34a00"
 FAULT, FAULT_TEXT, FAULT_FILL = "#d6249a", "#a30d6f", "#ffdff3"
 DEAD_FILL = "#d5dae1"
+LOOP, LOOP_TEXT, LOOP_FILL = "#7d62d9", "#4b32a0", "#ece6ff"
 FONT = "Helvetica,Arial,sans-serif"
 
 _STYLES = {
@@ -37,6 +38,9 @@ _STYLES = {
     Kind.CONSTANT: {"fillcolor": "#e9ecf1", "shape": "ellipse", "margin": "0.04,0.02"},
     Kind.OPERATION: {"fillcolor": "#ffffff"},
     Kind.FOLD: {"fillcolor": PAPER, "shape": "folder", "style": "filled,dashed"},
+    Kind.STATE: {"fillcolor": LOOP_FILL, "color": LOOP, "penwidth": "2"},
+    Kind.ROW: {"fillcolor": LOOP_FILL, "color": LOOP},
+    Kind.SHARED: {"fillcolor": "#e9ecf1", "margin": "0.06,0.02"},
 }
 _THINNEST, _THICKEST = 1.2, 5.0
 _CHIP = 'CELLPADDING="3"'
@@ -46,6 +50,8 @@ _LONGEST_HEADING = 42
 
 
 def heading(box: Box) -> str:
+    if box.kind is Kind.ROW and box.stands_for:
+        return f"{box.symbol} = {box.stands_for.symbol}[t]"
     if box.kind is not Kind.OPERATION:
         return box.symbol
     written = notation.expression(box)
@@ -81,9 +87,10 @@ def checked_direction(graph: Graph, direction: str | None) -> str:
     for before, weight in _stacking(graph):
         stacked.setdefault(before, []).append(weight)
     rank: dict[Box, int] = {}
-    for box in reversed(graph.boxes):
-        later = [link.target for link in box.uses] + stacked.get(box, [])
-        rank[box] = 1 + max((rank[x] for x in later), default=0)
+    for link in graph.links + wiring.inner_links(graph.boxes):
+        stacked.setdefault(wiring.start(link), []).append(wiring.end(link))
+    for box in reversed(wiring.placed(graph.boxes)):
+        rank[box] = 1 + max((rank.get(x, 0) for x in stacked.get(box, ())), default=0)
     letters: dict[int, int] = {}
     for box, column in rank.items():
         letters[column] = max(letters.get(column, 0), _letters_across(box))
@@ -124,13 +131,16 @@ def to_dot(graph: Graph, direction: str, reserved: dict[Box, int] | None = None)
         edge_attr={"color": LINE, "fontname": FONT, "fontsize": "11", "arrowsize": "0.7"},
     )
     ids = {box: f"b{index}" for index, box in enumerate(graph.boxes)}
+    # The stepper knows the boxes inside a block by the block's own number.
+    groups = ids | {x: ids[box] for box in graph.boxes if box.block for x in wiring.placed([box])}
+    blocks = {block.frame: block for block in wiring.blocks_in(graph.boxes)}
     frames: dict[tuple[Call, ...], graphviz.Digraph] = {(): dot}
-    for box in graph.boxes:
-        for depth in range(1, len(box.frames) + 1):
-            if box.frames[:depth] not in frames:
-                frames[box.frames[:depth]] = _frame(box.frames[depth - 1], len(frames))
-        label = _card(box, (reserved or {}).get(box, 0))
-        frames[box.frames].node(ids[box], label, id=ids[box], **_box_style(box, graph))
+    for box, nesting in wiring.placed(graph.boxes).items():
+        for depth, call in enumerate(nesting, 1):
+            if nesting[:depth] not in frames:
+                frames[nesting[:depth]] = _frame(call, len(frames), call in blocks)
+        name, label = ids.setdefault(box, f"i{len(ids)}"), _card(box, (reserved or {}).get(box, 0))
+        frames[nesting].node(name, label, id=groups[box], **_box_style(box, graph))
     for nesting in sorted(frames, key=len, reverse=True)[:-1]:
         frames[nesting[:-1]].subgraph(frames[nesting])
 
@@ -141,20 +151,31 @@ def to_dot(graph: Graph, direction: str, reserved: dict[Box, int] | None = None)
         style = _link_style(link, size, min(flowing), max(flowing))
         if link.source.inputs and len(link.target.inputs) <= _FEW:
             style["weight"] = "4"  # keep the main line straight, and let its inputs hang off it
-        ends = [ids[link.source], ids[link.target]]
+        ends = [ids[wiring.start(link)], ids[wiring.end(link)]]
         if direction == "TB" and link in (beside := _beside(link.target)):
             style["minlen"] = "0"
             if link is not beside[0]:  # level edges run left to right, so this puts it on the right
                 ends, style["dir"] = ends[::-1], "back"
         dot.edge(*ends, id=f"e{index}", **style)
+    for link in wiring.inner_links(graph.boxes):
+        dot.edge(ids[wiring.start(link)], ids[wiring.end(link)], id="inner", weight="4")
+    for block in blocks.values():
+        for new, old in block.returns:
+            # Laid out from the old state to the new, so that it does not upset the order.
+            dot.edge(ids[block.shown[old]], ids[block.shown[new]], **_way_back())
     for before, weight in _stacking(graph):
         dot.edge(ids[before], ids[weight], style="invis")
     return dot.source
 
 
+def _way_back() -> dict[str, str]:
+    label = _table([f"<TD>{_text('next step', LOOP_TEXT)}</TD>"], f'{_CHIP} BGCOLOR="{LOOP_FILL}"')
+    return {"id": "back", "dir": "back", "color": LOOP, "penwidth": "2", "label": label}
+
+
 def _beside(box: Box) -> list[Link]:
     """Weights and targets stand level with their operation, which keeps a deep network short."""
-    if len(box.inputs) > _FEW:
+    if len(box.inputs) > _FEW or box.block:
         return []
     kinds = (Kind.PARAMETER, Kind.DATA) if box.builtin in LOSSES else (Kind.PARAMETER,)
     return [x for x in box.inputs if x.source.kind in kinds and len(x.source.uses) == 1][:2]
@@ -169,7 +190,7 @@ def _stacking(graph: Graph) -> list[tuple[Box, Box]]:
             continue
         frame = box.frames[-1]
         for link in box.inputs:
-            if link.source.inputs and frame not in link.source.frames:
+            if link.source.inputs and frame not in link.source.frames and not link.source.block:
                 entering.setdefault(frame, link.source)
     place = {box: index for index, box in enumerate(graph.boxes)}
     for box in graph.boxes:
@@ -179,7 +200,7 @@ def _stacking(graph: Graph) -> list[tuple[Box, Box]]:
     return pairs
 
 
-def _frame(call: Call, index: int) -> graphviz.Digraph:
+def _frame(call: Call, index: int, is_block: bool) -> graphviz.Digraph:
     title = _text(figures.legible(call.label), INK, bold=True)
     style = {
         "label": _table([f"<TD>{title}</TD>"], f'{_CHIP} BGCOLOR="{PAPER}"'),
@@ -189,7 +210,10 @@ def _frame(call: Call, index: int) -> graphviz.Digraph:
         "color": LINE,
         "fillcolor": LINE + "1c",
         "margin": "10",
+        "penwidth": "1",
     }
+    if is_block:
+        style |= {"color": LOOP, "fillcolor": LOOP + "14", "penwidth": "2"}
     return graphviz.Digraph(f"cluster{index}", graph_attr=style)
 
 
@@ -207,7 +231,7 @@ def _box_style(box: Box, graph: Graph) -> dict[str, str]:
 
 
 def _card(box: Box, reserved: int) -> str:
-    if box.kind is Kind.CONSTANT:
+    if box.kind in (Kind.CONSTANT, Kind.SHARED):
         return _table([f"<TD>{_text(box.symbol, INK)}</TD>"])
     title = _text(heading(box), INK, size=14, bold=True)
     if box.kind is Kind.FOLD:
@@ -217,6 +241,9 @@ def _card(box: Box, reserved: int) -> str:
         return _table([f"<TD>{line}</TD>" for line in (title, *(_text(x, FAINT) for x in lines))])
     if box.kind is not Kind.OPERATION:
         title += _text(f"  {box.kind}", FAINT, size=11)
+    if not box.has_value:
+        lines = [_text(x, FAINT, size=11) for x in (figures.form(box.value), box.remark) if x]
+        return _table([f"<TD>{line}</TD>" for line in (title, *lines)])
     rows = [f'<TD COLSPAN="2">{title}</TD>']
     rows.append(_row("value", figures.value(box.value), INK, figures.is_finite(box.value), 0))
     if box.tracked:
@@ -233,7 +260,7 @@ def _row(title: str, figure: str, colour: str, is_finite: bool, letters: int) ->
 
 
 def _link_style(link: Link, size: float | None, least: float, most: float) -> dict[str, str]:
-    if not link.source.tracked and link.source.kind is not Kind.FOLD:
+    if not link.source.tracked and link.source.kind is not Kind.FOLD and not link.source.block:
         return {}
     if not size:
         return {"style": "dashed", "penwidth": "1.4"}
@@ -246,7 +273,8 @@ def _link_style(link: Link, size: float | None, least: float, most: float) -> di
         width = _THINNEST + (_THICKEST - _THINNEST) * share
         style = {"color": FLOW, "penwidth": f"{width:.2f}", "arrowsize": f"{0.7 + share / 2.5:.2f}"}
     is_one_of_few = 1 < len(link.source.uses) <= _FEW and link.source.kind is not Kind.FOLD
-    if is_one_of_few and link.source.value.ndim == 0:  # show the shares that add up
+    # Show the shares that add up.
+    if is_one_of_few and link.source.value.ndim == 0 and not link.source.block:
         text = _text(figures.number(link.part), FLOW_TEXT if math.isfinite(size) else FAULT_TEXT)
         chip = _table([f"<TD>{text}</TD>"], f'{_CHIP} BGCOLOR="#fff1e0"')[1:-1]
         style["label"] = _table([f"<TD>{chip}</TD>"], 'CELLPADDING="4"')
@@ -263,6 +291,8 @@ def _legend(graph: Graph, direction: str) -> str:
         keys.append(_text("- - -  no gradient flows", FAINT))
     if any(box.is_faulty for box in graph.boxes):
         keys.append(_text("━━  NaN or inf", FAULT_TEXT, bold=True))
+    if any(block.returns for block in wiring.blocks_in(graph.boxes)):
+        keys.append(_text("━━  the state's way back; a loop's frame holds one step", LOOP_TEXT))
     width = 100 if direction == "LR" else 52
     keys += [_text(line, INK) for note in graph.notes for line in textwrap.wrap(note, width)]
     if not keys:

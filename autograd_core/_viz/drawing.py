@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -84,14 +85,28 @@ def draw(
 
 def _table(graph: Graph) -> str:
     rows = [("", "value", "grad")]
-    rows += [_row(box) for box in graph.boxes if box.kind is not Kind.CONSTANT or not box.uses]
+    rows += _rows(graph.boxes)
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
     lines = [f"{title:{first}}  {value:{second}}  {grad}".rstrip() for title, value, grad in rows]
     return "\n".join(lines + graph.notes)
 
 
+def _rows(boxes: list[Box], indent: str = "") -> Iterator[tuple[str, str, str]]:
+    for box in boxes:
+        if box.block:
+            yield f"{indent}{box.block.frame.label}:", "", ""
+            yield from _rows(box.block.boxes, indent + "  ")
+            for new, old in box.block.returns:
+                yield f"{indent}  next {old.symbol} = {new.symbol}", "", ""
+        elif box.kind is not Kind.SHARED and (box.kind is not Kind.CONSTANT or not box.uses):
+            title, value, gradient = _row(box)
+            yield indent + title, value, gradient
+
+
 def _row(box: Box) -> tuple[str, str, str]:
     if box.kind is Kind.FOLD:
         return f"… {box.symbol} folded", "", ", ".join(folding.commonest(box))
-    title = heading(box) if box.inner else f"{box.symbol} ({box.kind})"
+    title = heading(box) if box.inner else f"{heading(box)} ({box.kind})"
+    if not box.has_value:
+        return title, figures.form(box.value), box.remark
     return title, figures.value(box.value), gradient_text(box) if box.tracked else ""

@@ -73,6 +73,11 @@ def value(x: Array) -> str:
     return _in_full(x) or ", ".join([f"shape {shape(x)}", *_faults(x)])
 
 
+def form(x: Array) -> str:
+    """What is known of a value without its elements."""
+    return f"shape {shape(x)}" if x.ndim else "scalar"
+
+
 def gradient(x: Array) -> str:
     """The elements if they are few, else the norm."""
     return _in_full(x) or ", ".join(_faults(x)) or f"norm {number(norm(x))}"

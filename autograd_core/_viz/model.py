@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from .._core import Array, Node
+from .._ir.higher_order import HigherOrder
 from .._numpy_api.labels import Call
 from . import figures
 
@@ -19,9 +21,13 @@ class Kind(StrEnum):
     CONSTANT = "constant"
     OPERATION = "operation"
     FOLD = "fold"
+    # The inputs of a block, as seen from inside it.
+    STATE = "state"
+    ROW = "row"
+    SHARED = "shared"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Box:
     """One value that the user can point at in their code, or a fold that stands for many."""
 
@@ -35,13 +41,28 @@ class Box:
     symbol: str = ""  # the name, or one made up; unique in the drawing
     arguments: list[int | str] = field(default_factory=list)  # places in `operands`, or text
     keywords: dict[int, str] = field(default_factory=dict)  # of `arguments`, by position
-    result_key: object = None  # which of its operation's several results it is
+    result_key: Any = None  # which of its operation's several results it is
     gradient: Array | None = None
     inner: list[Node] = field(default_factory=list)  # its primitives, the last one first
     inputs: list[Link] = field(default_factory=list)
     uses: list[Link] = field(default_factory=list)
     operands: list[Box] = field(default_factory=list)  # the inputs' boxes, even if folded away
     contents: list[Box] = field(default_factory=list)  # of a fold
+    block: Block | None = None  # what is drawn in its place, if `is_block`
+    # The rest is for the boxes inside a block.
+    has_value: bool = True  # or else `value` has only the right shape and dtype
+    stands_for: Box | None = None  # the box outside that an input comes from
+    is_output: bool = False
+    remark: str = ""
+
+    @property
+    def is_block(self) -> bool:
+        """Whether it is a whole loop, branch or checkpoint. Its results are boxes of their own."""
+        return bool(self.inner) and self.call is None and isinstance(self.node.op, HigherOrder)
+
+    @property
+    def is_block_result(self) -> bool:
+        return len(self.operands) == 1 and self.operands[0].is_block
 
     @property
     def value(self) -> Array:
@@ -74,6 +95,18 @@ class Link:
     target: Box
     position: int  # among the operands of `target`
     part: Array | None = None
+
+
+@dataclass(eq=False)
+class Block:
+    """The frame of a loop, a branch or a checkpoint, and the boxes of one step."""
+
+    frame: Call
+    boxes: list[Box]
+    inputs: list[Box]  # one for each operand
+    outputs: dict[int, Box]  # by the index of the result
+    returns: list[tuple[Box, Box]]  # each new state, and the old one whose place it takes
+    shown: dict[Box, Box]  # each box itself, or else the fold that holds it
 
 
 @dataclass

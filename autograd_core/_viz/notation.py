@@ -10,6 +10,8 @@ from .._core import Node, Scope, ancestors, read, running, select, wrap
 from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
 from . import figures
+from .blocks import bookkeeping
+from .inside import choose
 from .model import Box, Kind
 
 # How tightly a term binds: a looser one needs brackets inside a tighter one.
@@ -111,6 +113,10 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
     """How `box` is computed from its operands, or from `terms` in their place."""
     terms = terms or [term(operand) for operand in box.operands[: _MOST_OPERANDS + 1]]
     params = box.node.params
+    if box.is_block_result:
+        return _result_of(box.operands[0], box.result_key)
+    if box.node.op is choose:
+        return f"{terms[1].text} if {terms[0].text} else {terms[2].text}"
     if len(box.inner) == 1:
         if box.builtin == "index":
             return f"{terms[0].text}[{subscript(box) or ', '.join(x.text for x in terms[1:])}]"
@@ -131,6 +137,19 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
         terms = [*terms, Term(f"axis={axes[0] if len(axes) == 1 else axes}")]
     text = (applied if box.builtin else called)(box.operation, terms).text
     return text if box.result_key is None else f"{text}[{figures.legible(repr(box.result_key))}]"
+
+
+def _result_of(whole: Box, index: int) -> str:
+    """One result of a loop, a branch or a checkpoint, in the terms of what is drawn inside it."""
+    op = whole.node.op
+    if index < bookkeeping(op):
+        return "the number of steps" if index else "the last test"
+    if whole.block is None:  # it is folded away
+        return f"{op.name}(…)[{index - bookkeeping(op)}]"
+    symbol = whole.block.outputs[index].symbol
+    if index < op.states:
+        return f"last {symbol}" if op.length else "the first state"
+    return f"{symbol} of every step" if hasattr(op, "length") else symbol
 
 
 def subscript(box: Box) -> str:

@@ -27,8 +27,8 @@ class Step:
     formula     the step in symbols
     numbers     the same in numbers
     note        the same in words
-    value       the value computed, or what is added to the gradient; None inside a fold
-    gradient    the gradient of `name` after this step; None in the forward pass and inside a fold
+    value       the value computed, or what is added to the gradient; None for a fold or a loop
+    gradient    the gradient of `name` after this step; None in the forward pass, and for those
     """
 
     phase: Literal["forward", "seed", "backward"]
@@ -72,7 +72,7 @@ def scenes_of(graph: Graph) -> list[Scene]:
         for link in box.inputs:
             if link.source.tracked:
                 scenes.append(_backward(link, graph.objective, totals))
-            elif link.source.kind is Kind.FOLD and link.part is not None:
+            elif (link.source.kind is Kind.FOLD or link.source.block) and link.part is not None:
                 scenes.append(_into_fold(link))
     return scenes
 
@@ -88,11 +88,18 @@ def _forward(box: Box) -> Scene:
         note = f"Too many to show: {folding.describe(box.contents)}."
         step = Step("forward", box.symbol, None, f"{box.symbol}, folded", "", note, None, None)
         return Scene(step, box, box.inputs)
+    if box.block:
+        note = f"Run the whole frame: {box.block.frame.label}."
+        step = Step("forward", box.symbol, None, notation.expression(box), "", note, None, None)
+        return Scene(step, box, box.inputs)
     value, operands = box.value, box.operands
     is_scalar = all(x.value.ndim == 0 for x in (box, *operands))
     numbers = figures.number(value) if value.ndim == 0 else ""
     row: list[Figure | str] = [Figure(box.symbol, value)]
-    if box.inner:
+    if box.is_block_result:
+        formula = f"{box.symbol} = {notation.expression(box)}"
+        note = f"{box.symbol} is a result of {operands[0].operation}."
+    elif box.inner:
         formula = f"{box.symbol} = {notation.expression(box)}"
         note = f"Compute {box.symbol}, and remember how it was made."
         if not figures.is_finite(value) and all(figures.is_finite(x.value) for x in operands):
@@ -132,8 +139,10 @@ def _seed(graph: Graph) -> Scene:
 
 def _into_fold(link: Link) -> Scene:
     fold, through = link.source, link.target.symbol
-    note = "The chain rule goes on in the same way through what is folded."
-    step = Step("backward", fold.symbol, through, f"Back into {fold.symbol}", "", note, None, None)
+    hidden = "the frame, from its end to its start" if fold.block else "what is folded"
+    note = f"The chain rule goes on in the same way through {hidden}."
+    formula = f"Back into {fold.symbol}" + f" from {through}" * bool(fold.block)
+    step = Step("backward", fold.symbol, through, formula, "", note, None, None)
     return Scene(step, fold, [link])
 
 
@@ -149,6 +158,8 @@ def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
     if target.kind is Kind.FOLD:
         words = f"The sum over every use of {source.symbol} inside the fold."
         formula = Formula(f"what comes back from {target.symbol}", words, [])
+    elif target.is_block:
+        formula, arriving = _through_block(link), ""
     else:
         formula = chain_rule(link, arriving)
     is_scalar = all(x.ndim == 0 for x in (part, *(array for _, array in formula.factors)))
@@ -178,6 +189,18 @@ def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
     arrays = _frozen(part), _frozen(total)
     step = Step("backward", source.symbol, target.symbol, written, numbers, note, *arrays)
     return Scene(step, source, [link], arriving, tally, rows)
+
+
+def _through_block(link: Link) -> Formula:
+    name, source = link.target.symbol, link.source.symbol
+    assert link.target.block is not None
+    words = {
+        Kind.STATE: f"{source} is the first state: its gradient has come back through every step.",
+        Kind.ROW: f"Each row of {source} gets its gradient from the step that read it.",
+    }.get(link.target.block.inputs[link.position].kind)
+    when = ", in every step" if link.target.node.op.states else ""
+    words = words or f"The sum over every use of {source} inside the frame{when}."
+    return Formula(f"what comes back through {name}", words, [])
 
 
 def _remark(formula: Formula, part: Array) -> str:
