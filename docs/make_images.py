@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 
 import autograd_core as ag
 import nn
-from tests.viz import chromium
+from tests.viz import chromium, graphs
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -25,6 +25,10 @@ def network():
     model = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 2))
     rows = ag.random.normal(size=(4, 3)).named("X")
     return nn.cross_entropy(model(rows), np.array([0, 1, 1, 0]))
+
+
+def loop():
+    return graphs.recurrent()[0]
 
 
 def faults():
@@ -53,7 +57,7 @@ def photograph(browser, stepper, steps_from_end, width, path):
 
 
 def main():
-    for build in (expression, network, faults):
+    for build in (expression, network, loop, faults):
         ag.draw(build()).save(IMAGES / f"{build.__name__}.svg")
     with chromium.start() as browser:
         photograph(browser, ag.step_through(expression()), 0, 860, IMAGES / "stepper.png")

@@ -11,6 +11,7 @@ from .._core import (
     LEAVES,
     LEAVES_ONLY,
     NO_SCOPES,
+    Array,
     Node,
     is_differentiable,
     muting,
@@ -68,22 +69,22 @@ def explain_nan(
             if opens is never:
                 raise
             run = _run(f, arguments, never)
-        tests = run.scope.last_tests
-        roots = [*run.scope.observer.values, *run.results, *run.labels, *tests]
+        roots = [*run.values, *run.results, *run.labels, *run.last_tests]
         snapshot = Snapshot(roots, lambda node: True)
         labels = {snapshot[node]: label for node, label in run.labels.items()}
         lines = (
             _about_result(snapshot, run.results, labels)
             or _about_gradient(snapshot, run.results, labels)
-            or _about_tests(snapshot, tests, labels)
+            or _about_tests(snapshot, run.last_tests, labels)
         )
     return "\n".join(run.preface + lines) or None
 
 
 class _Run(NamedTuple):
-    """The nodes of the results and of the arguments, each with its name."""
+    """What one run recorded. `results` and `labels` name the nodes of its results and arguments."""
 
-    scope: Unrolling
+    values: dict[Node, Array]
+    last_tests: list[Node]
     results: Names
     labels: Names
     preface: list[str]  # why there is no result, if a loop never ends
@@ -94,9 +95,10 @@ def _run(f: Callable[..., Any], arguments: dict[int, Any], opens: Test) -> _Run:
     if not any(map(_is_floating, leaves)):  # as in grad(f)(0); beside a float, an int is a count
         leaves = [float(leaf) if type(leaf) is int else leaf for leaf in leaves]
     names = [f"argument {n}{path}" for n, x in arguments.items() for path in paths(x, opens)]
-    labels, scope = {}, Unrolling("explain_nan", LineObserver())
+    labels, observer = {}, LineObserver()
+    scope = Unrolling("explain_nan", observer.by_serial)
     # A compiled function runs uncompiled while any transform's scope is open.
-    with observing(scope.observer), running(scope):
+    with observing(observer), running(scope):
         for place, leaf in enumerate(leaves):
             if _is_floating(leaf):
                 leaves[place] = leaf = _tracked(leaf)
@@ -106,13 +108,15 @@ def _run(f: Callable[..., Any], arguments: dict[int, Any], opens: Test) -> _Run:
         except NeverEnds as error:
             heading = f"This while_loop does not end within max_steps={error.loop.length:,}."
             results = {error.faulty: "value that it tests or carries"}
-            return _Run(scope, results, labels, [heading, *report.line_of(error.site)])
+            return _Run(
+                observer.values, [], results, labels, [heading, *report.line_of(error.site)]
+            )
         opens = holding(_is_floating)
         pairs = zip(flatten(out, opens)[0], paths(out, opens), strict=True)
         results = {read(as_tensor(x)): f"result{path}" for x, path in pairs if _is_floating(x)}
     if out is None:
         raise TypeError("ag.explain_nan: the function returned None. Return its result.")
-    return _Run(scope, results, labels, [])
+    return _Run(observer.values, scope.last_tests, results, labels, [])
 
 
 def _is_floating(leaf: Any) -> bool:

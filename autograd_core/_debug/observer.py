@@ -46,7 +46,7 @@ class InLoop(Call):
     def __init__(
         self, steps: tuple[LoopStep, ...], parent: Call | None, moves_rows: bool = False
     ) -> None:
-        super().__init__("", False, parent)
+        super().__init__(steps[-1].loop if steps else "", False, parent)
         self.steps, self.moves_rows = steps, moves_rows
 
 

@@ -8,7 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Node, ancestors, calling, read, select, state, wrap
+from .._core import (
+    UNOBSERVED,
+    Array,
+    BaseTensor,
+    Node,
+    ancestors,
+    calling,
+    read,
+    select,
+    state,
+    wrap,
+)
 from .._ir.function import Function, Value
 from .._ir.higher_order import HigherOrder, Interpreter
 from .._numpy_api.arguments import is_traced
@@ -16,7 +27,7 @@ from .._numpy_api.tensor import Tensor, as_tensor
 from .._ops.results import chosen
 from .._transforms.control.branch import Branch
 from .._transforms.control.loop import Loop
-from .observer import InLoop, LineObserver, LoopStep, Site, current_site, site_in, site_of, steps_of
+from .observer import InLoop, LoopStep, Site, current_site, site_in, site_of, steps_of
 
 _FAN = 4  # rows are split and joined in a tree, since each edge's gradient is a whole array
 _PATIENCE = 500  # the steps of a while loop to record before asking whether it ever ends
@@ -34,11 +45,15 @@ class NeverEnds(ValueError):
 
 
 class Unrolling(Interpreter):
-    """`last_tests` collects the test that ended each while loop."""
+    """`last_tests` collects the test that ended each while loop.
 
-    def __init__(self, name: str, observer: LineObserver) -> None:
+    `known` has nodes by their serials, so that a constant in a body can keep its history. With
+    `users_only`, what holds none of the user's own operations is left whole.
+    """
+
+    def __init__(self, name: str, known: dict[int, Node], users_only: bool = False) -> None:
         super().__init__(name, differentiates=True)
-        self.observer = observer
+        self.known, self.users_only = known, users_only
         self.last_tests: list[Node] = []
         self._constants: dict[Value, Tensor] = {}
 
@@ -47,9 +62,9 @@ class Unrolling(Interpreter):
 
         So is a choice or a number of steps that differs between the examples of a `vmap`.
         """
-        if state.observer is None or not any(isinstance(x, BaseTensor) for x in inputs):
+        if (self.users_only and op.builtin) or not any(isinstance(x, BaseTensor) for x in inputs):
             return None
-        args = [as_tensor(x) for x in state.observer.operands(op, tuple(inputs))]
+        args = [as_tensor(x) for x in (state.observer or UNOBSERVED).operands(op, tuple(inputs))]
         if not all(scope.has_data for x in args for scope in read(x).scopes):
             return None
         steps = steps_of(state.call)
@@ -86,7 +101,7 @@ class Unrolling(Interpreter):
         if value.data is None:
             return operand
         if value not in self._constants:
-            node = self.observer.by_serial.get(value.origin.serial) if value.origin else None
+            node = self.known.get(value.origin.serial) if value.origin else None
             if node is None:
                 node = Node(operand)
                 node.name = value.origin and value.origin.name

@@ -28,6 +28,19 @@ def network():
     return nn.cross_entropy(model(rows), np.array([0, 1, 1, 0, 1])), model
 
 
+def recurrent():
+    ag.seed(0)
+    cell = nn.Linear(3, 3)
+
+    def step(h, x):
+        h = np.tanh(cell(h) + x).named("h")
+        return h, h
+
+    rows = ag.random.normal(size=(50, 3)).named("X")
+    last, states = ag.scan(step, leaf(np.zeros(3, np.float32), "h₀"), rows)
+    return last.sum() + states.mean(), cell
+
+
 def oddly_named():
     leaves = [leaf(index + 1.0, name) for index, name in enumerate(ODD_NAMES)]
     return np.stack([np.sin(x) for x in leaves]).sum()

@@ -11,7 +11,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 import autograd_core as ag
 
 from . import chromium
-from .graphs import ODD_NAMES, fan_out, leaf, network, oddly_named
+from .graphs import ODD_NAMES, fan_out, leaf, network, oddly_named, recurrent
 
 CARDS = """return [...arguments[0].querySelectorAll('.node')].map(
     (node) => [...node.querySelectorAll('text')].map((text) => text.textContent))"""
@@ -188,3 +188,13 @@ def test_nothing_overlaps_with_either_graphviz(show, browser, monkeypatch, tmp_p
         player.send_keys(Keys.END)
         assert len(every(player, ".edge.ag-lit")) == 1
     assert browser.execute_script(COLLISIONS) == []
+
+
+def test_a_loop_lights_up_as_a_whole(show, browser):
+    stepper = ag.step_through(recurrent()[0])
+    (player,) = show(stepper)
+    assert browser.execute_script(COLLISIONS) == []
+    player.send_keys(*[Keys.RIGHT] * [step.name for step in stepper.steps].index("scan"))
+    assert len(every(player, ".node.ag-lit")) == 5
+    player.send_keys(Keys.END)
+    assert every(player, ".node.ag-waiting") == []
