@@ -73,7 +73,7 @@ class BlockSnapshot(Snapshot):
         if not is_computed or not isinstance(node.op, StandsFor | HigherOrder):
             return found
         inputs, is_direct = node.inputs, isinstance(node.op, HigherOrder)
-        if not is_direct:
+        if isinstance(node.op, StandsFor):
             found.op, inputs = node.op.op, inputs[: len(inputs) - len(node.op.op.results)]
         draws = any(map(is_draw, calls_inside(found.op)))
         places = range(bookkeeping(found.op), len(inputs))
