@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy import linalg as la
 
 import autograd_core as ag
-from autograd_core._compiler.backends.c import native
+from autograd_core._compiler.backends.c import native, source
 from autograd_core._ops.linalg import solve_triangular
 
 from ..nn.saving.test_export import built
@@ -157,6 +157,18 @@ def test_hard_matrices_give_what_numpy_gives(f, stack):
             assert_same(compiled(a), wanted, 1e-12)
 
 
+@pytest.mark.parametrize("shape", [(3001, 3, 3), (3, 3)], ids=["stacked", "shared"])
+def test_threads_share_a_stack_and_any_of_them_can_fail(shape, monkeypatch):
+    monkeypatch.setattr(source, "thread_count", lambda: 3)
+    a, b = needing_pivots(*shape), random(3001, 3, 2)
+    compiled = ag.jit(la.solve, "c")
+    assert_same([compiled(a, b)], [la.solve(a, b)])
+    assert "in_parallel(" in compiled.source
+    a.reshape(-1, 3, 3)[-1] = 1
+    with pytest.raises(la.LinAlgError, match="Singular"):
+        compiled(a, b)
+
+
 def test_no_weight_changes_when_a_matrix_is_singular():
     weight = ag.tensor(np.ones(2))
 
@@ -192,6 +204,13 @@ def test_exported_code_is_strict_c99_and_reports_a_singular_matrix(tmp_path):
     assert_same([out], [f(a)], 1e-12)
     a[-1, 2] = a[-1, 0]
     assert run(a)[0] == 1
+
+
+def test_exported_code_takes_a_large_matrix(tmp_path):
+    a = needing_pivots(200, 200)
+    status, out = exported(la.inv, a, tmp_path)(a)
+    assert status == 0
+    assert_same([out], [la.inv(a)])
 
 
 def test_exported_determinants_take_a_singular_matrix(tmp_path):

@@ -21,6 +21,7 @@ from .build import CompilerError
 from .control import condition, has_control_flow, indented, row_address, swap
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
+from .linalg import BODIES, has_code
 from .lowerings import LOWERINGS, has_kernel, step_kernel
 from .own_code import INCLUDES, definitions, require_compiling
 from .products import one_element
@@ -127,6 +128,8 @@ class _Arrays:
 def _has_kernel(value: Value) -> bool:
     if value.op is matmul:
         return value.dtype.kind != "b"
+    if value.op in BODIES:  # at any size, as there is no LAPACK to call
+        return has_code(value)
     return has_control_flow(value) or has_kernel(value)
 
 

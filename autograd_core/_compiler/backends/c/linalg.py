@@ -21,7 +21,7 @@ from ...._ir.function import Value
 from ...._ops import linalg
 from ...memory import View, merge_axes
 from ...passes.schedule import Step
-from .kernel import Kernel, loop, nest, position
+from .kernel import Kernel, loop, nest, part_count, position
 from .machine import machine
 from .stacks import flat_position
 
@@ -37,7 +37,7 @@ class _Writer:
     In a copy, `m` counts the matrices, `r` their rows and `c` their columns.
     """
 
-    def __init__(self, step: Step, portable: bool) -> None:
+    def __init__(self, step: Step, threads: int, portable: bool) -> None:
         (self.value,), self.portable, self.n = step.values, portable, step.reads[0].shape[-1]
         stack = np.broadcast_shapes(*(view.shape[:-2] for view in step.reads))
         self.views = [view.broadcast(stack + view.shape[-2:]) for view in step.reads] + step.writes
@@ -53,6 +53,13 @@ class _Writer:
         lanes = machine().vector_bytes // 8
         is_tiny = self.n <= _LANES_UP_TO and self.columns <= _LANES_UP_TO
         self.lanes = lanes if is_tiny and 2 * self.count > lanes and not portable else 1
+        # Threads share the matrices or, if there is only one, its right-hand sides.
+        self.shares_columns = is_system and self.count == 1
+        pieces = self.columns // _MOST_COLUMNS if self.shares_columns else self.count // self.lanes
+        work = self.n**2 * (_MOST_COLUMNS if self.shares_columns else self.n + self.columns)
+        self.parts = part_count([pieces], 4 * work + 400, threads)
+        if self.shares_columns:  # each part factorises the matrix again
+            self.parts = min(self.parts, threads)
         self.arrays: list[str] = []
 
     def array(self, name: str, size: int) -> None:
@@ -74,6 +81,14 @@ class _Writer:
             terms += [position(view.strides[-2:-1], [row])]
             terms += [_offset(column, view, axes)]
         return f"a{number}[{' + '.join(term for term in terms if term != '0') or 0}]"
+
+    def loop(self, counter: str, stop: int, step: int, body: list[str], shared: bool) -> list[str]:
+        if not shared or self.parts == 1:
+            return loop(counter, stop, body, step=step)
+        share = -(-stop // (self.parts * step)) * step
+        return loop(
+            counter, f"ag_least((part + 1) * {share}, {stop})", body, f"part * {share}", step
+        )
 
     def each_matrix(self, body: list[str]) -> list[str]:
         if self.lanes == 1:
@@ -105,10 +120,13 @@ class _Writer:
     def kernel(self, body: list[str]) -> Kernel:
         kind = "static double" if self.portable else "double"
         kind = "_Alignas(64) ag_vector" if self.lanes > 1 else kind
-        lines = loop("i" if self.lanes > 1 else "m", self.count, body, step=self.lanes)
+        counter = "i" if self.lanes > 1 else "m"
+        lines = self.loop(counter, self.count, self.lanes, body, not self.shares_columns)
         lines = [f"{kind} {', '.join(self.arrays)};", *lines, "return 0;"]
         title = f"{self.value.op.name} of {self.n} by {self.n} matrices"
-        return Kernel(title, self.views, lines, weight=100, can_fail=True, may_contract=True)
+        return Kernel(
+            title, self.views, lines, self.parts, weight=100, can_fail=True, may_contract=True
+        )
 
 
 def _offset(counter: str, view: View, axes: list[int]) -> str:
@@ -136,7 +154,7 @@ def _substitute(
         *w.fail_if(doubtful=w.call("any_not_finite", "x", w.n * width)),
         *w.each_element(width, f"{w.given(len(w.views) - 1, 'r', '(first + c)')} = {element};"),
     ]
-    return loop("j", w.columns, body, step=width)
+    return w.loop("j", w.columns, width, body, w.shares_columns)
 
 
 def _solve(w: _Writer) -> list[str]:
@@ -207,7 +225,7 @@ def beats_lapack(value: Value) -> bool:
 
 
 def linalg_kernel(step: Step, threads: int, portable: bool = False) -> Kernel:
-    writer = _Writer(step, portable)
+    writer = _Writer(step, threads, portable)
     return writer.kernel(BODIES[writer.value.op][0](writer))
 
 

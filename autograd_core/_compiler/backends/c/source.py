@@ -127,16 +127,20 @@ def _function(kernel: Kernel) -> str:
     lines = [f"// {kernel.title}", *block(head, kernel.body)]
     if kernel.parts > 1:
         unpacked = ", ".join(f"a[{i}]" for i in range(len(pointers)))
-        lines.append(
-            f"@linkage void @name_part(long part, void **a) {{ @name(part, {unpacked}); }}"
-        )
+        call = f"@name(part, {unpacked})"
+        if kernel.can_fail:  # the last pointer is to a flag
+            call = f"if ({call}) *(_Atomic int *)a[{len(pointers)}] = 1"
+        lines.append(f"@linkage void @name_part(long part, void **a) {{ {call}; }}")
     return "\n".join(lines)
 
 
 def _call(number: int, kernel: Kernel, addresses: list[str], stop: str) -> str:
     pointers = ", ".join(f"(void *)({address})" for address in addresses)
     if kernel.parts > 1:
-        return f"in_parallel(kernel{number}_part, {kernel.parts}, (void *[]){{{pointers}}});"
+        pointers += ", &failed" * kernel.can_fail
+        call = f"in_parallel(kernel{number}_part, {kernel.parts}, (void *[]){{{pointers}}});"
+        checked = f"{{ _Atomic int failed = 0; {call} if (failed) return {stop}; }}"
+        return checked if kernel.can_fail else call
     call = f"kernel{number}({pointers})"
     return f"if ({call}) return {stop};" if kernel.can_fail else f"{call};"
 
