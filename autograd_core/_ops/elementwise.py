@@ -168,7 +168,7 @@ chain: Elementwise = Elementwise(
 where: Elementwise = Elementwise(
     "where",
     np.where,
-    code={"fiub": "{x} ? {y} : {z}"},
+    code={"f": "ag_pick{f}({x} != 0, {y}, {z})", "iub": "{x} ? {y} : {z}"},
     pullback=lambda g, out, inputs, wanted: (
         None,
         where(inputs[0], g, 0) if wanted[1] else None,

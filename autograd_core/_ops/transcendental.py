@@ -54,7 +54,7 @@ ufunc(
 
 ufunc(np.sinh, lambda x, out: np.cosh(x), code="sinh{f}({x})")
 ufunc(np.cosh, lambda x, out: np.sinh(x), code="cosh{f}({x})")
-ufunc(np.tanh, lambda x, out: 4 * sigmoid_slope(2 * x), code="ag_tanh{f}({x})")
+ufunc(np.tanh, lambda x, out: tanh_slope(x), code="ag_tanh{f}({x})")
 ufunc(np.arcsinh, lambda x, out: 1 / np.hypot(x, 1), code="asinh{f}({x})")
 ufunc(np.arccosh, lambda x, out: 1 / np.sqrt(x - 1) / np.sqrt(x + 1), code="acosh{f}({x})")
 ufunc(np.arctanh, lambda x, out: 1 / nonnegative(one_minus_square(x)), code="atanh{f}({x})")
@@ -76,6 +76,13 @@ sigmoid_slope: Elementwise = Elementwise(
     _sigmoid_slope,
     [lambda x, out: -out * np.tanh(x / 2)],
     "ag_sigmoid_slope{f}({x})",
+)
+# Likewise 1 - out * out. Its own slope shares the tanh that has been computed already.
+tanh_slope: Elementwise = Elementwise(
+    "tanh_slope",
+    lambda x: 4 * _sigmoid_slope(2 * x),
+    [lambda x, out: -2 * out * np.tanh(x)],
+    "4 * ag_sigmoid_slope{f}(2 * {x})",
 )
 softplus = Elementwise(
     "softplus",

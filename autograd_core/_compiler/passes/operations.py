@@ -19,7 +19,7 @@ REDUCTIONS = (
     reduction.reduce_max,
     reduction.reduce_min,
 )
-CALL = re.compile(r"\b(?!fabs|sqrt|ag_chain|ag_clamp|sizeof)\w+(?:\{f\})?\(")
+CALL = re.compile(r"\b(?!fabs|sqrt|ag_chain|ag_clamp|ag_pick|sizeof)\w+(?:\{f\})?\(")
 CALL_COST = 16  # in plain operations
 
 
@@ -42,7 +42,11 @@ move = _UnlistedElementwise("copy", _never_run, code={"fiub": "{x}"})
 # A view that has its input in `box`. What a loop reads from the rest of it is arbitrary.
 placed = _Unlisted("placed", _never_run, _never_run)
 # The first input inside `box`, and the second outside.
-within = _UnlistedElementwise("within", _never_run, code={"fiub": "{inside} ? {x} : {y}"})
+within = _UnlistedElementwise(
+    "within",
+    _never_run,
+    code={"f": "ag_pick{f}({inside}, {x}, {y})", "iub": "{inside} ? {x} : {y}"},
+)
 
 # Operations that only change how memory is read.
 VIEWS = {

@@ -81,8 +81,7 @@ def statements(step: Step, inline_constants: bool) -> Statements:
     boxes += [x.params["box"] for x in step.values if x.op is within]
     loops = _Loops(step, [*(view for _, view in reads), *step.writes], boxes)
 
-    # A compiler that knows the bounds of a mask splits the loop, and then cannot vectorise it.
-    before = ["volatile long unknown = 0;", "long zero = unknown;"] if loops.cut else []
+    before: list[str] = []
     body: list[str] = []
     loaded: dict[str, str] = {}
     for operand, view in reads:
@@ -111,6 +110,7 @@ def statements(step: Step, inline_constants: bool) -> Statements:
         else:
             body.append(f"{loops.element(view)} = {names[stored]};")
 
+    before += loops.bounds()
     title = ", ".join(dict.fromkeys(comment_text(value.op.name) for value in step.values)) or "copy"
     is_in_place = not {_place(view) for _, view in reads}.isdisjoint(map(_place, step.writes))
     spread = [
@@ -142,6 +142,7 @@ class _Loops:
         self.lengths = [length for length, _ in loops]
         self.strides = {kind: tuple(x[n] for _, x in loops) for n, kind in enumerate(kinds)}
         self.cut = dict(sorted((self.strides[unit].index(1), axis) for axis, unit in cut.items()))
+        self.runs: dict[range, int] = {}  # of the innermost loop, by the number of their bounds
         self.has_components = step.is_unrolled and not boxes
 
         firsts: dict[Any, View] = {}
@@ -192,11 +193,23 @@ class _Loops:
         """Whether the counters from loop `first` on are in `box`. Empty if they always are."""
         tests = []
         for loop, axis in self.cut.items():
-            if loop >= first:
-                index = f"i{loop} + zero"
-                tests += [f"({index} >= {box[axis].start})"] * (box[axis].start > 0)
-                tests += [f"({index} < {box[axis].stop})"] * (box[axis].stop < self.lengths[loop])
+            run, length = box[axis], self.lengths[loop]
+            if loop >= first and len(run) < length:
+                start, stop = str(run.start), str(run.stop)
+                if loop == len(self.lengths) - 1:
+                    number = self.runs.setdefault(run, len(self.runs))
+                    start, stop = f"start{number}", f"stop{number}"
+                tests += [f"(i{loop} >= {start})"] * (run.start > 0)
+                tests += [f"(i{loop} < {stop})"] * (run.stop < length)
         return " & ".join(tests)
+
+    def bounds(self) -> list[str]:
+        """A compiler that knew them would split the innermost loop, and then not vectorise it."""
+        lines = ["volatile long unknown = 0;"] if self.runs else []
+        for run, number in self.runs.items():
+            lines += [f"long start{number} = unknown + {run.start};"] * (run.start > 0)
+            lines += [f"long stop{number} = unknown + {run.stop};"] * (run.stop < self.lengths[-1])
+        return lines
 
 
 def _memory(view: View) -> tuple[Any, ...]:
