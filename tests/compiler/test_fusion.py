@@ -51,13 +51,13 @@ CASES = {
     "stencil": (stencil, (19, 37), 1),
     "stencil's gradient": (gradient(stencil), (19, 37), 2),
     "roll": (advection, (43,), 1),
-    "roll's gradient": (gradient(advection), (70, 43), 2),
+    "roll's gradient": (gradient(advection), (70, 43), 3),  # the third adds one column
     "split's gradient": (gradient(gates), (33, 132), 1),
     "tiny examples": (ag.vmap(ag.jacobian(rotation)), (301, 7), 1),
     "one tiny example": (lambda s: np.stack([s[1] - s[0], s[0] * s[2], s.sum()]), (3,), 1),
     "sums over examples": (lambda x: (x[:, ::-1] * x.sum(1)[:, None]).sum(0), (1030, 3), 2),
     "two sums": (lambda x: x.sum(1) * (x * x).sum(1), (40, 35), 2),
-    "views between": (lambda x: np.exp((2 * x).T[1:] + 1)[:, None] * 3, (40, 35), 1),
+    "views between": (lambda x: np.exp((2 * x)[1:] + 1).T * 3, (40, 35), 1),
 }
 
 

@@ -16,6 +16,7 @@ from .operations import assemble, expression, is_native, loop_shape, move, place
 from .simplify import Rewriter
 
 Piece = tuple[Box, Value]
+Viewer = Callable[[Value], Value]
 
 _DEEPEST = 24  # operations that one view is moved ahead of
 _MOST_NESTED = 32  # pieces that are collected from nested concatenations
@@ -55,26 +56,33 @@ class Pieces(Rewriter):
 
     def view(self, value: Value) -> Value | None:
         """Take the view of an elementwise value's operands, so that it does not end their loop."""
-        (source,) = value.inputs
-        if value.op is shape.reshape and squeezed(source.shape) != squeezed(value.shape):
-            return None  # an operand might have to be copied
-        if not (self.fuses and self.is_inlined(source) and self.feeds_loops(value)):
+        if not (self.fuses and self.is_movable(value) and self.feeds_loops(value)):
             return None
-        return self.through(
-            source, value.shape, lambda x: self.like(value, value.op, x, **value.params)
+        return self.through(value.inputs[0], value.shape, self.composed(value, lambda x: x))
+
+    def is_movable(self, view: Value) -> bool:
+        if _REWRITES.get(view.op) is not Pieces.view or not self.is_inlined(view.inputs[0]):
+            return False
+        # Any other reshape might have to copy an operand.
+        return view.op is not shape.reshape or squeezed(view.inputs[0].shape) == squeezed(
+            view.shape
         )
+
+    def composed(self, inner: Value, outer: Viewer) -> Viewer:
+        return lambda x: outer(self.like(inner, inner.op, x, **inner.params))
 
     def is_inlined(self, value: Value) -> bool:
         return self.has_one_user(value) and expression(value) is not None and value.op.builtin
 
-    def through(
-        self, value: Value, dims: Shape, view: Callable[[Value], Value], depth: int = _DEEPEST
-    ) -> Value:
+    def through(self, value: Value, dims: Shape, view: Viewer, depth: int = _DEEPEST) -> Value:
         """`view` of an elementwise value, as the same operation on views of its operands."""
         operands = {}
         for x in dict.fromkeys(value.inputs):
-            if depth and x.shape == value.shape and self.is_inlined(x):
+            is_inner = depth > 0 and x.shape == value.shape and self.has_one_user(x)
+            if is_inner and self.is_inlined(x):
                 operands[x] = self.through(x, dims, view, depth - 1)
+            elif is_inner and self.is_movable(x):
+                operands[x] = self.through(x.inputs[0], dims, self.composed(x, view), depth - 1)
             else:
                 operands[x] = self.scalar(x) or view(self.broadcast(self.new[x], value.shape))
         inputs = tuple(operands[x] for x in value.inputs)

@@ -96,6 +96,27 @@ def _keeps_long_axes(key: tuple[Any, ...], dims: Shape) -> bool:
     return all(n < _LONG or entry == range(n) for entry, n in zip(entries, dims, strict=True))
 
 
+def _short_indices(value: Value) -> tuple[NDArray[Any], ...]:
+    """The indices of a gather or scatter for the components, or none unless they are constant.
+
+    They may take a long axis only as `vmap` does: the first index, whole and in order.
+    """
+    found: list[NDArray[Any]] = []
+    dims, indices = value.inputs[0].shape, value.inputs[1 if value.op is indexing.gather else 2 :]
+    rank = max(len(index.shape) for index in indices)
+    for index, length in zip(indices, dims, strict=False):
+        if index.data is None:
+            return ()
+        if length < _LONG and not _long(index.shape):
+            found.append(index.constant())
+            continue
+        examples = np.arange(length).reshape(-1, *[1] * (rank - 1))
+        if found or length < _LONG or not np.array_equal(index.constant(), examples):
+            return ()
+        found.append(np.zeros((1,) * rank, int))
+    return tuple(found)
+
+
 def _factor_shapes(product: Value) -> tuple[Shape, Shape, Shape]:
     """A matrix product sums the next to last axis of the third shape, to which these broadcast."""
     a, b = (x.shape for x in product.inputs)
@@ -119,9 +140,7 @@ def _can_unroll(value: Value) -> bool:
     if op is indexing.diagonal:
         return max(source[-2:]) < _LONG
     if op in (indexing.gather, indexing.scatter):
-        indices = inputs[1 if op is indexing.gather else 2 :]
-        lengths = [*source[: len(indices)], *(n for index in indices for n in index.shape)]
-        return all(index.data is not None for index in indices) and max(lengths) < _LONG
+        return bool(_short_indices(value))
     if op in (slicing.get_slice, slicing.set_slice, slicing.add_slices):
         return all(_keeps_long_axes(key, source) for key in _keys(value))
     if op in REDUCTIONS:  # a product keeps its order
@@ -229,7 +248,7 @@ class _Unroller(Rewriter):
             if value in members:
                 first = len(self.values)
                 rule = _RULES.get(value.op, _elementwise)
-                self.parts[value] = _objects(rule(self, value, *map(self.split, value.inputs)))
+                self.parts[value] = _objects(rule(self, value, *map(self.split, _operands(value))))
                 if value in needed and value not in views:
                     self.new[value] = self.whole(value)
                 self.unrolled.update(self.values[first:])
@@ -298,6 +317,11 @@ class _Unroller(Rewriter):
         return _objects(np.frompyfunc(total, 1, 1)(parts)) if params["axes"] else parts
 
 
+def _operands(value: Value) -> Sequence[Value]:
+    """Its inputs without any indices."""
+    return value.inputs[: {indexing.gather: 1, indexing.scatter: 2}.get(value.op)]
+
+
 def _objects(parts: Any) -> Components:
     return np.asarray(parts, object)
 
@@ -337,7 +361,7 @@ def _written(unroller: _Unroller, value: Value, x: Components, *rest: Components
     result = x.copy()
     keys: list[Any]
     if value.op is indexing.scatter:
-        indices = np.broadcast_arrays(*(index.constant() for index in value.inputs[2:]))
+        indices = np.broadcast_arrays(*_short_indices(value))
         places = list(np.ndindex(indices[0].shape))
         keys = [(*(index[place] for index in indices), ...) for place in places]
         rest, adds = tuple(rest[0][(*place, ...)] for place in places), value.params["add"]
@@ -358,7 +382,7 @@ _RULES: dict[Primitive, Callable[..., Any]] = {
     shape.concatenate: lambda _, value, *parts: np.concatenate(parts, value.params["axis"]),
     slicing.get_slice: lambda _, value, x: x[_short_key(_keys(value)[0], value.inputs[0].shape)],
     indexing.diagonal: lambda _, value, x: x.diagonal(0, -2, -1),
-    indexing.gather: lambda _, value, x, *i: x[tuple(i.constant() for i in value.inputs[1:])],
+    indexing.gather: lambda _, value, x: x[_short_indices(value)],
     matmul: _product,
     **dict.fromkeys(REDUCTIONS, _reduction),
     **dict.fromkeys(_WRITES, _written),
