@@ -138,7 +138,9 @@ class Rewriter:
 def _hashable(setting: Any) -> Any:
     if isinstance(setting, tuple | list):
         return tuple(map(_hashable, setting))
-    if isinstance(setting, slice | range):
+    if isinstance(setting, range):
+        return setting
+    if isinstance(setting, slice):
         return slice, setting.start, setting.stop, setting.step
     is_simple = setting is None or isinstance(setting, int | float | str | np.dtype)
     return (type(setting), setting) if is_simple else id(setting)

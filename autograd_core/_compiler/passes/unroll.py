@@ -158,6 +158,9 @@ def _can_unroll(value: Value) -> bool:
 
 def _chosen(function: Function) -> set[Value]:
     """Unroll each connected region in which that adds less code than the loops that it saves."""
+    shapes = {x.shape for x in (*function.inputs, *function.values)}
+    if not any(1 < math.prod(_short(dims)) <= _MOST_COMPONENTS for dims in shapes):
+        return set()
     users: dict[Value, list[Value | None]] = {x: [None] for x in function.outputs}
     for value in function.values:
         for source in value.inputs:
