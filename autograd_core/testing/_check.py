@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._core import running
+from .._debug.unrolling import Unrolling
 from .._ir.tree import never
 from .._numpy_api.warning import warn
 from .._transforms.boundary import dataclasses_to_differentiate
@@ -148,7 +150,8 @@ def _raise_for_fault(
         return []
 
     # A slope that far larger terms hide in the whole function still shows in its own operation.
-    first_order = comparison if order == 1 else Comparison(function, comparison.point)
+    with running(Unrolling("testing.check_grads", {})):  # to reach the operations inside loops
+        first_order = Comparison(function, comparison.point)
     faulty, has_kink = find_faulty_operation(first_order, order, users_only=mismatch is None)
     if mismatch is not None and faulty is None and has_kink and moved is None:
         # Kinks can cancel, as in relu(x) - relu(-x) at 0, while their chosen slopes do not.

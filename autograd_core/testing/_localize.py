@@ -63,7 +63,7 @@ def sample(nodes: Iterable[Node]) -> list[Node]:
 def operation_name(node: Node) -> str:
     """The primitive, and the calls that it ran in: `matmul (in Linear)`."""
     labels = [node.op.name, *(call.label for call in reversed(calls_around(node)))]
-    name, *callers = dict.fromkeys(labels)
+    name, *callers = dict.fromkeys(filter(None, labels))
     return f"{name} ({', '.join(f'in {label}' for label in callers)})" if callers else name
 
 

@@ -8,7 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Node, Observer, is_differentiable, observing, read
+from .._core import Array, BaseTensor, Node, Observer, is_differentiable, observing, read, running
+from .._debug.unrolling import Unrolling
+from .._ir.higher_order import HigherOrder
 from .._ops.elementwise import Elementwise
 from .._ops.results import each
 from .._transforms.grad import Recording
@@ -24,7 +26,7 @@ _EXAMPLES = 3  # in the batch that a batch rule is tried on
 def wrong_rules(f: Function, point: list[Floats]) -> Iterator[str]:
     """A message for each rule that is wrong at the inputs that `f` gives its operation."""
     calls = _UserCalls()
-    with observing(calls):
+    with observing(calls), running(Unrolling("testing.check_grads", {}, users_only=True)):
         Recording(f, point, "testing.check_grads")
         if calls.nodes:  # their rules may call further operations, which show only on tensors
             with suppress(Exception):  # the check of the slopes reports a rule that fails
@@ -47,6 +49,7 @@ class _UserCalls(Observer):
     def created(self, tensor: BaseTensor) -> None:
         node = tensor._node
         is_users = node.op is not None and not node.op.builtin and not node.op.expands
+        is_users &= not isinstance(node.op, HigherOrder)  # its rules are the library's
         if is_users and all(scope.has_data for scope in node.scopes):
             self.nodes[node] = None
 
