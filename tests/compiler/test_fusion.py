@@ -16,10 +16,15 @@ from .support import assert_same
 from .test_kernels import FLOATS, compare, normal
 
 
-def step_count(f, *args):
+@pytest.fixture(autouse=True)
+def masks_on_any_processor(monkeypatch):
+    monkeypatch.setattr("autograd_core._compiler.passes.pieces.HAS_MASKED_LOADS", True)
+
+
+def planned(f, *args):
     function = simplify(trace(f, list(map(spec_of, args)))[0])
     outputs = range(len(args), len(args) + len(function.outputs))
-    return len(plan(Program(function, range(len(args)), outputs, set()), 64, has_kernel).steps)
+    return plan(Program(function, range(len(args)), outputs, set()), 64, has_kernel)
 
 
 def stencil(u):
@@ -64,7 +69,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_number_of_loops(name):
     f, shape, most = CASES[name]
-    assert step_count(f, np.ones(shape)) <= most
+    count = len(planned(f, np.ones(shape)).steps)
+    assert count <= most
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -73,6 +79,18 @@ def test_fused_loops_agree_with_eager(dtype):
     compare(
         lambda *args: [f(x) for f, x in zip(functions, args, strict=True)], *normal(dtype, *shapes)
     )
+
+
+def test_cheap_functions_of_a_large_array_are_not_stored():
+    def loss(w, x):
+        h = x @ w + w[0]
+        return np.sum((0.5 * h * np.tanh(h + 0.1 * h**3)) @ w.T)
+
+    w, x = normal(np.float64, (8, 130), (130, 8))
+    steps = planned(ag.grad(loss), w, x).steps
+    sizes = [view.buffer.size for step in steps if step.kind == "loop" for view in step.writes]
+    assert sizes.count(130 * 130) == 3  # tanh, the activation and its cotangent
+    compare(lambda w, x: [ag.grad(loss)(w, x)], w, x)
 
 
 def test_a_piece_does_not_leak_out_of_its_box():

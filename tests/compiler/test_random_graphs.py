@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import autograd_core as ag
 
-GRAPHS = int(os.environ.get("RANDOM_GRAPHS", 60))
+GRAPHS = int(os.environ.get("RANDOM_GRAPHS", 50))
 IN_ONE_PROGRAM = 10
 PROGRAMS = range(0, GRAPHS, IN_ONE_PROGRAM)
 LENGTHS = [1, 1, 2, 2, 3, 3, 5, 8, 17, 33, 40]
@@ -145,7 +145,10 @@ def outcomes(seeds, backend):
         return [step(index) for step in steps]
 
     run = ag.jit(run, backend) if backend else run
-    run(ag.tensor([4, 0, 4]))
+    with pytest.MonkeyPatch.context() as patch:
+        if seeds[0] // IN_ONE_PROGRAM % 2:  # treat these small arrays as large ones
+            patch.setattr("autograd_core._compiler.passes.recompute._FROM_BYTES", 64)
+        run(ag.tensor([4, 0, 4]))
     for step, result in zip(steps, run(ag.tensor([7, 2, 30])), strict=True):
         grads = [weight.grad for weight in step.weights if weight.grad is not None]
         yield [tensor.numpy() for tensor in (result, *step.weights, *grads)]

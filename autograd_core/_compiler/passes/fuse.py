@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ..program import Program
 from .operations import REDUCTIONS, VIEWS, assemble, loop_shape
 from .operations import is_native as is_native
 from .pieces import Pieces
+from .recompute import recipes
 from .unroll import unroll
 
 _FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
@@ -59,7 +61,13 @@ def fuse(program: Program, longest: int) -> Fused:
         if slot in program.state
     }
     groups = _with_siblings(groups, bases, states, longest)
-    return Fused(_with_views(groups, function), outputs)
+    recomputed = recipes(function, bases, set(states.values())) if longest > 1 else {}
+    for group in groups if recomputed else ():
+        values = [value for value in group.values if value not in recomputed]
+        again = [y for value in values for x in value.inputs for y in recomputed.get(x, ())]
+        group.values = list(dict.fromkeys(again + values))
+    groups = [group for group in groups if group.values]
+    return Fused(_with_views(groups, function, recomputed), outputs)
 
 
 def _with_consumers(
@@ -162,7 +170,9 @@ def _updates_in_place(
     return not any(bases[x] in old and bases[x] is not x for value in values for x in value.inputs)
 
 
-def _with_views(groups: list[Group], function: Function) -> list[Group]:
+def _with_views(
+    groups: list[Group], function: Function, recomputed: Container[Value]
+) -> list[Group]:
     """Put each view and constant just ahead of its first use, and note what must be stored."""
     homes = {value: group for group in groups for value in group.values}
     result: list[Group] = []
@@ -181,7 +191,8 @@ def _with_views(groups: list[Group], function: Function) -> list[Group]:
     for group in groups:
         for value in group.values:
             for source in value.inputs:
-                need(source, group)
+                if source not in recomputed:
+                    need(source, group)
         result.append(group)
     for value in function.outputs:
         need(value, None)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container
 
+from numpy._core._multiarray_umath import __cpu_features__ as _features
+
 from ..._ir.function import Function, Value
 from ..._ops import arithmetic, shape, slicing
 from ..memory import Box, Shape, box_of, shape_of, squeezed
@@ -18,6 +20,8 @@ from .simplify import Rewriter
 Piece = tuple[Box, Value]
 Viewer = Callable[[Value], Value]
 
+# Without such instructions a masked loop is not vectorised, and is slower than the copies it saves.
+HAS_MASKED_LOADS = bool(_features.get("AVX2"))
 _DEEPEST = 24  # operations that one view is moved ahead of
 _MOST_NESTED = 32  # pieces that are collected from nested concatenations
 _MOST_MASKED = 3  # how many times over a masked loop may cover the elements of its pieces
@@ -174,7 +178,7 @@ class Pieces(Rewriter):
     def can_mask(self, value: Value, pieces: list[Piece]) -> bool:
         """A masked axis is a loop of its own, so what is left innermost must fill a vector."""
         cut = [a for box, _ in pieces for a, n in enumerate(value.shape) if len(box[a]) < n]
-        if not (self.fuses and cut):
+        if not (self.fuses and HAS_MASKED_LOADS and cut):
             return False
         row = math.prod(value.shape[max(cut) + 1 :])
         if value.size > _SMALL and (row if row > 1 else value.shape[max(cut)]) < _SHORT_ROW:
