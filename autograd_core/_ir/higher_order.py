@@ -70,6 +70,10 @@ class HigherOrder(Primitive):
     def evaluate(self, *inputs: Array) -> tuple[Array, ...]:
         raise NotImplementedError
 
+    def moving(self, inputs: Sequence[bool]) -> list[bool]:
+        """Which results have a derivative by the flagged inputs."""
+        raise NotImplementedError
+
     def pruned(self, results: list[bool], keeps_checks: bool = True) -> Pruned:
         """The same operation for a caller that needs only the flagged results."""
         raise NotImplementedError

@@ -98,6 +98,8 @@ class _CallTracer(Tracer):
                 )
 
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not self.scope.has_data:
+            np.seterr(all="ignore")  # what placeholders cause is no warning about the user's data
         if not op.builtin and self.scope.follower is not None:
             self.scope.follower.has_users_rules = True
         return args
@@ -305,7 +307,7 @@ def _trace_call(
             return f(*args, **kwargs)
 
     try:
-        with tracer.active():
+        with tracer.active(), np.errstate():
             tracer.run(result, f if reads is None else followed, arguments, roles)
     except ValueNeeded:
         _ask_for_static_scalars(result, arguments)

@@ -12,7 +12,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import NO_SCOPES, Node, differentiated, open_scopes, read, state, tracing_only, wrap
+from .._core import (
+    NO_SCOPES,
+    Node,
+    Scope,
+    differentiated,
+    open_scopes,
+    read,
+    state,
+    tracing_only,
+    wrap,
+)
 from .._ops.elementwise import Elementwise
 from .._ops.logic import count_test
 from .arguments import is_traced, require
@@ -137,8 +147,13 @@ def _have_data(operands: Sequence[Any]) -> bool:
     """Whether their values are those that the code will run on."""
     scopes = [scope for x in tensors_in(operands) for scope in tracing_only(read(x).scopes)]
     # A branch that is being traced may not be taken, whatever the values from outside it are.
-    is_inside = any(not x.has_data and x.name != "jit" for x in state.transforms)
+    is_inside = any(map(_is_body, state.transforms))
     return not scopes or (not is_inside and all(scope.has_data for scope in scopes))
+
+
+def _is_body(scope: Scope) -> bool:
+    """Whether it traces the function of a loop or a branch."""
+    return not scope.has_data and scope.name != "jit"
 
 
 def _as(kind: type[Scalar], tensor: Tensor) -> Any:
@@ -294,6 +309,11 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
     def apply(self: Scalar, *other: Any) -> Any:
         if function is operator.eq and _lookup.is_running():
             return _lookup.matches(self, *other)
+        is_not = name == "invert" and self._is_weak and self.dtype == bool
+        if is_not and any(map(_is_body, state.transforms)):
+            return _as(
+                PythonScalar, ~strong(self)
+            )  # not Python's int, as `not` is refused here
         operands = (*other, self) if is_reflected else (self, *other)
         if self._is_weak and (not other or type(other[0]) in (*NUMBERS, PythonScalar)):
             return _in_python(function, operands)

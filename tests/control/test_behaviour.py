@@ -52,6 +52,7 @@ def repeat(f, x, length=3):
         (lambda x: ag.cond(x[0] > 0, lambda: x, lambda: SINGLE), "float64 in if_true"),
         (lambda x: ag.cond(x[0] < 0, lambda: {"a": x}, lambda: {"b": x}), r"\['b'\].*\['a'\]"),
         (lambda x: repeat(lambda s: (s[1], s[0] + s[1], x), (0, 1, x), 99), r"above 2\*\*53"),
+        (lambda x: ag.scan(lambda s, _: s, (x, x), length=2), "gave the parts of the state"),
         (lambda x: ag.cond(x > 0, np.sin, np.cos, x), "pred must be one truth value"),
         (lambda x: ag.cond(x[0] > 0, x, x), "a function for each branch"),
     ],
@@ -313,3 +314,43 @@ def test_fit_learns_through_a_loop():
         return [p.numpy() for p in model.parameters()]
 
     assert_close(trained(ag), trained(PYTHON), 1e-3)
+
+
+def test_tilde_is_not_on_the_python_numbers_of_a_loop(mode):
+    count = mode(lambda start: ag.while_loop(lambda n: ~(n > 2), lambda n: n + 1, start))
+    assert [count(0.0), count(7.0)] == [3, 7]
+    with pytest.raises(TypeError, match="logical_not"):
+        mode(lambda a: ag.cond(~(a > 1), np.sin, np.cos, a))(2.0)
+
+
+def test_labels_pair_the_state_and_the_rows(mode):
+    pd = pytest.importorskip("pandas")
+    start, w = pd.Series({"a": 1.0, "b": 10.0}), pd.Series({"b": 2.0, "a": 1.0})
+    assert_array_equal(mode(lambda s: repeat(lambda s: s * w, s))(start), [1, 80])
+    frame = pd.DataFrame([start, 2 * start])
+    assert ag.scan(lambda s, row: (s + (row * w).sum(), None), 0, frame)[0] == 63
+    assert_allclose(ag.fixed_point(lambda s: s / 2 + w, start), [2, 4])
+    with pytest.raises(ValueError, match="another order"):
+        repeat(lambda s: s * start, w)
+
+
+def test_a_result_that_passes_no_gradient_is_not_tracked(mode):
+    def bisection(a):
+        def step(ends):
+            middle = sum(ends) / 2
+            return ag.cond(middle**2 > a, lambda: (ends[0], middle), lambda: (middle, ends[1]))
+
+        return ag.while_loop(lambda ends: ends[1] - ends[0] > 1e-9, step, (0.0, 3.0))[0]
+
+    with pytest.warns(RuntimeWarning, match="does not depend"):
+        mode(ag.grad(bisection))(2.0)
+    w = ag.tensor(2.0, requires_grad=True)
+    (x, time), _ = ag.scan(lambda s, n: ((s[0] * w, s[1] + n), None), (1.0, 0.5), range(3))
+    assert (x.requires_grad, float(time)) == (True, 3.5)
+
+
+def test_placeholders_cause_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert ag.jit(ag.grad(lambda x: 1 / repeat(lambda s: 2 * s, x)), "numpy")(1.0) == -1 / 8
+    assert np.geterr()["divide"] == "warn"

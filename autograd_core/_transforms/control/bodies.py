@@ -20,7 +20,6 @@ from ..._core import (
     Primitive,
     Scope,
     Spec,
-    differentiated,
     identity,
     is_differentiable,
     keeps_graph,
@@ -29,6 +28,7 @@ from ..._core import (
     read,
     record,
     recording,
+    rescope,
     running,
     state,
     wrap,
@@ -40,11 +40,13 @@ from ..._mutation.writes import write
 from ..._numpy_api.promotion import is_stand_in, is_weak
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._numpy_api.warning import warn
+from ..._ops.logic import CountingScope
 from ..._ops.results import chosen
 from ..._ops.shape import broadcast_to
 from .. import stream
 from ..call_out import CallOut
 from ..example_scope import ExampleScope
+from .loop import Loop
 from .parts import row_major
 
 MAX_NESTING = 32
@@ -158,27 +160,42 @@ class BodyTracer(Tracer):
 
 
 def apply(
-    op: HigherOrder,
-    inputs: Sequence[Array],
-    written: dict[Tensor, tuple[int, bool]],
-    run: Any = None,
+    op: HigherOrder, inputs: Sequence[Array], written: dict[Tensor, int], run: Any = None
 ) -> list[Tensor]:
-    """The results of `op`, after writing some of them to outside tensors.
-
-    `written` has the place of each one's result, and whether a gradient can flow through that.
-    """
+    """The results of `op`, after writing those at the places in `written` to outside tensors."""
     inputs, written = list(inputs), dict(written)
     is_mapped = any(isinstance(scope, ExampleScope) for scope in state.transforms)
     if is_mapped and stream.position in written:
-        _advance_stream(op, inputs, written.pop(stream.position)[0])
+        _advance_stream(op, inputs, written.pop(stream.position))
+    scopes = [read(as_tensor(x)).scopes for x in inputs]
     results = [as_tensor(y) for y in (run or op)(*inputs)]
-    for tensor, (place, is_tracked) in written.items():
-        write(tensor, results[place] if is_tracked else results[place].detach(), None)
+
+    # As in a Python loop, a result is tracked only if a gradient can flow back from it.
+    for scope in {scope for found in scopes for scope in found if scope.differentiates}:
+        moving = op.moving([scope in found for found in scopes])
+        if isinstance(scope, CountingScope) and isinstance(op, Loop) and not any(moving):
+            scope.tests *= op.length  # those in its body were counted only once
+        for place, node in enumerate(map(read, results)):
+            if scope in node.scopes and not moving[place]:
+                results[place] = wrap(rescope(node, recording(node.scopes) - {scope}))
+
+    for tensor, place in written.items():
+        write(tensor, results[place], None)
     return list(map(row_major, results))
 
 
-def is_tracked(node: Node, tracer: BodyTracer) -> bool:
-    return differentiated(node.scopes & (open_scopes | {tracer.gradient_scope}))
+def call(
+    kind: Any,
+    tracer: BodyTracer,
+    runs: Sequence[tuple[list[Node], list[Node]]],
+    args: Sequence[Tensor],
+    outside: Sequence[Tensor],
+) -> list[Tensor]:
+    """The results of a primitive of this `kind`. The last outputs of each run go to `outside`."""
+    functions, shared = tracer.to_functions(runs, [*tracer.inputs, *tracer.carried.values()])
+    count = len(runs[0][0]) - len(outside)
+    written = {x: place for place, x in enumerate(outside, count)}
+    return apply(kind(*functions), [*args, *tracer.carried, *shared], written)[:count]
 
 
 def _advance_stream(op: HigherOrder, inputs: list[Array], result: int) -> None:

@@ -35,6 +35,10 @@ class Branch(HigherOrder):
             Branch(*(with_inputs(f, inputs) for f in functions)), [True, *inputs], results
         )
 
+    def moving(self, inputs: Sequence[bool]) -> list[bool]:
+        each = [derived.moving_outputs(function, inputs[1:]) for function in self.functions]
+        return [a or b for a, b in zip(*each, strict=True)]
+
     def _with_each(self, f: Callable[..., Any], choice: Array, args: Sequence[Array]) -> Any:
         """`f(function, args)` for the function that is chosen."""
         functions = [traced(lambda *x, g=g: f(g, x), args) for g in self.functions]
@@ -52,8 +56,7 @@ class Branch(HigherOrder):
 
     def push(self, tangents: list[Any], out: Any, inputs: list[Array]) -> Any:
         (choice, *args), moves = inputs, is_given(tangents[1:])
-        each = [derived.moving_outputs(function, moves) for function in self.functions]
-        outputs = [a or b for a, b in zip(*each, strict=True)]
+        outputs = self.moving(is_given(tangents))
 
         def pushforward(function: Function, x: Sequence[Array]) -> Any:
             moved = or_none(moves, x[len(args) :])
@@ -96,13 +99,16 @@ class Checkpoint(HigherOrder):
         inputs = used_inputs(function)
         return Pruned(Checkpoint(with_inputs(function, inputs)), inputs, results)
 
+    def moving(self, inputs: Sequence[bool]) -> list[bool]:
+        return derived.moving_outputs(self.functions[0], inputs)
+
     def pull(self, g: Sequence[Any], out: Any, inputs: list[Array], wanted: list[bool]) -> Any:
         token = object()
         args = [barrier(x, token=token) if isinstance(x, BaseTensor) else x for x in inputs]
         return as_given(or_none(wanted, derived.pulled(self.functions[0], args, wanted, g)), inputs)
 
     def push(self, tangents: list[Any], out: Any, inputs: list[Array]) -> Any:
-        outputs = derived.moving_outputs(self.functions[0], is_given(tangents))
+        outputs = self.moving(is_given(tangents))
         _, moved = derived.pushed(self.functions[0], inputs, tangents, outputs)
         return tuple(as_given(or_none(outputs, moved), [*inputs, *tangents]))
 

@@ -123,7 +123,7 @@ def _traced_choice(
                 (on_true, true_writes, true_checks),
             ]
         ]
-    results = _applied(Branch, tracer, runs, [choice, *arrays], outside)
+    results = bodies.call(Branch, tracer, runs, [choice, *arrays], outside)
     return list(map(_as_weak_as, on_false, results)), structure
 
 
@@ -168,7 +168,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
             inside = [isinstance(x, Tensor) and tracer.scope in read(x).scopes for x in leaves]
             found, outside = chosen(leaves, inside), list(tracer.written)
             runs = [([read(x) for x in found + outside], tracer.checks())]
-        results = _applied(Checkpoint, tracer, runs, [], outside)
+        results = bodies.call(Checkpoint, tracer, runs, [], outside)
         results = list(map(_as_weak_as, found, results))
         # A result that needed no tracing is a new tensor too, or tracking would change what it is.
         leaves = [
@@ -178,20 +178,3 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         return unflatten(structure, replaced(leaves, inside, results))
 
     return checkpointed
-
-
-def _applied(
-    kind: Any,
-    tracer: bodies.BodyTracer,
-    runs: Sequence[tuple[list[Node], list[Node]]],
-    args: list[Tensor],
-    outside: list[Tensor],
-) -> list[Tensor]:
-    """The results of a primitive of this `kind`. The last outputs of each run go to `outside`."""
-    functions, shared = tracer.to_functions(runs, [*tracer.inputs, *tracer.carried.values()])
-    count = len(runs[0][0]) - len(outside)
-    written = {
-        x: (place, any(bodies.is_tracked(outputs[place], tracer) for outputs, _ in runs))
-        for place, x in enumerate(outside, count)
-    }
-    return bodies.apply(kind(*functions), [*args, *tracer.carried, *shared], written)[:count]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..._core import Array, Spec, is_differentiable
-from ..._ir.editing import affected
-from ..._ir.function import Function
+from ..._ir.function import Function, Value
+from ..._ir.higher_order import HigherOrder
 from ..._ir.tracing import trace
 from ..._numpy_api.tensor import as_tensor
 from ..._ops.results import chosen, replaced
@@ -37,8 +37,18 @@ def or_none(flags: Flags, parts: Sequence[Array]) -> list[Array | None]:
 
 def moving_outputs(function: Function, moves: Flags) -> list[bool]:
     """Which outputs have a derivative by the flagged inputs."""
-    pairs = zip(function.outputs, affected(function, moves), strict=True)
-    return [flag and is_differentiable(output.dtype) for output, flag in pairs]
+    moving = set(chosen(function.inputs, moves))
+    results: dict[Value, list[bool]] = {}
+    for value in function.values:
+        if moving.isdisjoint(value.inputs) or value.op.pullback is None:
+            continue
+        if isinstance(value.op, HigherOrder):
+            results[value] = value.op.moving([x in moving for x in value.inputs])
+        elif value.inputs[0] in results and not results[value.inputs[0]][value.params["index"]]:
+            continue
+        if value.results or is_differentiable(value.dtype):
+            moving.add(value)
+    return [output in moving for output in function.outputs]
 
 
 def recorded(

@@ -53,6 +53,7 @@ class Loop(HigherOrder):
         self.body, self.states, self.rows = body, states, rows
         self.length, self.reverse, self.stop = length, reverse, stop
         self.lineage = lineage or (object(),)
+        self._moving: dict[tuple[bool, ...], list[bool]] = {}
         stacks = [Spec((length, *y.shape), y.dtype) for y in body.outputs[states:]]
         results = [y.spec for y in body.outputs[:states]] + stacks
         super().__init__("while_loop" if stop == "test" else "scan", [body], results)
@@ -117,6 +118,13 @@ class Loop(HigherOrder):
         if all(inputs) and all(results) and keeps_checks:
             op.lineage = self.lineage
         return Pruned(op, inputs, results)
+
+    def moving(self, inputs: Sequence[bool]) -> list[bool]:
+        if (key := tuple(inputs)) not in self._moving:  # each enclosing loop asks several times
+            moves = self._with_affected_states(inputs, derived.moving_outputs)
+            rows = derived.moving_outputs(self.body, moves)[self.states :]
+            self._moving[key] = moves[: self.states] + rows
+        return self._moving[key]
 
     def _with_needed_states(self, results: Flags, keeps_checks: bool) -> list[bool]:
         """The flagged results, and the states that those need in any step."""
@@ -243,7 +251,7 @@ class Loop(HigherOrder):
         """One loop that carries each state's tangent beside it, and so stores nothing."""
         body, count = self.body, self.states
         moves = self._with_affected_states(is_given(tangents), derived.moving_outputs)
-        outputs = moves[:count] + derived.moving_outputs(body, moves)[count:]
+        outputs = self.moving(moves)
         pairs = chosen(list(zip(tangents, inputs, strict=True)), moves)
         given = [placeholder(x) if tangent is None else tangent for tangent, x in pairs]
         sizes = [sum(flags) for flags in self.parts(moves)]

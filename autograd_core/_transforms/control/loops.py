@@ -22,7 +22,7 @@ from . import bodies
 from .branch import Checkpoint
 from .derived import traced
 from .loop import Loop
-from .parts import copied, row_major, step_count, tensors_of, truth
+from .parts import row_major, step_count, tensors_of, truth
 from .step import TracedStep
 
 
@@ -60,10 +60,15 @@ def scan(
                 f"{f' of length {len(found)}' if isinstance(found, tuple | list) else ''}. Return "
                 "(state, None) if there is no y."
             )
+        if len(flatten(found[0])[0]) < len(flatten(found)[0]) == len(flatten(init)[0]):
+            raise TypeError(
+                "ag.scan: f must return the pair (state, y), but gave the parts of the state. "
+                "Return (state, None) if there is no y."
+            )
         structure[:] = [flatten(found[1])[1]]
         return found[0], tensors_of(found[1], "ag.scan: y")
 
-    body = TracedStep("scan", step, [f], init, stacks)
+    body = TracedStep("scan", step, [f], init, list(zip(stacks, flatten(xs)[0], strict=True)))
     last, ys = _run(body, [], length, reverse=bool(reverse), is_blocked=checkpoint)
     results = unflatten(body.structure, last), unflatten(structure[0], ys)
     return leave(results, any_tensor((init, xs)))
@@ -90,7 +95,7 @@ def while_loop(
         [],
         lambda state: truth(cond(state), what),
     )
-    goes_on = truth(cond(unflatten(traced_body.structure, map(copied, traced_body.first))), what)
+    goes_on = traced_body.first_test()
     (goes_on, _, *last), _ = _run(traced_body, [goes_on, as_tensor(0)], max_steps)
     require(
         ~goes_on,
@@ -130,7 +135,7 @@ def _run(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """The last state and the stacked rows."""
     first = [*counters, *map(strong, step.first), *step.carried]
-    body, count = step.function, len(first)
+    body, count, stacks = step.function, len(first), [stack for stack, _ in step.stacks]
     # A part of the state that no step changes is shared by the steps, and so never stacked.
     changes = [a is not b for a, b in zip(body.inputs[:count], body.outputs, strict=False)]
     changes[count - len(step.carried) :] = [True] * len(step.carried)
@@ -142,10 +147,10 @@ def _run(
         body.values,
     )
     states = sum(changes)
-    loop = Loop(body, states, len(step.stacks), length, reverse, "test" if counters else "length")
-    args = [*chosen(first, changes), *step.stacks, *step.shared, *chosen(first, stays)]
+    loop = Loop(body, states, len(stacks), length, reverse, "test" if counters else "length")
+    args = [*chosen(first, changes), *stacks, *step.shared, *chosen(first, stays)]
     places = range(states - len(step.carried), states)
-    written = dict(zip(step.carried, zip(places, step.tracked, strict=True), strict=True))
+    written = dict(zip(step.carried, places, strict=True))
     results = bodies.apply(loop, args, written, _runner(loop, is_blocked))
     last = list(map(row_major, replaced(first, changes, results)))
     return last[: count - len(step.carried)], results[states:]

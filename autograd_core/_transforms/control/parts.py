@@ -7,9 +7,11 @@ import numpy as np
 
 from ..._core import Array, read, wrap
 from ..._ir.tree import Structure, fixed_parts, flatten, paths, paths_in
+from ..._numpy_api.arguments import is_traced
 from ..._numpy_api.promotion import NUMBERS, as_integer, example, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
+from ..._ops.elementwise import UFUNCS
 
 MAX_STEPS = 2**62
 
@@ -23,7 +25,7 @@ def tensors_of(tree: Any, what: str) -> list[Tensor]:
     """The leaves of `tree`. One made from a Python number takes its dtype as that would."""
     found = []
     for leaf, path in zip(flatten(tree)[0], paths(tree), strict=True):
-        if not is_number(leaf) and not hasattr(leaf, "__array__"):
+        if not (is_number(leaf) or hasattr(leaf, "__array__") or type(leaf) is range):
             raise TypeError(
                 f"{what}{path} is a {type(leaf).__name__}, but must be a number or an array. Use "
                 "anything else from outside the function."
@@ -39,7 +41,7 @@ def matching(structure: Structure, tree: Any, what: str, other: str) -> list[Ten
     if found.keys() != set(expected):
         raise TypeError(
             f"{what} has {_listed(list(found))}, but {other} has {_listed(expected)}. "
-            "Nest both alike."
+            f"{'Return it' if tree is None else 'Nest both alike'}."
         )
     ours, theirs = fixed_parts(flatten(tree)[1]), fixed_parts(structure)
     for path in ours | theirs:
@@ -104,9 +106,18 @@ def truth(test: Any, what: str) -> Tensor:
     if not is_number(test) and not hasattr(test, "__array__"):
         raise TypeError(f"{what} must be true or false, not a {type(test).__name__}.")
     found = as_tensor(test)
+    if is_number(test) and found.dtype.kind == "i" and _is_inverted(found):
+        raise TypeError(
+            f"{what} is the int that ~ makes of a Python bool, which is always true. Write "
+            "np.logical_not in place of ~."
+        )
     if found.size != 1:
         raise ValueError(
             f"{what} must be one truth value, but has shape {found.shape}. Reduce it with .any() "
             "or .all(), or choose by element with np.where."
         )
     return found.reshape(()).astype(bool)
+
+
+def _is_inverted(number: Tensor) -> bool:
+    return read(number).op is UFUNCS[np.invert] if is_traced(number) else int(number) in (-1, -2)

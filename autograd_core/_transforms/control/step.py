@@ -15,17 +15,21 @@ from ..._core import Spec, read
 from ..._ir.function import Function
 from ..._ir.summary import summary
 from ..._ir.tree import flatten, paths, unflatten
-from ..._numpy_api.promotion import is_weak
+from ..._numpy_api.foreign import ends_with
+from ..._numpy_api.labelled import labels_of, with_labels_of
+from ..._numpy_api.promotion import is_weak, strong
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor
 from ..._numpy_api.warning import warn
 from . import bodies
+from .branch import Checkpoint
 from .parts import common_dtype, copied, matching, tensors_of, typed
 
 
 class TracedStep:
     """A user's step as a `Function`, with a state whose shapes and dtypes stay the same.
 
+    Each of `stacks` comes with what the user gave for it, which may have labels.
     `step(state, rows)` gives the next state and a list of rows. With a `test` of the next state,
     that and a count of the steps come before the state, as `Loop` has them. `words` are what
     messages call the state and its first value.
@@ -37,7 +41,7 @@ class TracedStep:
         step: Callable[[Any, Sequence[Tensor]], tuple[Any, list[Tensor]]],
         users: list[Any],
         init: Any,
-        stacks: list[Tensor],
+        stacks: list[tuple[Tensor, Any]],
         test: Callable[[Any], Tensor] | None = None,
         words: tuple[str, str] = ("state", "init"),
     ) -> None:
@@ -46,7 +50,7 @@ class TracedStep:
         self.name, self.step, self.test, self.stacks = name, step, test, stacks
         self.words = words
         self.first = [copied(x) for x in tensors_of(init, f"ag.{name}: {words[1]}")]
-        self.structure, self.paths = flatten(init)[1], paths(init)
+        (self.given, self.structure), self.paths = flatten(init), paths(init)
         self.carried: list[Tensor] = []
         while True:
             reads = Reads(users)
@@ -67,10 +71,14 @@ class TracedStep:
             counters = [tracer.input(x) for x in (np.True_, np.int64(0))] if self.test else []
             old = [like(x, tracer.input(x)) for x in self.first]
             states = len(tracer.inputs)
-            rows = [tracer.input(Spec(x.shape[1:], x.dtype)) for x in self.stacks]
-            found, results = self.step(unflatten(self.structure, old), rows)
+            rows = [
+                _labelled(tracer.input(Spec(x.shape[1:], x.dtype)), given, 0)
+                for x, given in self.stacks
+            ]
+            found, results = self.step(self._state(old), rows)
             part, init = self.words
             new = matching(self.structure, found, f"ag.{self.name}: the new {part}", init)
+            self._refuse_new_labels(found)
             dtypes = [
                 common_dtype(a, b, f"ag.{self.name}: {part}{path}", (f"in {init}", "after a step"))
                 for a, b, path in zip(self.first, new, self.paths, strict=True)
@@ -79,7 +87,7 @@ class TracedStep:
             new = list(map(typed, new, dtypes, map(is_weak, old)))
             outputs = [read(y) for y in new]
             if self.test:
-                goes_on = self.test(unflatten(self.structure, map(copied, new)))
+                goes_on = self.test(self._state(new))
                 outputs = [read(goes_on), read(counters[1] + 1), *outputs]
             carried = [read(x) for x in tracer.carried]
             stacked = [read(y) for y in results]
@@ -95,8 +103,29 @@ class TracedStep:
             inputs = [*tracer.inputs[:states], *tracer.carried.values(), *tracer.inputs[states:]]
             runs = [([*outputs, *carried, *stacked], tracer.checks())]
             (self.function,), self.shared = tracer.to_functions(runs, inputs)
-            self.tracked = [bodies.is_tracked(node, tracer) for node in carried]
         return is_settled
+
+    def _state(self, parts: Sequence[Tensor]) -> Any:
+        return unflatten(self.structure, map(_labelled, map(copied, parts), self.given))
+
+    def first_test(self) -> Tensor:
+        """The test of the first state. It is traced too, so that it means what the others do."""
+        assert self.test is not None
+        tracer = bodies.BodyTracer(self.name, holds_all=False)
+        with tracer.active():
+            goes_on = self.test(self._state([like(x, tracer.input(x)) for x in self.first]))
+            outside = list(tracer.written)
+            runs = [([read(x) for x in (goes_on, *outside)], tracer.checks())]
+        return bodies.call(Checkpoint, tracer, runs, list(map(strong, self.first)), outside)[0]
+
+    def _refuse_new_labels(self, found: Any) -> None:
+        after = dict(zip(paths(found), map(labels_of, flatten(found)[0]), strict=True))
+        for path, old in zip(self.paths, map(labels_of, self.given), strict=True):
+            if old is not None and after[path] is not None and not ends_with(old, after[path]):
+                raise ValueError(
+                    f"ag.{self.name}: {self.words[0]}{path} has other labels, or another order of "
+                    "them, after a step. Sort the labels of all that it meets alike."
+                )
 
     def _refuse_python_state(self, reads: Reads) -> None:
         """The step ran once, so whatever it takes from Python would be the same in every step."""
@@ -123,6 +152,11 @@ class TracedStep:
             raise TypeError(message)
         if any(map(is_numeric_state, changed)):
             warn(message)
+
+
+def _labelled(x: Tensor, given: Any, axis: int | None = None) -> Tensor:
+    """The stand-in `x`, with the labels from pandas or xarray that `given` or its rows have."""
+    return x if labels_of(given) is None else with_labels_of(given, x, axis)
 
 
 def _summary(function: Function, shared: list[Tensor]) -> Any:

@@ -16,6 +16,7 @@ from ..._ir.editing import prune
 from ..._ir.function import Function
 from ..._ir.tree import Structure, flatten, unflatten
 from ..._numpy_api.arguments import floating
+from ..._numpy_api.labelled import labelled
 from ..._numpy_api.promotion import is_weak, strong
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..boundary import any_tensor, leave
@@ -67,7 +68,7 @@ class Problem:
         is_root = name == "root"
         self.out_structure: Structure = flatten(x0)[1]
         step = self._root_step if is_root else lambda x, _: (f(x), [])
-        x0 = unflatten(self.out_structure, leaves)
+        x0 = unflatten(self.out_structure, map(labelled, leaves, flatten(x0)[0]))
         self.body = body = TracedStep(name, step, [f], x0, [], words=("x", "x0"))
 
         self.unknowns = [x.spec for x in body.function.inputs[: len(leaves)]]
@@ -117,7 +118,7 @@ class Problem:
         if body.carried:
             outputs = range(len(body.function.outputs))
             writes = prune(body.function, [0 <= n - count < len(body.carried) for n in outputs])
-            written = dict(zip(body.carried, enumerate(body.tracked), strict=True))
+            written = {tensor: place for place, tensor in enumerate(body.carried)}
             bodies.apply(Checkpoint(writes), [*parts, *body.carried, *body.shared], written)
         return leave(unflatten(body.structure, [y.copy() for y in parts]), self.has_tensor)
 

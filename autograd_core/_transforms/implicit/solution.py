@@ -41,6 +41,9 @@ class Solution(Checkpoint):
     def pruned(self, results: list[bool], keeps_checks: bool = True) -> Pruned:
         return Pruned(self, [True] * len(self.residual.inputs), [True])
 
+    def moving(self, inputs: Sequence[bool]) -> list[bool]:
+        return [any(inputs[1:])]
+
     def pull(self, g: Sequence[Any], out: Any, inputs: list[Array], wanted: list[bool]) -> Any:
         point, moves = [out[0], *inputs[1:]], [False, *wanted[1:]]
         adjoint = self._solved(True, -g[0], point)

@@ -44,7 +44,8 @@ def fixed_point(
                 is_close | np.all(residual == 0),
                 residual,
                 f"ag.fixed_point did not converge within max_steps={equation.max_steps:,}",
-                "If f contracts slowly, raise max_steps. If it does not contract, use ag.root.",
+                "If f contracts slowly, raise max_steps. If it does not contract, or leaves its "
+                "domain and gives nan, start nearer or use ag.root.",
             )
     return problem.solution(x, solve_directly if x.size <= MOST_DENSE else solve_by_iteration)
 
