@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     serial: int
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Value:
     """The result of `op`. Without one it is a constant if it has `data`, and else an input.
 
@@ -50,6 +50,9 @@ class Value:
         if isinstance(spec, tuple):
             return Value(op, tuple(inputs), params, (), np.dtype(object), None, spec_of(spec))
         return Value(op, tuple(inputs), params, spec.shape, spec.dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name if self.op else 'value'}: {_type_of(self.spec)}>"
 
     def with_inputs(self, inputs: Sequence[Value]) -> Value:
         fields = self.params, self.shape, self.dtype, self.data, self.results, self.origin

@@ -311,9 +311,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
             return _lookup.matches(self, *other)
         is_not = name == "invert" and self._is_weak and self.dtype == bool
         if is_not and any(map(_is_body, state.transforms)):
-            return _as(
-                PythonScalar, ~strong(self)
-            )  # not Python's int, as `not` is refused here
+            return _as(PythonScalar, ~strong(self))  # not Python's int, as `not` is refused here
         operands = (*other, self) if is_reflected else (self, *other)
         if self._is_weak and (not other or type(other[0]) in (*NUMBERS, PythonScalar)):
             return _in_python(function, operands)

@@ -110,3 +110,11 @@ def test_a_view_by_a_traced_index_is_read_in_a_branch_after_a_write(run):
         return ag.cond(x[0, 0] > 0, lambda: row * 2, lambda: row * 3) + row
 
     assert run(f, MATRIX).tolist() == f(MATRIX).tolist()
+
+
+def test_a_constant_index_is_checked_where_tracing_had_no_data():
+    def f(x):
+        return ag.scan(lambda s, _: (s + s[np.array([7, 0, 1])], None), x, length=2)[0]
+
+    with pytest.raises(IndexError, match="index 7"):
+        ag.jit(f, "c")(MATRIX[0])

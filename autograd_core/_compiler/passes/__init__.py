@@ -1,1 +1,1 @@
-"""The passes in the order they run: `simplify` and `nested`, `fuse`, `schedule`, `plan`."""
+"""The passes in the order they run: `nested` and `simplify`, `fuse`, `schedule`, `plan`."""

@@ -11,7 +11,6 @@ from ..._ir.function import Function, Value
 from ..memory import Shape
 from ..program import Program
 from .operations import REDUCTIONS, VIEWS, assemble, loop_shape
-from .operations import is_native as is_native
 from .pieces import Pieces
 from .recompute import recipes
 from .unroll import unroll

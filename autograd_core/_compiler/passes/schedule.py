@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -116,12 +115,6 @@ class Schedule:
             writes.append(view.broadcast(dims))
         if len(dims) > 1:
             reads, writes = ([v.transposed(order) for v in views] for views in (reads, writes))
-        # A state must not be overwritten piece by piece while this loop reads it. A copy onto
-        # itself costs nothing, and shows `plan` that the new value is begun before this loop.
-        for buffer, count in Counter(view.buffer for view in targets).items():
-            if count > 1:
-                whole = View(buffer, 0, (buffer.size,), (1,))
-                self.add(copy_step(whole, whole))
         is_unrolled = group.unrolled > 0
         self.add(Step("loop", group.values, reads, writes, operands, stored, order, is_unrolled))
 

@@ -191,17 +191,16 @@ def _transpose(builder: Rewriter, value: Value) -> Value | None:
 
 
 def _checked_indices(builder: Rewriter, value: Value) -> None:
-    """Generated code trusts its indices. Constant ones were checked while tracing."""
+    """Generated code trusts its indices. A trace without data has not checked the constant ones."""
     inputs, first = list(value.inputs), 1 if value.op is indexing.gather else 2
     for place, length in zip(range(first, len(inputs)), inputs[0].shape, strict=False):
         index = inputs[place]
         known = index.params if index.op is indexing.in_range else None
-        if index.data is None and not (
-            known and -length <= known["low"] and known["high"] <= length
-        ):
-            message = f"index {{value}} is out of bounds for an axis of size {length}"
-            limits = {"low": -length, "high": length, "message": message}
-            inputs[place] = builder.apply(indexing.in_range, index, **limits)
+        if index.data is not None:
+            low, last = (index.data.min(), index.data.max()) if index.size else (0, -1)
+            known = {"low": int(low), "high": int(last) + 1}
+        if not (known and -length <= known["low"] and known["high"] <= length):
+            inputs[place] = builder.apply(indexing.in_range, index, **indexing.index_limits(length))
     value.inputs = tuple(inputs)
 
 

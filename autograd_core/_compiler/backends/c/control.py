@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...._ir.function import Value
 from ...._ops.matmul import matmul
-from ...passes.fuse import is_native
+from ...passes.operations import is_native
 from ...passes.schedule import Step
 
 
