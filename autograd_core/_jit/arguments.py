@@ -87,17 +87,18 @@ def describe(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     outside: Container[int],
-    static: set[tuple[Structure, Any]] | None = None,
+    static: Container[tuple[Structure, int]] = (),
+    policy: Policy | None = None,
 ) -> Arguments:
     """`outside` has the ids of tensors that the function also reaches without its arguments.
 
     `static` has the scalars whose values it needs, each as a structure and a place in its leaves.
-    It also keeps the function's policy for dataclasses, from the first call that has one.
+    `policy` says which dataclasses to take apart.
     """
     leaves, structure = flatten((args, kwargs), never)
     opened = None
-    if static is not None and any(map(is_record, map(type, leaves))):
-        leaves, structure, opened = _policy_in(static).take_apart((args, kwargs))
+    if policy is not None and any(map(is_record, map(type, leaves))):
+        leaves, structure, opened = policy.take_apart((args, kwargs))
     places: list[int | None] = []
     data: list[Any] = []
     key: list[Any] = [structure]
@@ -137,12 +138,6 @@ def describe(
         places.append(place)
     labels = ArgumentLabels(leaves) if any(IS_FOREIGN[type(x)] for x in leaves) else None
     return Arguments(leaves, structure, places, data, (*key, labels), labels, opened)
-
-
-def _policy_in(static: set[tuple[Structure, Any]]) -> Policy:
-    policy = next((x for _, x in tuple(static) if type(x) is Policy), None) or Policy()
-    static.add((None, policy))
-    return policy
 
 
 def _form(array: Any) -> tuple[Any, ...]:

@@ -23,6 +23,7 @@ from .backstop import Backstop
 from .capture import Capture, Uncompilable, warn
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
+from .dataclass_arguments import Policy
 from .fast_call import FastCall, fast_call
 from .launch import NO_MATCH, Launcher
 from .pickling import renamed_for_pickle
@@ -48,6 +49,7 @@ class Compiled:
         self._function, self._wanted_backend, self._check = f, backend, check
         self._eager: set[Any] = set()  # the keys of calls that no one program can serve
         self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
+        self._dataclasses = Policy()
         self._is_suspect = False  # it has been seen to read something that no guard sees
         self._has_advised = False
         self._backstop = Backstop()
@@ -121,12 +123,10 @@ class Compiled:
             raise error
         try:
             with restoring(launcher.guard.effects), unnoticed():
-                failure = trace_call(
-                    self._function, arguments, needs_data=True
-                ).tracer.scope.failure
+                scope = trace_call(self._function, arguments, needs_data=True).tracer.scope
         except Exception as raised:  # the same error at the user's line, or a handler's own
             raise raised from raised.__cause__
-        once = None if failure is None else self._compile(arguments, None, "")
+        once = None if scope.failure is None else self._compile(arguments, None, "")
         if once is None:
             raise error
         self._last = once
@@ -208,7 +208,7 @@ class Compiled:
         return difference is not None
 
     def _describe(self, args: Any, kwargs: Any) -> Arguments:
-        return describe(args, kwargs, self._outside, self._static)
+        return describe(args, kwargs, self._outside, self._static, self._dataclasses)
 
     def _name(self) -> str:
         return getattr(self, "__name__", "the function")

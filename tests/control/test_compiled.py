@@ -4,7 +4,6 @@ import ctypes
 import os
 import signal
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,20 +14,12 @@ from autograd_core._compiler.backends.c import source
 from autograd_core._compiler.backends.c.build import library
 from autograd_core._transforms.control.loop import Loop
 
+from ..core.test_cost import peak_bytes
 from .support import PYTHON, assert_close
 from .test_behaviour import repeat
 from .test_transforms import STARTS, W, nested, solving
 
 X = np.linspace(0.1, 1, 2000)
-
-
-def peak_bytes(f, *args):
-    tracemalloc.start()
-    try:
-        f(*args)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def loops_of(f, *args):
