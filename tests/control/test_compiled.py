@@ -124,7 +124,10 @@ def test_export():
         assert failed or np.allclose(y, f(x))
 
 
-def test_ctrl_c_stops_a_loop_and_no_weight_changes():
+def test_ctrl_c_stops_a_loop_and_no_weight_changes(request):
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     w = ag.tensor(X[:3])
 
     @ag.jit
@@ -135,7 +138,7 @@ def test_ctrl_c_stops_a_loop_and_no_weight_changes():
     step(np.array(2))
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        step(np.array(2**60))
+        step(np.array(10**10))
     assert_allclose(w.numpy(), X[:3] + 3)
     step(np.array(1))
     assert_allclose(w.numpy(), X[:3] + 5)
