@@ -193,8 +193,8 @@ def test_nothing_overlaps_with_either_graphviz(show, browser, monkeypatch, tmp_p
 def test_a_loop_lights_up_as_a_whole(show, browser):
     stepper = ag.step_through(recurrent()[0])
     (player,) = show(stepper)
-    assert browser.execute_script(COLLISIONS) == []
     player.send_keys(*[Keys.RIGHT] * [step.name for step in stepper.steps].index("scan"))
     assert len(every(player, ".node.ag-lit")) == 5
     player.send_keys(Keys.END)
+    assert browser.execute_script(COLLISIONS) == []  # an empty text has no place, so all are filled
     assert every(player, ".node.ag-waiting") == []

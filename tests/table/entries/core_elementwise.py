@@ -88,5 +88,5 @@ ENTRIES = [
     op(ag.logsumexp, "*").against(floating(lambda x: np.log(np.exp(x).sum()))),
     op(ag.logsumexp, "N M", axis=1, keepdims=True).against(floating(scipy.special.logsumexp)),
     op(ag.stop_gradient, "*").without("gradient", because="it is meant to differ"),
-    op(lambda x: ag.checkpoint(np.sin)(x) * x, "*"),
+    op(lambda x: ag.checkpoint(np.sin)(x) ** 2, "n"),
 ]
