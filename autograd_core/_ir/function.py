@@ -67,6 +67,10 @@ class Value:
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def uniform(self) -> Any:
         """The one number that fills this constant, if its data is 0-d. Otherwise None."""
         return self.data.item() if self.data is not None and self.data.ndim == 0 else None
@@ -84,7 +88,7 @@ def _may_overwrite(value: Value) -> list[Value]:
     """The large inputs whose memory the operation can reuse."""
     first = value.inputs[:1] if value.op and value.op.overwrites else ()
     inputs = value.inputs if hasattr(value.op, "consume") else first
-    return [x for x in inputs if x.size * x.dtype.itemsize > LARGE_BYTES]
+    return [x for x in inputs if x.nbytes > LARGE_BYTES]
 
 
 def _as_copy(value: Value) -> Value:

@@ -58,6 +58,11 @@ class TracingScope(Scope):
             self.refusal, self.needed = str(error).rstrip("."), needed
 
 
+def is_tracing() -> bool:
+    """Whether `jit`, `vmap` or any other trace is running."""
+    return bool(tracing_only(frozenset(state.transforms)))
+
+
 @contextmanager
 def forgetting_errors() -> Iterator[None]:
     """For a block whose errors the library itself handles, in a way that suits any data."""

@@ -86,9 +86,8 @@ def _swap_instead_of_copying(body: list[Step], states: int) -> list[View]:
         (source,), (target,) = step.reads, step.writes
         old, new = source.buffer, target.buffer
         is_old_state = old.slot in range(states) and old not in written and old.slot != new.slot
-        is_dead = (is_old_state or (old.slot is None and old.data is None)) and last_use[
-            old
-        ] is step
+        is_temporary = old.slot is None and old.data is None
+        is_dead = (is_old_state or is_temporary) and last_use[old] is step
         if is_dead and new.slot in range(states) and new.nbytes > LARGE_BYTES:
             step.kind, step.reads, step.writes = "swap", [source, target], []
             swapped |= {new.slot: target, old.slot if is_old_state else old: source}

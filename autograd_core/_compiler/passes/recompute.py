@@ -21,7 +21,7 @@ def recipes(
     """
     needed = set(function.outputs)  # in memory
     for value in function.values:
-        large = [x for x in value.inputs if x.size * x.dtype.itemsize >= _FROM_BYTES]
+        large = [x for x in value.inputs if x.nbytes >= _FROM_BYTES]
         needed.update(x for x in large if x.shape != loop_shape(value))
 
     found: dict[Value, list[Value]] = {}
@@ -41,7 +41,7 @@ def recipes(
 
 
 def _is_large_and_cheap(value: Value) -> bool:
-    if value.size * value.dtype.itemsize < _FROM_BYTES or value.op in (move, within):
+    if value.nbytes < _FROM_BYTES or value.op in (move, within):
         return False
     code = expression(value)
     return code is not None and value.op.builtin and not CALL.search(code)

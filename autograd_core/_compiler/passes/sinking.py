@@ -23,13 +23,13 @@ def with_sums_sunk(builder: Builder, loop: Loop, inputs: list[Value]) -> list[Va
     is_whole = loop.stop == "length" and loop.length > 1
     sums = [_factors(old, new, uses) if is_whole else None for old, new in pairs]
     # What is stacked must be no larger than a few times the rows, whose memory is spent already.
-    room = 4 * sum(x.size * x.dtype.itemsize for x in rows)
+    room = 4 * sum(x.nbytes for x in rows)
     shared = set(loop.parts(body.inputs)[2])
     stacked: list[Value] = []
     for place, factors in enumerate(sums):
         sources = dict.fromkeys(_viewed(x)[0] for x in factors or ())
         new = [x for x in sources if x not in rows and x not in stacked]
-        nbytes = sum(x.size * x.dtype.itemsize for x in new)
+        nbytes = sum(x.nbytes for x in new)
         if nbytes > room or not shared.isdisjoint(new):
             sums[place] = None
         else:

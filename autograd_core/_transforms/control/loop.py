@@ -14,6 +14,7 @@ from ..._ir.function import Function, on_tensors
 from ..._ir.higher_order import HigherOrder, Pruned
 from ..._numpy_api.arguments import is_traced
 from ..._ops.results import chosen
+from .. import batching
 from ..example_scope import ExampleScope
 from . import derived
 from .branch import Checkpoint
@@ -220,7 +221,7 @@ class Loop(HigherOrder):
             return self.like(self.body, length=int(taken), stop="length").pull(
                 g, (), inputs, wanted
             )
-        largest = max(x.size * x.dtype.itemsize for x in self.body.values if x.op is not None)
+        largest = max(x.nbytes for x in self.body.values if x.op is not None)
         examples = [x.count or 1 for x in state.transforms if isinstance(x, ExampleScope)]
         nbytes, levels = (sum(y.nbytes for y in self.results) + largest) * math.prod(examples), 1
         most = max(_STORED_BYTES // nbytes, _FEWEST_STORED)
@@ -281,11 +282,11 @@ class Loop(HigherOrder):
         flags[:count] = [is_ragged or flag for flag in flags[:count]]
         outputs = flags[:count] + [is_ragged or x for x in affected(self.body, flags)[count:]]
 
-        def for_all(x: Array) -> Array:
-            return np.broadcast_to(x, (size, *x.shape))
-
         states, stacks, shared = self.parts(inputs)
-        states = [for_all(x) if flags[i] and not batched[i] else x for i, x in enumerate(states)]
+        states = [
+            batching.repeated(x, size) if flags[i] and not batched[i] else x
+            for i, x in enumerate(states)
+        ]
         stacks = [np.swapaxes(x, 0, 1) if flags[i] else x for i, x in enumerate(stacks, count)]
         specs = [*states, *(Spec(x.shape[1:], x.dtype) for x in stacks), *shared]
         lineage = tuple((part, *batched) for part in self.lineage)
@@ -295,7 +296,7 @@ class Loop(HigherOrder):
             body = traced(lambda *args: derived.mapped(self.body, args, flags, outputs), specs)
             found = self.like(body, lineage=lineage)(*states, *stacks, *shared)
         return tuple(
-            (y if i < count else np.swapaxes(y, 0, 1)) if outputs[i] else for_all(y)
+            (y if i < count else np.swapaxes(y, 0, 1)) if outputs[i] else batching.repeated(y, size)
             for i, y in enumerate(found)
         )
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Array, Spec, state, tracing_only
+from ..._core import Array, Spec
 from ..._ir.function import Function
 from ..._ir.higher_order import in_place_of, interpreter
+from ..._ir.tracing import is_tracing
 from ..._ir.tree import Structure, flatten, paths, unflatten
 from ..._numpy_api.arguments import require
 from ..._numpy_api.promotion import strong
@@ -159,7 +160,7 @@ def _run(
 def _runner(loop: Loop, is_blocked: bool) -> Callable[..., Sequence[Array]]:
     if interpreter() is not None:
         return loop
-    is_eager = not tracing_only(frozenset(state.transforms))
+    is_eager = not is_tracing()
     if is_blocked and loop.length > 3:
         run = lambda *inputs: _in_blocks(loop, inputs)  # noqa: E731
         return functools.partial(in_place_of, loop, run) if is_eager else run

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._core import Array
+from ..._ir.tracing import is_tracing
 from ..._ops.indexing import in_range
 from ..control.loops import while_loop
 from ..control.parts import MAX_STEPS
-from .solution import is_tracing
 
 
 def repeat(step: Callable[[Any], Any], state: Any) -> Any:

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..._core import Array, Primitive, read, state, tracing_only
+from ..._core import Array, Primitive, read
 from ..._ir.function import Function, Value
 from ..._ir.higher_order import HigherOrder, Pruned
+from ..._ir.tracing import is_tracing
 from ..._numpy_api.tensor import as_tensor, holds_tensor
 from ..._ops.results import as_given, chosen, replaced
 from ..batching import Batching, repeated
@@ -91,7 +92,3 @@ def detached(arrays: Sequence[Array]) -> list[Array]:
     """With no gradient. Where nothing traces they are bare arrays, on which solvers run quickly."""
     tensors = [as_tensor(x).detach() for x in arrays]
     return tensors if is_tracing() else [read(x).value for x in tensors]
-
-
-def is_tracing() -> bool:
-    return bool(tracing_only(frozenset(state.transforms)))

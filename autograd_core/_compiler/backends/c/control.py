@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ...._ir.function import Value
+from ...._ir.higher_order import HigherOrder
 from ...._ops.matmul import matmul
 from ...passes.operations import is_native
 from ...passes.schedule import Step
@@ -11,7 +12,7 @@ from ...passes.schedule import Step
 
 def has_control_flow(value: Value) -> bool:
     """Whether this is a loop or branch that C can run."""
-    return hasattr(value.op, "functions") and is_native(value)
+    return isinstance(value.op, HigherOrder) and is_native(value)
 
 
 def condition(step: Step) -> str:

@@ -53,7 +53,7 @@ class Source(NamedTuple):
 def generate(plan: Plan) -> Source:
     program = plan.program
     ports = program.inputs | program.outputs
-    sizes = {slot: value.size * value.dtype.itemsize for slot, value in ports.items()}
+    sizes = {slot: value.nbytes for slot, value in ports.items()}
     sizes |= enumerate([plan.constants.nbytes, *plan.scratch], program.slots)
     failed, parts_slot = allocate((), np.dtype(np.int32)), max(sizes) + 2
     failed.buffer.slot, sizes[parts_slot - 1], sizes[parts_slot] = parts_slot - 1, 4, 0
