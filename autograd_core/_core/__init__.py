@@ -6,9 +6,17 @@ how a graph avoids holding large values, and `dtypes` which types can have a gra
 
 # ruff: noqa: F401
 
-from .dtypes import USUAL_DTYPES, is_differentiable, is_numeric, tangent_dtype
+from .dtypes import (
+    USUAL_DTYPES,
+    is_complex,
+    is_differentiable,
+    is_numeric,
+    real_dtype,
+    tangent_dtype,
+)
 from .node import NO_PARAMS, Array, Node, Results, Spec, ancestors
 from .primitive import (
+    NUMBERS,
     PRIMITIVES,
     Primitive,
     Pullback,
@@ -20,7 +28,7 @@ from .primitive import (
     unpack,
 )
 from .retention import LARGE_BYTES, LargeNode, record
-from .reverse import Accumulator, accumulate_grads, pull_back, rule_on_tensors, unbroadcast
+from .reverse import Accumulator, own_tensor, pull_back, rule_on_tensors, unbroadcast
 from .scope import (
     LEAVES,
     LEAVES_ONLY,

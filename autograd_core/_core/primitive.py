@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .dtypes import is_differentiable
+from .dtypes import is_complex, is_differentiable
 from .node import NO_PARAMS, Array, Node, Results, Spec
 from .retention import record
 from .scope import LEAVES_ONLY, NO_SCOPES, Scopes, keeps_graph, recording, state, tracing_only
@@ -14,7 +14,7 @@ from .tensor import BaseTensor, read, wrap
 
 Pullback: TypeAlias = Callable[..., Sequence[Array | None]]
 PRIMITIVES: dict[str, "Primitive"] = {}  # the built-in ones
-_PYTHON_NUMBERS = (float, int, bool)
+NUMBERS = (float, int, bool, complex)  # Python's own, which NumPy types weakly
 
 
 @dataclass(eq=False, repr=False)
@@ -28,7 +28,7 @@ class Primitive:
     pullback(g, out, inputs, wanted)
         The reverse rule: a cotangent for each input, or None where it is zero or not wanted.
         The reverse walk sums over broadcast axes and restores the dtype. An operation without
-        one has no derivative, like a comparison.
+        one has no derivative, like a comparison. A complex cotangent is dL/dRe + i dL/dIm.
     batch(inputs, batched)
         The results with a leading batch axis, when the inputs flagged in `batched` have one.
         Without it, the operation runs once for each example.
@@ -54,6 +54,7 @@ class Primitive:
     in_place_pullback: Pullback | None = None  # see `reverse.Accumulator`
     write_back: Callable[..., Array] | None = None  # for a view: (base, view) to the new base
     code: Any = None  # a C expression (see `Elementwise`), or code(*specs) that gives statements
+    takes_complex: bool = False  # its rules are right for complex inputs, so these are let in
     overwrites: bool = False  # it can make its result in the memory of its first input
     expands: bool = False  # `value` is itself written in supported operations
     checks: bool = False  # it can raise on bad values, so it runs even if its result is unused
@@ -85,7 +86,7 @@ class Primitive:
                 if arg._is_weak:  # type: ignore[attr-defined]  # it stands for a Python number
                     return self(*arg._typed_operands(self, args), **params)  # type: ignore[attr-defined]
                 node = arg._node if observer is None and arg._view is None else read(arg)
-            elif type(arg) in _PYTHON_NUMBERS:  # passed as it is, so that NumPy types it weakly
+            elif type(arg) in NUMBERS:  # passed as it is, so that NumPy types it weakly
                 has_python_number = True
                 inputs.append(arg)
                 values.append(arg)
@@ -97,6 +98,8 @@ class Primitive:
             if node.scopes is not scopes and node.scopes:
                 scopes = scopes | node.scopes if scopes else node.scopes
 
+        if not self.takes_complex and self.pullback is not None:
+            self._refuse_complex(values)
         try:
             if observer is not None and self._must_not_run(scopes):
                 value = placeholder(self.shape_rule(*map(spec_of, values), **params))
@@ -124,6 +127,14 @@ class Primitive:
             node = Node(value, scopes)
         return unpack(node) if has_several else wrap(node)
 
+    def _refuse_complex(self, values: list[Array]) -> None:
+        for x in values:
+            if type(x) is complex or is_complex(getattr(x, "dtype", None)):
+                raise TypeError(
+                    f"{getattr(state.call, 'label', self.name)} has no rule for complex numbers. "
+                    "Apply it to real values, such as z.real, z.imag or abs(z)."
+                )
+
     def _must_not_run(self, scopes: Scopes) -> bool:
         """Placeholders could make a check fail, or a user's own function misbehave."""
         return (self.checks or not self.builtin) and not all(scope.has_data for scope in scopes)
@@ -136,7 +147,7 @@ def _type_numbers(inputs: list[Any], values: list[Array], dtype: Any) -> None:
     """Make a node of each Python number, in the dtype that NumPy computed with."""
     if is_test := dtype is None or dtype.kind == "b":  # then the result does not show it
         dtype = np.result_type(*values)
-        dtype = dtype if dtype.kind in "fb" or dtype == np.uint64 else np.dtype(np.int64)
+        dtype = dtype if dtype.kind in "fcb" or dtype == np.uint64 else np.dtype(np.int64)
     for position, number in enumerate(inputs):
         if not isinstance(number, Node):
             try:
@@ -150,7 +161,7 @@ def spec_of(value: Array) -> Any:
     """The `Spec` of a value, or a tuple of them for several. A Python number stays as it is."""
     if isinstance(value, tuple):
         return tuple(map(spec_of, value))
-    return value if type(value) in _PYTHON_NUMBERS else Spec(value.shape, value.dtype)
+    return value if type(value) in NUMBERS else Spec(value.shape, value.dtype)
 
 
 def placeholder(spec: Any) -> Array:
@@ -171,6 +182,7 @@ select = Primitive(
     lambda specs, index, count: specs[index],
     _select_pullback,
     lambda inputs, batched, index, count: inputs[0][index],
+    takes_complex=True,
 )
 
 identity: Primitive = Primitive(
@@ -180,6 +192,7 @@ identity: Primitive = Primitive(
     lambda g, out, inputs, wanted: (g,),
     lambda inputs, batched: identity(*inputs),
     reads=lambda position: (),
+    takes_complex=True,
 )
 
 

@@ -1,24 +1,22 @@
 """The reverse walk: the chain rule, applied from the results back to the leaves."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .dtypes import is_complex
 from .node import Array, Node, Results, Spec, ancestors
 from .primitive import placeholder, rescope, unpack
 from .retention import LARGE_BYTES
-from .scope import LEAVES, Scope, keeps_graph, recording, state
-from .tensor import BaseTensor, get_grad, read, set_grad, wrap
+from .scope import Scope, keeps_graph, recording, state
+from .tensor import BaseTensor, read, wrap
 
 Parts: TypeAlias = Sequence[Array | None]  # a cotangent, or None, for each input of a node
 # apply_rule(node, its cotangent, what is kept of its inputs, which of them want a cotangent)
 RuleApplier: TypeAlias = Callable[[Node, Array, list[Array], list[bool]], Parts]
 # on_edge(node, position of the input, node's cotangent, what it adds to the input, the new total)
 EdgeListener: TypeAlias = Callable[[Node, int, Array, Array, Array], None]
-
-_accumulating = threading.Lock()  # threads may share a leaf
 
 
 def pull_back(
@@ -67,7 +65,7 @@ def _walk(
             inputs.append(source.kept)
             wanted.append(scope in source.scopes)
         if True not in wanted:
-            sources[node] = _own_tensor(placeholder(node.kept) if g is None else g)
+            sources[node] = own_tensor(placeholder(node.kept) if g is None else g)
         elif g is not None:
             if isinstance(g, Accumulator) and node.op.in_place_pullback is None:
                 g = g.array()
@@ -123,10 +121,12 @@ def unbroadcast(cotangent: Array, like: Array) -> Array:
     if cotangent.shape != like.shape:
         stretched = tuple(axis for axis, length in enumerate(like.shape) if length == 1)
         cotangent = cotangent.sum(axis=stretched, keepdims=True)
+    if is_complex(cotangent.dtype) and not is_complex(like.dtype):
+        cotangent = cotangent.real  # a real input cannot move in the imaginary direction
     return cotangent if cotangent.dtype == like.dtype else cotangent.astype(like.dtype)
 
 
-def _own_tensor(g: Array) -> Any:
+def own_tensor(g: Array) -> Any:
     """A tensor that shares nothing, so that writing to one gradient changes no other."""
     g = g.array() if isinstance(g, Accumulator) else g
     if isinstance(g, BaseTensor):
@@ -137,15 +137,3 @@ def _own_tensor(g: Array) -> Any:
         result = wrap(Node(g.copy() if 0 in g.strides else g))
     result._is_result = False
     return result
-
-
-def accumulate_grads(root: Node, seed: Any) -> None:
-    """Add the gradient of `root`, weighted by `seed`, into the `.grad` of each of its leaves."""
-    gradients = pull_back([(root, seed)], LEAVES)
-    with _accumulating:
-        for node, gradient in gradients.items():
-            leaf = None if node.owner is None else node.owner()
-            if leaf is not None and leaf._is_leaf:
-                earlier = get_grad(leaf)
-                total = gradient if earlier is None else _own_tensor(earlier.detach() + gradient)
-                set_grad(leaf, total)

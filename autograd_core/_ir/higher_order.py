@@ -40,7 +40,7 @@ class HigherOrder(Primitive):
     first `states` results are later versions of its first inputs.
     """
 
-    states = 0
+    states, takes_complex = 0, True
 
     def __init__(self, name: str, functions: Sequence[Function], results: Sequence[Spec]) -> None:
         self.functions, self.results = tuple(functions), tuple(results)
@@ -97,6 +97,7 @@ class StandsFor(Primitive):
             lambda *specs: op.results,
             lambda g, out, inputs, wanted: [*[None] * (len(inputs) - count), *g],
             reads=reads_nothing,
+            takes_complex=True,
             builtin=False,
         )
         self.op, self.builtin = op, True  # set afterwards, to stay out of the table of primitives
@@ -119,4 +120,5 @@ barrier: Primitive = Primitive(
     lambda g, out, inputs, wanted, token: (g,),
     lambda inputs, batched, token: barrier(*inputs, token=token),
     reads=reads_nothing,
+    takes_complex=True,
 )

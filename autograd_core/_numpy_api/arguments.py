@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._core import Array, is_differentiable, read, tracing_only
+from .._core import NUMBERS, Array, is_differentiable, read, tracing_only
 from .._ops.indexing import in_range
 from .tensor import Tensor, as_tensor, refuse_traced
 
@@ -85,7 +85,7 @@ def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
 
 def operand(x: Any) -> Array:
     """`x` as a tensor, unless it is a Python number, which must stay weakly typed."""
-    return x if type(x) in (float, int, bool) else as_tensor(x)
+    return x if type(x) in NUMBERS else as_tensor(x)
 
 
 def index_array(entry: Any) -> Array:

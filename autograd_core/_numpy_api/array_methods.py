@@ -69,6 +69,11 @@ def _property(function: Callable[..., Any]) -> property:
     return property(cast(Any, _method(function)))
 
 
+def _part(function: Callable[..., Any]) -> property:
+    """`real` or `imag`, which can be assigned to."""
+    return _property(function).setter(lambda self, value: function(self).fill(value))
+
+
 def _unary(ufunc: np.ufunc) -> Method:
     return lambda self: RULES[ufunc](self)
 
@@ -240,7 +245,7 @@ class ArrayMethods(BaseTensor):
     conj = conjugate = _method(np.conjugate)
     T = _property(np.transpose)
     mT = _property(np.matrix_transpose)
-    real, imag = _property(np.real), _property(np.imag)
+    real, imag = _part(np.real), _part(np.imag)
     ndim = property(lambda self: self._node.kept.ndim, doc="The number of axes.")
     size = property(lambda self: self._node.kept.size, doc="The number of elements.")
     itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes in one element.")

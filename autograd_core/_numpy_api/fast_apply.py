@@ -18,6 +18,8 @@ def fast_unary(op: Primitive) -> Callable[[Any], Array]:
         if isinstance(a, BaseTensor) and a._view is None:
             x = a._node
             if x.scopes is LEAVES_ONLY and state.observer is None and not state.muted:
+                if not op.takes_complex and x.kept.dtype.kind == "c":
+                    return op(a)  # which refuses it
                 value = op.value(x.value)
                 if type(value) is not np.ndarray:  # from a scalar, so there is nothing to drop
                     return wrap(Node(value, LEAVES_ONLY, op, (x,)))
@@ -50,7 +52,7 @@ def fast_binary(op: Primitive) -> Callable[[Any, Any], Array]:
             return op(a, b)
         try:
             value = op.value(x.value, y.value)
-        except ValueError:
+        except (TypeError, ValueError):
             return op(a, b)  # which explains the error
         if type(value) is not np.ndarray:
             return wrap(Node(value, LEAVES_ONLY, op, (x, y)))

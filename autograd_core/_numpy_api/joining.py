@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array
+from .._core import NUMBERS, Array
 from .._ops import shape as ops
 from .arguments import as_rows, shape_of
 from .dispatch import RULES, implements
-from .promotion import NUMBERS, example
+from .promotion import example
 from .shapes import at_least, at_least_3d
 from .tensor import Tensor, as_tensor
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, is_numeric
-from .._ops import arithmetic, transcendental
+from .._core import Array, is_complex, is_numeric
+from .._mutation.views import view
+from .._ops import arithmetic, complex_parts, transcendental
 from .._ops.elementwise import cast
 from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
 from .arguments import floating, is_traced, operand, scalar_if_0d
 from .dispatch import implements
 from .promotion import example
-from .tensor import as_tensor, numeric_copy
+from .tensor import as_tensor, numeric_copy, refuse_dropping_imag
 
 
 @implements(np.astype)
@@ -27,6 +28,7 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) ->
         dtype = numeric_copy(0, dtype).dtype  # raises if a tensor cannot hold this type
     if x.dtype == dtype:
         return copy_op(x, order="K") if copy else x
+    refuse_dropping_imag(x.dtype, dtype)
     return cast(x, dtype=dtype)
 
 
@@ -131,7 +133,7 @@ def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **kw
 
 @implements(np.real)
 def real(val: Array) -> Array:
-    return val
+    return view(complex_parts.real, val) if is_complex(val.dtype) else val
 
 
 @implements(np.real_if_close)
@@ -141,6 +143,8 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 
 @implements(np.imag)
 def imag(val: Array) -> Array:
+    if is_complex(val.dtype):
+        return view(complex_parts.imag, val)
     return np.broadcast_to(np.zeros_like(val, order="A"), val.shape)  # read-only, as in NumPy
 
 

@@ -7,12 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Primitive, differentiated, read, spec_of, wrap
+from .._core import (
+    NUMBERS,
+    Array,
+    BaseTensor,
+    Primitive,
+    differentiated,
+    is_differentiable,
+    read,
+    spec_of,
+    wrap,
+)
 from .._ops.elementwise import Elementwise, cast
 from .._ops.indexing import in_range
 from .._ops.shape import broadcast_to
-
-NUMBERS = (bool, int, float)
 
 # The compositions in which NumPy types a Python number weakly, each with the position of the first
 # argument for which it does. The others make an array of it, so that a float becomes float64.
@@ -44,14 +52,14 @@ def strong(x: Any) -> Any:
 def for_primitive(op: Primitive, args: Sequence[Any]) -> list[Any]:
     """The operands of `op`, with ordinary tensors in place of the stand-ins."""
     args = [x if type(x) in NUMBERS else BaseTensor._convert(x) for x in args]
-    is_double = all(type(x) in NUMBERS or is_weak(x) or x.dtype == np.float64 for x in args)
+    is_double = all(type(x) in NUMBERS or is_weak(x) or x.dtype.char in "dD" for x in args)
     if is_double or not (isinstance(op, Elementwise) and op.builtin):
         return list(map(strong, args))
     examples = list(map(example, args))
     result = op.shape_rule(*map(spec_of, examples))
     dtype = np.result_type(*examples) if result.dtype == bool else result.dtype
-    if result.dtype == bool and dtype.kind != "f":  # integers of any two types compare exactly
-        return list(map(strong, args))
+    if result.dtype == bool and not is_differentiable(dtype):
+        return list(map(strong, args))  # integers of any two types compare exactly
     return [_converted(x, dtype, result.shape) for x in args]
 
 

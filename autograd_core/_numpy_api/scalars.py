@@ -14,9 +14,11 @@ import numpy as np
 
 from .._core import (
     NO_SCOPES,
+    NUMBERS,
     Node,
     Scope,
     differentiated,
+    is_complex,
     open_scopes,
     read,
     state,
@@ -26,7 +28,7 @@ from .._core import (
 from .._ops.elementwise import Elementwise
 from .._ops.logic import count_test
 from .arguments import is_traced, require
-from .promotion import NUMBERS, example, for_primitive, is_stand_in, is_weak, strong, tensors_in
+from .promotion import example, for_primitive, is_stand_in, is_weak, strong, tensors_in
 from .tensor import Tensor, frozen_message
 from .warning import warn
 
@@ -111,6 +113,8 @@ class Scalar(Tensor):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if self._is_weak and function in (np.real, np.imag):  # these only read the attribute
+            if is_complex(self.dtype):
+                return _as(PythonScalar, function(strong(self)))
             return self if function is np.real else self.__class__(0)
         if function is np.result_type:
             args = [example(x) if is_weak(x) else x for x in args]
@@ -123,7 +127,7 @@ class Scalar(Tensor):
 
 
 class PythonScalar(Scalar):
-    """Stands for a float, or for an int or bool made from one.
+    """Stands for a float or a complex number, or for an int or bool made from one.
 
     Its operators are Python's, and it is weakly typed: times a float32 array, it gives float32.
     """
@@ -133,7 +137,7 @@ class PythonScalar(Scalar):
     _typed_operands = staticmethod(for_primitive)
 
     def conjugate(self) -> Any:
-        return +self
+        return _as(PythonScalar, np.conjugate(strong(self))) if is_complex(self.dtype) else +self
 
 
 def like(argument: Any, tensor: Tensor) -> Tensor:
@@ -228,12 +232,12 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
                 numbers[place] = type(numbers[place])(1)
     try:
         number = function(*numbers)
-        if type(number) is complex:
+        if type(number) is complex and complex not in map(type, numbers):
             raise FloatingPointError("a negative float to a fractional power is complex")
     except (ArithmeticError, ValueError) as error:
         for scope in scopes:
             scope.note_error(error)
-        if function is round or float not in map(type, numbers) or _is_expected(error):
+        if function is round or _are_integers(numbers) or _is_expected(error):
             raise
         # Code such as np.where(t > 0, t**0.5, 0) is right, though it would stop on a plain float.
         warn(f"Python has no float for this ({error}), so the result is NumPy's: inf or NaN.")
@@ -242,7 +246,7 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
     kind = type(number)
     if tracing_only(scopes):
         _check_later_calls(function, operands, numbers, kind)
-    elif kind is not float or not scopes:  # it has no derivative, so Python's own result serves
+    elif kind in (int, bool) or not scopes:  # it has no derivative, so Python's own result serves
         if function in _TESTS:
             count_test(operands)
         is_huge = kind is int and abs(number) >= 2**63
@@ -252,6 +256,10 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
             tensors[place] = 1 * x
     is_decimal = function is round and kind is float
     return _as(PythonScalar, (_round_decimal if is_decimal else function)(*tensors))
+
+
+def _are_integers(numbers: Sequence[Any]) -> bool:
+    return all(type(x) in (int, bool) for x in numbers)
 
 
 def _is_expected(error: Exception) -> bool:
@@ -277,7 +285,7 @@ def _check_later_calls(
 ) -> None:
     """Make compiled code raise for the values on which Python and NumPy would part."""
     x, y = strong(operands[0]), strong(operands[-1])
-    are_integers = float not in map(type, numbers)
+    are_integers = _are_integers(numbers)
     has_large_constant = any(type(x) is int and abs(x) > 2**53 for x in operands)
     may_grow = function in (operator.add, operator.sub) and is_traced(x) and is_traced(y)
     if are_integers and function is operator.pow and not _have_data(operands):
@@ -285,7 +293,7 @@ def _check_later_calls(
         require(is_exact, "a power of Python ints is a fraction, or too large. Use a float base.")
     elif are_integers and function in (operator.pow, operator.lshift, operator.rshift):
         _need_values(operands, "a power of Python ints")
-    elif has_large_constant and (kind is not float or are_integers):
+    elif has_large_constant and (kind in (int, bool) or are_integers):
         _need_values(operands, "an int above 2**53")
     elif function in _DIVISIONS and is_traced(y):
         require(y != 0, "division of a Python number by zero. Use np.divide to get inf instead.")

@@ -17,9 +17,9 @@ from .._core import (
     BaseTensor,
     Node,
     Scopes,
-    accumulate_grads,
     differentiated,
     get_grad,
+    is_complex,
     is_differentiable,
     is_numeric,
     keeps_graph,
@@ -34,6 +34,7 @@ from .._core import (
     tracing_only,
     wrap,
 )
+from .._mutation.accumulation import accumulate_grads
 from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
@@ -170,6 +171,7 @@ class Tensor(ArrayMethods):
         if cotangent is not None:
             seed = checked_cotangent(cotangent, root)
         elif self.size == 1:
+            require_real_loss(self, "backward")
             seed = wrap(Node(np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)))
         else:
             raise ValueError(
@@ -235,6 +237,9 @@ class Tensor(ArrayMethods):
 
     def __float__(self) -> float:
         return float(self._raw_value("float()", set()).item())
+
+    def __complex__(self) -> complex:
+        return complex(self._raw_value("complex()", set()).item())
 
     # Truth values and integers have a derivative of 0, so these conversions lose no gradient.
 
@@ -366,6 +371,23 @@ def checked_cotangent(cotangent: Any, result: Node) -> Tensor:
     return seed
 
 
+def require_real_loss(loss: Tensor, call: str) -> None:
+    if is_complex(loss.dtype):
+        raise TypeError(
+            f"{call} needs a real loss, but this one is {loss.dtype}. Take its .real, or make it "
+            "real in another way, such as abs(z) ** 2."
+        )
+
+
+def refuse_dropping_imag(source: np.dtype[Any], target: np.dtype[Any]) -> None:
+    """NumPy would only warn."""
+    if is_complex(source) and target.kind in "fiu":
+        raise TypeError(
+            f"converting {source} values to {target} would drop their imaginary part. Make the "
+            "target complex, for example with dtype=complex, or take .real if that is meant."
+        )
+
+
 def refuse_traced(node: Node, how: str) -> None:
     """Raise if `node` stands for many values: those of later calls, or of other examples."""
     if scopes := tracing_only(node.scopes):
@@ -421,10 +443,8 @@ def numeric_copy(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     if hasattr(data, "toarray"):
         raise TypeError("a sparse matrix cannot meet a tensor. Use M.toarray(), or ag.custom_vjp.")
     if dtype is not None and np.iscomplexobj(data):
-        dtype = None  # refused below; NumPy would only warn and drop the imaginary part
+        refuse_dropping_imag(np.asarray(data).dtype, np.dtype(dtype))
     value = np.array(data, dtype)
-    if value.dtype.kind == "c":
-        raise TypeError("complex numbers are not supported. Keep real and imaginary parts apart.")
     if not is_numeric(value.dtype):
         raise TypeError(
             f"a tensor holds numbers, but this {type(data).__name__} gives dtype {value.dtype}. "

@@ -17,8 +17,8 @@ from .ufunc_methods import METHODS
 
 def _cast_operands(ufunc: np.ufunc, args: tuple[Any, ...], dtype: Any, casting: Any) -> list[Any]:
     """The operands in the types of the loop that NumPy picks for `dtype`."""
-    operands = [x if type(x) in (float, int) else as_tensor(x) for x in args]
-    given = [x.__class__ if x.__class__ in (float, int) else x.dtype for x in operands]
+    operands = [x if type(x) in (float, int, complex) else as_tensor(x) for x in args]
+    given = [x.__class__ if x.__class__ in (float, int, complex) else x.dtype for x in operands]
     wanted = None if dtype is None else np.dtype(dtype)
     loop = ufunc.resolve_dtypes(
         (*given, *[None] * ufunc.nout),

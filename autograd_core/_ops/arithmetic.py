@@ -8,34 +8,37 @@ import operator
 import numpy as np
 
 from .._core import Array
-from .elementwise import Elementwise, chain, ufunc, where
+from .complex_parts import conj, from_parts, imag, real, times_i
+from .elementwise import Elementwise, chain, holomorphic, ufunc, where
 
 _SAME = {"fiu": "{x}"}
 
-ufunc(np.positive, 1, code=_SAME)
-ufunc(np.conjugate, 1, code=_SAME)
-negative = ufunc(np.negative, -1, value=operator.neg, code={"fiu": "-{x}"})
-add = ufunc(np.add, 1, 1, value=operator.add, code={"fiu": "{x} + {y}", "b": "{x} | {y}"})
-subtract = ufunc(np.subtract, 1, -1, value=operator.sub, code={"fiu": "{x} - {y}"})
-multiply = ufunc(
+holomorphic(np.positive, 1, code=_SAME)
+conjugate = ufunc(np.conjugate, 1, code=_SAME, complex_pullback=lambda g, z, out: conj(g))
+negative = holomorphic(np.negative, -1, value=operator.neg, code={"fiu": "-{x}"})
+add = holomorphic(np.add, 1, 1, value=operator.add, code={"fiu": "{x} + {y}", "b": "{x} | {y}"})
+subtract = holomorphic(np.subtract, 1, -1, value=operator.sub, code={"fiu": "{x} - {y}"})
+multiply = holomorphic(
     np.multiply,
     lambda x, y, out: y,
     lambda x, y, out: x,
     value=operator.mul,
     code={"fiub": "{x} * {y}"},
 )
-divide = ufunc(
+divide = holomorphic(
     np.divide,
     lambda x, y, out: 1 / y,
     lambda x, y, out: -out / y,  # -x / (y * y) would overflow
     value=operator.truediv,
     code="{x} / {y}",
 )
-ufunc(np.reciprocal, lambda x, out: -out * out, code="1 / {x}")
-ufunc(np.square, lambda x, out: 2 * x, code={"fiu": "{x} * {x}"})
-sqrt = ufunc(np.sqrt, lambda x, out: 0.5 / (out + 0), code="sqrt{f}({x})")  # + 0 turns -0 into 0
+holomorphic(np.reciprocal, lambda x, out: -out * out, code="1 / {x}")
+holomorphic(np.square, lambda x, out: 2 * x, code={"fiu": "{x} * {x}"})
+sqrt = holomorphic(
+    np.sqrt, lambda x, out: 0.5 / (out + 0), code="sqrt{f}({x})"
+)  # + 0 turns -0 into 0
 ufunc(np.cbrt, lambda x, out: 1 / (3 * out * out), code="cbrt{f}({x})")
-power = ufunc(
+power = holomorphic(
     np.power,
     lambda x, y, out: chain(y, x ** (y - 1)),
     lambda x, y, out: chain(out, np.log(x)),
@@ -86,8 +89,21 @@ _scaling(180 / math.pi, np.rad2deg, np.degrees)
 ufunc(np.floor, 0, code={"f": "floor{f}({x})", "iub": "{x}"})
 ufunc(np.ceil, 0, code={"f": "ceil{f}({x})", "iub": "{x}"})
 ufunc(np.trunc, 0, code={"f": "trunc{f}({x})", "iub": "{x}"})
-ufunc(np.rint, 0, code="rint{f}({x})")
-ufunc(np.sign, 0, code={"fiu": "{x} != {x} ? {x} : ({x} > 0) - ({x} < 0)"})
+holomorphic(np.rint, 0, code="rint{f}({x})")
+
+
+def _sign_pullback(g: Array, z: Array, out: Array) -> Array:
+    """z / |z| moves only along the unit circle, and counts as constant at 0."""
+    along = real(g) * -imag(out) + imag(g) * real(out)
+    return chain(times_i(out), (along / _radius(real(z), imag(z))).astype(z.dtype))
+
+
+ufunc(
+    np.sign,
+    0,
+    code={"fiu": "{x} != {x} ? {x} : ({x} > 0) - ({x} < 0)"},
+    complex_pullback=_sign_pullback,
+)
 ufunc(
     np.floor_divide,
     0,
@@ -116,10 +132,17 @@ ldexp: Elementwise = Elementwise(
     "ldexp", np.ldexp, pullback=lambda g, out, inputs, wanted: (ldexp(g, inputs[1]), None)
 )
 
+
+def _absolute_pullback(g: Array, z: Array, out: Array) -> Array:
+    unit = np.sign(z)
+    return from_parts(chain(g, real(unit)), chain(g, imag(unit)))
+
+
 ufunc(
     np.absolute,
     lambda x, out: np.sign(x),
     code={"f": "fabs{f}({x})", "i": "{x} < 0 ? -{x} : {x}", "ub": "{x}"},
+    complex_pullback=_absolute_pullback,
 )
 ufunc(np.fabs, lambda x, out: np.sign(x), code="fabs{f}({x})")
 ufunc(
@@ -137,10 +160,10 @@ def _share(mine: Array, other: Array, out: Array) -> Array:
 
 
 _TIES = (lambda x, y, out: _share(x, y, out), lambda x, y, out: _share(y, x, out))
-maximum = ufunc(np.maximum, *_TIES, code={"fiub": "(({x} > {y}) | ({x} != {x})) ? {x} : {y}"})
-minimum = ufunc(np.minimum, *_TIES, code={"fiub": "(({x} < {y}) | ({x} != {x})) ? {x} : {y}"})
-ufunc(np.fmax, *_TIES, code={"fiub": "(({x} > {y}) | ({y} != {y})) ? {x} : {y}"})
-ufunc(np.fmin, *_TIES, code={"fiub": "(({x} < {y}) | ({y} != {y})) ? {x} : {y}"})
+maximum = holomorphic(np.maximum, *_TIES, code={"fiub": "(({x} > {y}) | ({x} != {x})) ? {x} : {y}"})
+minimum = holomorphic(np.minimum, *_TIES, code={"fiub": "(({x} < {y}) | ({x} != {x})) ? {x} : {y}"})
+holomorphic(np.fmax, *_TIES, code={"fiub": "(({x} > {y}) | ({y} != {y})) ? {x} : {y}"})
+holomorphic(np.fmin, *_TIES, code={"fiub": "(({x} < {y}) | ({y} != {y})) ? {x} : {y}"})
 
 relu = Elementwise(
     "relu",

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Primitive, Pullback, Spec
+from .._core import Array, BaseTensor, Primitive, Pullback, Spec, is_complex
 from .linear import reads_nothing
 from .shape_rules import result_dtype
 
@@ -26,6 +26,9 @@ class Elementwise(Primitive):
     `code` is a C expression in `{x}` (and `{y}`, `{z}`), where `{T}` is the element type and `{f}`
     the suffix of its math functions (`sin{f}`). A string serves floats alone; a dict is keyed by
     the NumPy kinds ("f", "iu", "b") that each expression serves. Other kinds run through NumPy.
+
+    With `takes_complex`, the slopes are complex derivatives too. A function of one input that has
+    none, such as `abs`, gives `complex_pullback(g, x, out)` instead.
     """
 
     def __init__(
@@ -36,9 +39,11 @@ class Elementwise(Primitive):
         code: str | dict[str, str] | None = None,
         *,
         pullback: Pullback | None = None,
+        complex_pullback: Callable[..., Array] | None = None,
         **options: Any,
     ) -> None:
-        self.slopes = tuple(slopes)
+        self.slopes, self._complex_pullback = tuple(slopes), complex_pullback
+        options.setdefault("takes_complex", complex_pullback is not None)
         if slopes:
             pullback, options["reads"] = self._chain_rule, self._reads
         by_kinds = {"f": code} if isinstance(code, str) else code or {}
@@ -51,11 +56,16 @@ class Elementwise(Primitive):
 
     def _reads(self, position: int) -> Sequence[int]:
         slope = self.slopes[position]
-        return () if isinstance(slope, int) else used_arguments(slope, len(self.slopes) + 1)
+        used = () if isinstance(slope, int) else used_arguments(slope, len(self.slopes) + 1)
+        if self._complex_pullback is None:
+            return used
+        return [*used, *(n - 1 for n in used_arguments(self._complex_pullback, 3) if n)]
 
     def _chain_rule(
         self, g: Array, out: Array, inputs: list[Array], wanted: list[bool]
     ) -> list[Array | None]:
+        if self._complex_pullback is not None and is_complex(inputs[0].dtype):
+            return [self._complex_pullback(g, inputs[0], out)]
         parts: list[Array | None] = []
         for slope in self.slopes:
             if not wanted[len(parts)]:
@@ -67,6 +77,8 @@ class Elementwise(Primitive):
                 if inputs[0].dtype is not dtype or inputs[-1].dtype is not dtype or inputs[2:]:
                     inputs = _converted(inputs, dtype)
                 local = slope(*inputs, out)  # type: ignore[operator]
+                if dtype.kind == "c":
+                    local = conj(local)
                 is_recorded = isinstance(g, BaseTensor)
                 parts.append(chain(g, local) if is_recorded else _chain_product(g, local))
         return parts
@@ -81,6 +93,11 @@ class Elementwise(Primitive):
                 f"{self.name}: shapes {shapes} cannot be broadcast together. Counting from the "
                 "last axis, lengths must match or be 1; add an axis with t[:, None] or reshape."
             ) from None
+
+
+def conj(x: Array) -> Array:
+    """The complex conjugate. A real value is given back as it is, with nothing recorded."""
+    return np.conjugate(x) if is_complex(x.dtype) else x
 
 
 def _converted(inputs: list[Array], dtype: np.dtype[Any]) -> list[Array]:
@@ -115,10 +132,15 @@ def ufunc(
     *slopes: Slope,
     code: str | dict[str, str] | None = None,
     value: Callable[..., Array] | None = None,
+    **options: Any,
 ) -> Elementwise:
     """The primitive behind a NumPy ufunc. `value` is an equal function that is quicker to call."""
-    UFUNCS[function] = primitive = Elementwise(function.__name__, value or function, slopes, code)
-    return primitive
+    UFUNCS[function] = Elementwise(function.__name__, value or function, slopes, code, **options)
+    return UFUNCS[function]
+
+
+# A ufunc whose slopes hold for complex numbers too.
+holomorphic = functools.partial(ufunc, takes_complex=True)
 
 
 def derivatives(name: str, value: Callable[..., Array]) -> Elementwise:
@@ -163,6 +185,7 @@ chain: Elementwise = Elementwise(
     _chain_product,
     (lambda a, b, out: b, lambda a, b, out: a),
     code="ag_chain{f}({x}, {y})",
+    takes_complex=True,
 )
 
 where: Elementwise = Elementwise(
@@ -175,6 +198,7 @@ where: Elementwise = Elementwise(
         where(inputs[0], 0, g) if wanted[2] else None,
     ),
     reads=lambda position: (0,),
+    takes_complex=True,
 )
 
 cast = Elementwise(
@@ -183,4 +207,5 @@ cast = Elementwise(
     code={"fiu": "({T}){x}", "b": "{x} != 0"},
     pullback=lambda g, out, inputs, wanted, dtype: (g,),
     reads=reads_nothing,
+    takes_complex=True,
 )

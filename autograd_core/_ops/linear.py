@@ -30,6 +30,7 @@ def linear(
     `transpose(g, x, **params)` is its reverse rule, and may read only the shape and dtype of `x`.
     `batch(x, **params)` is given an `x` with a leading batch axis.
     """
+    options.setdefault("takes_complex", True)
     if "write_back" in options:
         options.setdefault("in_place_pullback", through_view(transpose))
     return Primitive(

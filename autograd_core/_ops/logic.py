@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Scope, state
+from .._core import NUMBERS, Array, BaseTensor, Scope, state
 from .elementwise import UFUNCS, Elementwise, ufunc, where
 
 
@@ -32,9 +32,7 @@ class _Test(Elementwise):
         if state.transforms:
             count_test(args)
         if state.observer is not None and any(isinstance(x, BaseTensor) for x in args):
-            args = tuple(
-                x if type(x) in (bool, int, float) else BaseTensor._convert(x) for x in args
-            )
+            args = tuple(x if type(x) in NUMBERS else BaseTensor._convert(x) for x in args)
             dtypes = [getattr(x, "dtype", np.dtype(bool)) for x in args]
             if np.uint64 in dtypes and any(dtype.kind == "i" for dtype in dtypes):
                 return self._of_mixed_signs(args, signed=int(dtypes[1].kind == "i"))

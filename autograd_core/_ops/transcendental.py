@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_complex
 from .arithmetic import direction
-from .elementwise import Elementwise, derivatives, ufunc
+from .complex_parts import real, times_i
+from .elementwise import Elementwise, derivatives, holomorphic, ufunc, where
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -31,20 +32,52 @@ one_minus_square = Elementwise(
     "(1 - {x}) * (1 + {x})",
 )
 
-exp = ufunc(np.exp, lambda x, out: out, code="ag_exp{f}({x})")
-ufunc(np.exp2, lambda x, out: out * _LN2, code="exp2{f}({x})")
-ufunc(np.expm1, lambda x, out: np.exp(x), code="expm1{f}({x})")
-log = ufunc(np.log, lambda x, out: 1 / nonnegative(x), code="ag_log{f}({x})")
-ufunc(np.log2, lambda x, out: (1 / _LN2) / nonnegative(x), code="log2{f}({x})")
-ufunc(np.log10, lambda x, out: (1 / _LN10) / nonnegative(x), code="log10{f}({x})")
-ufunc(np.log1p, lambda x, out: 1 / nonnegative(1 + x), code="ag_log1p{f}({x})")
 
-ufunc(np.sin, lambda x, out: np.cos(x), code="ag_sin{f}({x})")
-ufunc(np.cos, lambda x, out: -np.sin(x), code="ag_cos{f}({x})")
-ufunc(np.tan, lambda x, out: 1 + out * out, code="tan{f}({x})")
-ufunc(np.arcsin, lambda x, out: 1 / np.sqrt(one_minus_square(x)), code="asin{f}({x})")
-ufunc(np.arccos, lambda x, out: -1 / np.sqrt(one_minus_square(x)), code="acos{f}({x})")
-ufunc(np.arctan, lambda x, out: np.square(1 / np.hypot(x, 1)), code="atan{f}({x})")
+def _in_domain(x: Array) -> Array:
+    """The argument of a logarithm, which need not be positive if it is complex."""
+    return x if is_complex(x.dtype) else nonnegative(x)
+
+
+def _cosine_of_arcsin(x: Array) -> Array:
+    if not is_complex(x.dtype):
+        return np.sqrt(one_minus_square(x))
+    # On a branch cut, the sign of a zero imaginary part picks the side. `1 - x` would lose it.
+    return np.sqrt(-(x - 1)) * np.sqrt(x - -1)
+
+
+def _cosh_of_arcsinh(x: Array) -> Array:
+    return _cosine_of_arcsin(times_i(x)) if is_complex(x.dtype) else np.hypot(x, 1)
+
+
+def _arctan_slope(x: Array, out: Array) -> Array:
+    return 1 / (x - 1j) / (x + 1j) if is_complex(x.dtype) else np.square(1 / np.hypot(x, 1))
+
+
+def _arctanh_slope(x: Array, out: Array) -> Array:
+    return 1 / (1 - x) / (1 + x) if is_complex(x.dtype) else 1 / nonnegative(one_minus_square(x))
+
+
+def _tanh_slope(x: Array, out: Array) -> Array:
+    if not is_complex(x.dtype):
+        return tanh_slope(x)
+    small = np.exp(2 * where(real(x) < 0, x, -x))
+    return 4 * small / np.square(1 + small)
+
+
+exp = holomorphic(np.exp, lambda x, out: out, code="ag_exp{f}({x})")
+holomorphic(np.exp2, lambda x, out: out * _LN2, code="exp2{f}({x})")
+holomorphic(np.expm1, lambda x, out: np.exp(x), code="expm1{f}({x})")
+log = holomorphic(np.log, lambda x, out: 1 / _in_domain(x), code="ag_log{f}({x})")
+holomorphic(np.log2, lambda x, out: (1 / _LN2) / _in_domain(x), code="log2{f}({x})")
+holomorphic(np.log10, lambda x, out: (1 / _LN10) / _in_domain(x), code="log10{f}({x})")
+holomorphic(np.log1p, lambda x, out: 1 / _in_domain(1 + x), code="ag_log1p{f}({x})")
+
+holomorphic(np.sin, lambda x, out: np.cos(x), code="ag_sin{f}({x})")
+holomorphic(np.cos, lambda x, out: -np.sin(x), code="ag_cos{f}({x})")
+holomorphic(np.tan, lambda x, out: 1 + out * out, code="tan{f}({x})")
+holomorphic(np.arcsin, lambda x, out: 1 / _cosine_of_arcsin(x), code="asin{f}({x})")
+holomorphic(np.arccos, lambda x, out: -1 / _cosine_of_arcsin(x), code="acos{f}({x})")
+holomorphic(np.arctan, _arctan_slope, code="atan{f}({x})")
 ufunc(
     np.arctan2,
     lambda x, y, out: direction(y, x) / np.hypot(x, y),
@@ -52,12 +85,12 @@ ufunc(
     code="atan2{f}({x}, {y})",
 )
 
-ufunc(np.sinh, lambda x, out: np.cosh(x), code="sinh{f}({x})")
-ufunc(np.cosh, lambda x, out: np.sinh(x), code="cosh{f}({x})")
-ufunc(np.tanh, lambda x, out: tanh_slope(x), code="ag_tanh{f}({x})")
-ufunc(np.arcsinh, lambda x, out: 1 / np.hypot(x, 1), code="asinh{f}({x})")
-ufunc(np.arccosh, lambda x, out: 1 / np.sqrt(x - 1) / np.sqrt(x + 1), code="acosh{f}({x})")
-ufunc(np.arctanh, lambda x, out: 1 / nonnegative(one_minus_square(x)), code="atanh{f}({x})")
+holomorphic(np.sinh, lambda x, out: np.cosh(x), code="sinh{f}({x})")
+holomorphic(np.cosh, lambda x, out: np.sinh(x), code="cosh{f}({x})")
+holomorphic(np.tanh, _tanh_slope, code="ag_tanh{f}({x})")
+holomorphic(np.arcsinh, lambda x, out: 1 / _cosh_of_arcsinh(x), code="asinh{f}({x})")
+holomorphic(np.arccosh, lambda x, out: 1 / np.sqrt(x - 1) / np.sqrt(x - -1), code="acosh{f}({x})")
+holomorphic(np.arctanh, _arctanh_slope, code="atanh{f}({x})")
 
 
 def _sigmoid(x: Array) -> Array:

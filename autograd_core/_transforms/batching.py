@@ -222,6 +222,7 @@ def _looped(node: Node, batched: list[bool]) -> Primitive:
         op.pullback and pullback,
         forward=op.forward and forward,
         code=op.code and LoopedCode(op, params, batched),
+        takes_complex=op.takes_complex,
         checks=op.checks,
         builtin=False,
     )

@@ -105,4 +105,4 @@ def _is_float_array(x: Any) -> bool:
 
 
 def _is_float(x: Any) -> bool:
-    return _is_float_array(x) or isinstance(x, float | np.floating)
+    return _is_float_array(x) or isinstance(x, float | complex | np.inexact)

@@ -90,7 +90,9 @@ class CustomCall:
 
     def primitive(self, inputs: list[Array]) -> Primitive:
         value = self._value
-        return Primitive(self.name, value, by_running(value), self._pullback, builtin=False)
+        return Primitive(
+            self.name, value, by_running(value), self._pullback, takes_complex=True, builtin=False
+        )
 
     def expect(self, specs: list[Spec], structure: Structure) -> None:
         self.specs, self.out_structure = tuple(specs) if specs[1:] else specs[0], structure
@@ -162,7 +164,14 @@ class CustomCall:
                 f"other custom functions. On tensors it raised {reason}"
             )
 
-        op = Primitive(f"{self.name} backward", value, lambda *_: specs, refuse, builtin=False)
+        op = Primitive(
+            f"{self.name} backward",
+            value,
+            lambda *_: specs,
+            refuse,
+            takes_complex=True,
+            builtin=False,
+        )
         return replaced([None] * len(wanted), wanted, op(*operands))
 
     def _refuse_nonlinear(self, wanted: list[bool], values: list[Array]) -> None:

@@ -12,7 +12,7 @@ from .._capture.follower import unfollowed
 from .._core import placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, never, statics, unflatten
 from .._numpy_api.scalars import like
-from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
+from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent, require_real_loss
 from .._numpy_api.warning import warn
 from .._ops.logic import CountingScope
 from .boundary import any_tensor, differentiable, enter, has_no_gradient, holds_any_tensor, leave
@@ -167,6 +167,7 @@ def value_and_grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) 
                 f"ag.grad needs a function that returns one scalar, but it returned {found}. "
                 "Reduce it with .sum(), use ag.jacobian, or pass has_aux=True for extra results."
             )
+        require_real_loss(out, "ag.grad")
         gradients = run.checked().pull(np.ones(out.shape))
         gradient = gradients[0] if isinstance(argnums, int | np.integer) else gradients
         (out, gradient), aux = run.returned((out, gradient), (args, kwargs))

@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Node, Primitive, rule_on_tensors, spec_of, tangent_dtype, unpack, wrap
+from .._core import (
+    Array,
+    Node,
+    Primitive,
+    is_complex,
+    rule_on_tensors,
+    spec_of,
+    tangent_dtype,
+    unpack,
+    wrap,
+)
 from .._ir.tree import leaves_like, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._ops.results import chosen, each, packed_like, replaced
@@ -31,6 +41,8 @@ def pushforward(run: Recording) -> Callable[[Sequence[Any]], list[Tensor]]:
 def uneven_weights(like: Array) -> Array:
     """A cotangent that is 1 for a scalar. Equal weights could cancel, as they do in a softmax."""
     weights = 1 + np.arange(like.size) / max(like.size, 1)
+    if is_complex(like.dtype):
+        weights = weights + 1j / weights
     return weights.astype(tangent_dtype(like.dtype)).reshape(like.shape)
 
 
@@ -56,6 +68,7 @@ def _rule_to_transpose(node: Node, g: Array, kept: list[Array], wanted: list[boo
         lambda *operands: tuple(map(uneven_weights, specs)),
         lambda *operands: specs,
         transpose,
+        takes_complex=True,
         expands=True,
         builtin=False,
     )

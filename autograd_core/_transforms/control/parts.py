@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Array, read, wrap
+from ..._core import NUMBERS, Array, read, wrap
 from ..._ir.tree import Structure, fixed_parts, flatten, paths, paths_in
 from ..._numpy_api.arguments import is_traced
-from ..._numpy_api.promotion import NUMBERS, as_integer, example, is_weak
+from ..._numpy_api.promotion import as_integer, example, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._ops.elementwise import UFUNCS

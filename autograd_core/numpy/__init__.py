@@ -1,0 +1,1 @@
+"""NumPy, with the idioms that it gives no hook for."""
