@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._core import Array, Primitive, Spec
-from .elementwise import align_batches
+from .elementwise import align_batches, conj
 from .linear import reads_the_other
 
 
@@ -35,7 +35,7 @@ def _convolve(a: Array, v: Array, mode: Array) -> Array:
 
 def _transposed(g: Array, mine: Array, other: Array, mode: str) -> Array:
     is_spread = mode == "valid" and mine.shape[-1] >= other.shape[-1]
-    return convolve(g, other[..., ::-1], mode="full" if is_spread else "valid")
+    return convolve(g, conj(other)[..., ::-1], mode="full" if is_spread else "valid")
 
 
 def _shape_rule(a: Spec, v: Spec, mode: str) -> Spec:
@@ -56,4 +56,5 @@ convolve: Primitive = Primitive(
     ),
     lambda inputs, batched, mode: convolve(*align_batches(inputs, batched), mode=mode),
     reads=reads_the_other,
+    takes_complex=True,
 )

@@ -82,6 +82,7 @@ gather: Primitive = Primitive(
     _batch_gather,
     reads=reads_nothing,
     in_place_pullback=_gather_in_place,
+    takes_complex=True,
     checks=True,
 )
 
@@ -163,6 +164,7 @@ scatter: Primitive = Primitive(
     _batch_scatter,
     reads=reads_nothing,
     in_place_pullback=_scatter_in_place,
+    takes_complex=True,
     overwrites=True,
     checks=True,
 )

@@ -10,7 +10,7 @@ import functools
 import numpy as np
 
 from .._core import Array, Primitive, Spec
-from .elementwise import align_batches, chain
+from .elementwise import align_batches, chain, conj
 from .indexing import in_range
 from .linear import reads_the_other
 from .shape import batch_all
@@ -27,8 +27,8 @@ def _affine_pullback(
 ) -> tuple[Array, Array, Array]:
     x, weight, _ = inputs
     return (
-        g @ weight if wanted[0] else None,
-        g.T @ x if wanted[1] else None,
+        g @ conj(weight) if wanted[0] else None,
+        g.T @ conj(x) if wanted[1] else None,
         _column_sums(g) if wanted[2] else None,
     )
 
@@ -49,6 +49,7 @@ affine = Primitive(
     _affine_pullback,
     _batch_affine,
     reads=lambda position: () if position == 2 else reads_the_other(position),
+    takes_complex=True,
     expands=True,
 )
 

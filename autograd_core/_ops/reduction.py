@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Array, Primitive, Pullback, Spec
-from .elementwise import chain
+from .elementwise import chain, conj
 from .linear import linear
 from .shape import along, broadcast_to
 from .shape_rules import result_dtype
@@ -49,6 +49,7 @@ def _reduction(name: str, ufunc: np.ufunc, rule: Callable[..., Array], reads: Ax
             inputs[0], axes=tuple(axis + 1 for axis in axes), keepdims=keepdims
         ),
         reads=lambda position: reads,
+        takes_complex=True,
     )
     return primitive
 
@@ -61,7 +62,7 @@ def _share_among_ties(g: Array, out: Array, x: Array, axes: Axes) -> Array:
 def _product_of_the_others(g: Array, out: Array, x: Array, axes: Axes) -> Array:
     """Multiply what lies before each element by what lies after it: out / x fails at zeros."""
     order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
-    moved = x.transpose(order)
+    moved = conj(x).transpose(order)
     rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[a] for a in axes))
     last = rows.ndim - 1
     before = _shifted(cumprod(rows, axis=last), 1, last, fill=1)
@@ -106,13 +107,13 @@ def _cumprod_pullback(
 ) -> tuple[Array]:
     # tail[i] = g[i] + x[i+1] * tail[i+1], solved from the far end by doubling. Nothing is divided,
     # so zeros in x are exact at every order.
-    tail, factor = np.flip(g, axis), _shifted(np.flip(inputs[0], axis), 1, axis, fill=0)
+    tail, factor = np.flip(g, axis), _shifted(np.flip(conj(inputs[0]), axis), 1, axis, fill=0)
     reach = 1
     while reach < g.shape[axis]:
         tail = tail + chain(factor, _shifted(tail, reach, axis, fill=0))
         factor = chain(factor, _shifted(factor, reach, axis, fill=0))
         reach *= 2
-    return (chain(_shifted(out, 1, axis, fill=1), np.flip(tail, axis)),)
+    return (chain(_shifted(conj(out), 1, axis, fill=1), np.flip(tail, axis)),)
 
 
 def _running_shape(x: Spec, axis: int) -> Spec:
@@ -130,6 +131,6 @@ cumsum: Primitive = linear(
     lambda x, axis: cumsum(x, axis=axis + 1),
     _running_shape,
 )
-cumprod = along_axis("cumprod", np.cumprod, _running_shape, _cumprod_pullback)
+cumprod = along_axis("cumprod", np.cumprod, _running_shape, _cumprod_pullback, takes_complex=True)
 argmax = along_axis("argmax", np.argmax, _position_shape)
 argmin = along_axis("argmin", np.argmin, _position_shape)

@@ -109,4 +109,5 @@ concatenate: Primitive = Primitive(
     _split,
     lambda inputs, batched, axis: concatenate(*batch_all(inputs, batched), axis=axis + 1),
     reads=reads_nothing,
+    takes_complex=True,
 )

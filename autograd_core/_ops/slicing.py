@@ -86,6 +86,7 @@ set_slice: Primitive = Primitive(
     lambda inputs, batched, key: set_slice(*batch_all(inputs, batched), key=_BATCH + key),
     reads=reads_nothing,
     in_place_pullback=accumulating(_set_slice_pullback),
+    takes_complex=True,
     overwrites=True,
 )
 
@@ -100,5 +101,6 @@ add_slices: Primitive = Primitive(
     ),
     reads=reads_nothing,
     in_place_pullback=_add_slices_pullback,
+    takes_complex=True,
     overwrites=True,
 )
