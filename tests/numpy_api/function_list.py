@@ -71,7 +71,7 @@ def differentiable_keys():
     ):
         for entry in (entry for entries in families().values() for entry in entries):
             arrays = sampling.values(entry, sampling.typical(entry))
-            tensors = [ag.tensor(x, requires_grad=x.dtype.kind == "f") for x in arrays]
+            tensors = [ag.tensor(x, requires_grad=checks.is_inexact(x)) for x in arrays]
             leaves[:] = [x for x in tensors if x.is_leaf]
             sampling.bind(entry, entry.function)(*tensors)
     return found

@@ -5,10 +5,13 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from numpy.exceptions import ComplexWarning
 
 import autograd_core as ag
 from autograd_core._ir.tree import flatten
+from autograd_core.testing import GradientError
 
+from .entry import complex_forms
 from .sampling import bind, values
 
 REFUSALS = (TypeError, ValueError, IndexError, ZeroDivisionError)
@@ -26,25 +29,41 @@ def arrays_of(tree):
     return [leaf.numpy() if isinstance(leaf, ag.Tensor) else np.asarray(leaf) for leaf in leaves]
 
 
+def is_inexact(x):
+    return x.dtype.kind in "fc"
+
+
+def any_complex(arrays):
+    return any(x.dtype.kind == "c" for x in arrays)
+
+
+def bytes_per_float(arrays):
+    """Those of the narrowest real or imaginary part, and at most 8."""
+    return min([8, *(np.finfo(x.dtype).dtype.itemsize for x in arrays)])
+
+
 def assert_same(actual, expected, precision=np.float64):
     """Equal shapes and dtypes, and values as equal as the narrowest float involved allows."""
     actual, expected = arrays_of(actual), arrays_of(expected)
     assert [(a.shape, a.dtype) for a in actual] == [(e.shape, e.dtype) for e in expected]
     for a, e in zip(actual, expected, strict=True):
-        if e.dtype.kind != "f":
+        if not is_inexact(e):
             np.testing.assert_array_equal(a, e)
         elif not np.array_equal(a, e):
-            bytes_ = min(e.dtype.itemsize, np.dtype(precision).itemsize)
+            bytes_ = min(bytes_per_float([e]), np.dtype(precision).itemsize)
             tolerance = {2: 1e-2, 4: 5e-5, 8: 1e-10}[bytes_]
             scale = np.max(abs(e), where=np.isfinite(e), initial=1)
             np.testing.assert_allclose(a, e, rtol=tolerance, atol=tolerance * scale)
 
 
 def expected_value(entry, arrays):
-    """What NumPy gives, or the exception that it raises."""
+    """What NumPy gives, or the exception that it raises. Dropping an imaginary part is one."""
+    if entry.why_only_real and any_complex(arrays):
+        return ComplexWarning(entry.why_only_real)
     try:
-        return bind(entry, entry.reference or entry.function)(*arrays)
-    except REFUSALS as error:
+        with warnings.catch_warnings(action="error", category=ComplexWarning):
+            return bind(entry, entry.reference or entry.function)(*arrays)
+    except (*REFUSALS, ComplexWarning) as error:
         return error
 
 
@@ -57,28 +76,51 @@ def value(entry, case, dtype=np.float64):
     expected = expected_value(entry, arrays)
     if isinstance(expected, Exception):
         if np.dtype(dtype).kind == "f":  # for integers, it only shows that they do not apply
-            with pytest.raises(REFUSALS):
+            is_for_complex = any_complex(arrays) and isinstance(
+                expected, ComplexWarning | TypeError
+            )
+            with pytest.raises(REFUSALS, match="complex" if is_for_complex else None):
                 f(*map(ag.tensor, arrays))
         return
-    actual = f(*(ag.tensor(x, requires_grad=x.dtype.kind == "f") for x in arrays))
+    actual = f(*(ag.tensor(x, requires_grad=is_inexact(x)) for x in arrays))
     assert_same(actual, expected, dtype)
 
 
 def smooth_part(entry, arrays):
-    """The entry as a function from its floats to its float results, and those floats."""
+    """The entry as a function from its floats, real or complex, to its float results, and those."""
 
     def f(*floats):
         given = iter(floats)
-        args = [next(given) if x.dtype.kind == "f" else ag.tensor(x) for x in arrays]
+        args = [next(given) if is_inexact(x) else ag.tensor(x) for x in arrays]
         results = flatten(bind(entry, entry.function)(*args))[0]
-        return [y for y in results if isinstance(y, ag.Tensor) and y.dtype.kind == "f"]
+        return [y for y in results if isinstance(y, ag.Tensor) and is_inexact(y)]
 
-    return f, [x for x in arrays if x.dtype.kind == "f"]
+    return f, list(filter(is_inexact, arrays))
 
 
 def uneven(like, seed):
     rng = np.random.default_rng(seed)
-    return [np.asarray(rng.normal(size=x.shape), x.dtype) for x in like]
+
+    def draw(x):
+        real = rng.normal(size=x.shape)
+        return real + 1j * rng.normal(size=x.shape) if x.dtype.kind == "c" else real
+
+    return [np.asarray(draw(x), x.dtype) for x in like]
+
+
+def inner(left, right):
+    """The real inner product of two lists of arrays, under which reverse rules are adjoints."""
+    return np.float64(sum(map(np.vdot, arrays_of(left), arrays_of(right))).real)
+
+
+def differentiated(f):
+    """The gradient of an unevenly weighted sum of the results of `f`."""
+
+    def gradient(*floats):
+        out, pullback = ag.vjp(f, *floats)
+        return list(pullback(uneven(out, 0)))
+
+    return gradient
 
 
 def value_and_pullback(entry):
@@ -95,11 +137,48 @@ def value_and_pullback(entry):
     return both
 
 
+def directions(floats):
+    """Random moves of each array alone: of its real parts, and then of its imaginary parts."""
+    for place, move in enumerate(uneven(floats, 1)):
+        for part in (move.real, 1j * move.imag)[: 1 + any_complex([move])]:
+            yield place, np.asarray(part, move.dtype)
+
+
+def against_differences(f, floats, order):
+    """Reverse mode against a central difference of `f` along each of `directions`.
+
+    It uses nothing of `check_grads`, and so pins down the convention for complex gradients.
+    """
+    out, pullback = ag.vjp(f, *floats)
+    out = arrays_of(out)
+    step, tolerance = {2: (1e-1, 1e-1), 4: (1e-2, 1e-3), 8: (1e-6, 1e-6)}[bytes_per_float(out)]
+    weights = [np.where(np.isfinite(y), w, 0) for y, w in zip(out, uneven(out, order), strict=True)]
+    gradients = arrays_of(pullback(weights))
+    assert [(g.shape, g.dtype) for g in gradients] == [(x.shape, x.dtype) for x in floats]
+    for place, move in directions(floats):
+        moved = (
+            [x + h * move if n == place else x for n, x in enumerate(floats)] for h in (step, -step)
+        )
+        ends = zip(weights, *(arrays_of(f(*map(ag.tensor, point))) for point in moved), strict=True)
+        slopes = [np.where(w == 0, 0, (up - down) / (2 * step)) for w, up, down in ends]
+        measured, claimed = inner(weights, slopes), inner([gradients[place]], [move])
+        if not abs(claimed - measured) <= tolerance * max(abs(measured), 1):
+            raise GradientError(
+                f"order {order}: along the {'imaginary' if move.imag.any() else 'real'} parts of "
+                f"array {place} the slope is {measured}, but the rules give {claimed}"
+            )
+
+
 def gradient(entry, case, order=1):
     f, floats = smooth_part(entry, values(entry, case))
     out, pullback = ag.vjp(f, *floats)
     if any(x.size for x in floats) and any(np.isfinite(y).any() for y in arrays_of(out)):
-        ag.testing.check_grads(f, *floats, order=order)
+        if not any_complex([*floats, *out]):
+            ag.testing.check_grads(f, *floats, order=order)
+            return
+        for level in range(1, order + 1):
+            against_differences(f, floats, level)
+            f = differentiated(f)
     else:  # nothing to measure, but the rules must still cope
         found = arrays_of(pullback(uneven(out, 0)))
         assert [(g.shape, g.dtype) for g in found] == [(x.shape, x.dtype) for x in floats]
@@ -115,8 +194,9 @@ def single_precision(entry, case):
     f, floats = smooth_part(entry, values(entry, case, np.float32))
     out, pullback = ag.vjp(f, *floats)
     cotangents = uneven(out, 0)
-    exact = ag.vjp(f, *(x.astype(np.float64) for x in floats))[1](cotangents)
-    assert_same(pullback(cotangents), [g.astype(np.float32) for g in arrays_of(exact)])
+    exact = ag.vjp(f, *(x.astype(np.result_type(x, np.float64)) for x in floats))[1](cotangents)
+    pairs = zip(arrays_of(exact), floats, strict=True)
+    assert_same(pullback(cotangents), [g.astype(x.dtype) for g, x in pairs])
 
 
 def forward(entry, case):
@@ -131,10 +211,8 @@ def forward(entry, case):
     assert [(t.shape, t.dtype) for t in pushed] == [(y.shape, y.dtype) for y in out]
     if all(np.isfinite(y).all() for y in arrays_of(out)):
         cotangents = uneven(out, 2)
-        left = sum(map(np.vdot, cotangents, arrays_of(pushed)))
-        right = sum(map(np.vdot, arrays_of(pullback(cotangents)), tangents))
-        precision = min([np.dtype(float), *(y.dtype for y in out)], key=lambda d: d.itemsize)
-        assert_same(np.float64(left), np.float64(right), precision)
+        left, right = inner(cotangents, pushed), inner(pullback(cotangents), tangents)
+        assert_same(left, right, f"f{bytes_per_float(out)}")
 
 
 @contextmanager
@@ -212,3 +290,21 @@ def everything(entry, case, *, order=2):
         for name, check in (("forward", forward), ("vmap", batched), ("jit", traced)):
             if name not in skipped:
                 check(entry, case)
+
+
+def on_complex_inputs(entry, case):
+    """Every check of the first complex form that applies. Of the others, values and gradients."""
+    is_first = True
+    with quietly():
+        for form in complex_forms(entry):
+            if not applies(form, case):
+                value(form, case)
+            elif is_first:
+                everything(form.without("int64", because="they are not complex"), case)
+                is_first = False
+            else:
+                value(form, case)
+                if "float32" not in form.exemptions:
+                    value(form, case, np.float32)
+                if "gradient" not in form.exemptions:
+                    gradient(form, case)

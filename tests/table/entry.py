@@ -6,6 +6,8 @@
     op(lambda a, i: a[i, ::2], "N m", integers("k", 0, "N"))
     op(ag.sigmoid, "*").against(scipy.special.expit)
     op(lambda a: a[a > 0], "*").data_dependent()
+    op(np.angle, complexes("*"))
+    op(ag.relu, "*").refuses_complex(because="it has no complex meaning")
 
 A string or an `Argument` stands for a random array; any other argument, and every keyword, is
 passed as it is. A string gives the shape, as words:
@@ -19,6 +21,9 @@ passed as it is. A string gives the shape, as words:
 The empty string is a 0-d array. The expected value is the same call on plain arrays; where that
 raises, so must the call on tensors. The function may write to its arguments, and may return
 nested tuples, lists and dicts. It covers each NumPy function that it calls on a tensor.
+
+Every entry is tried again with an imaginary part added to its real arrays: to all of them, and to
+each alone. Where NumPy then raises, or warns that it drops that part, tensors must be refused.
 """
 
 from collections.abc import Callable
@@ -28,7 +33,7 @@ from pkgutil import iter_modules
 
 import numpy as np
 
-CHECKS = ("float32", "int64", "gradient", "second", "forward", "vmap", "jit")
+CHECKS = ("float32", "int64", "gradient", "second", "forward", "vmap", "jit", "complex")
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ def between(shape, low, high):
 def real(shape):
     """Floats from -2 to 2, which is what a bare string means."""
     return Argument(shape)
+
+
+def complexes(shape, low=-2, high=2):
+    """Complex numbers whose real parts have this range. That of the others is as wide, around 0."""
+    return Argument(shape, "c", low, high)
 
 
 def positive(shape):
@@ -87,6 +97,7 @@ class Entry:
     reference: Callable | None = None
     has_fixed_shape: bool = True
     exemptions: dict = field(default_factory=dict)
+    why_only_real: str | None = None
 
     def against(self, reference):
         """Take the expected value from another function, called with the same arguments."""
@@ -96,6 +107,10 @@ class Entry:
         """The values decide a shape or a branch, so `jit` and `vmap` may refuse it."""
         return replace(self, has_fixed_shape=False)
 
+    def refuses_complex(self, *, because):
+        """Complex arrays must be refused, although the reference takes them."""
+        return replace(self, why_only_real=because)
+
     def without(self, *checks, because):
         """Leave out some of `CHECKS`, for a stated reason."""
         assert set(checks) <= set(CHECKS), f"choose from {CHECKS}"
@@ -104,6 +119,25 @@ class Entry:
 
 def op(function, /, *arguments, **keywords):
     return Entry(function, tuple(real(a) if type(a) is str else a for a in arguments), keywords)
+
+
+def _with_imaginary_part(argument):
+    """The real parts stay as they were prepared, so that sorted or nonzero values still are."""
+    prepare = argument.prepare or np.asarray
+    return replace(argument, kind="c", prepare=lambda z: prepare(z.real) + 0.5j * z.imag)
+
+
+def complex_forms(entry):
+    """The entry with all of its real arrays made complex, and then with each alone."""
+    places = [n for n, a in enumerate(entry.arguments) if isinstance(a, Argument) and a.kind == "f"]
+    if not places or "complex" in entry.exemptions:
+        return []
+    forms = []
+    for chosen in dict.fromkeys([tuple(places), *zip(places)]):
+        pairs = enumerate(entry.arguments)
+        arguments = tuple(_with_imaginary_part(a) if n in chosen else a for n, a in pairs)
+        forms.append(replace(entry, arguments=arguments))
+    return forms
 
 
 def families():

@@ -78,7 +78,10 @@ def cases(draw, entry):
 
 
 def values(entry, case, dtype=np.float64, variant=0):
-    """The entry's arrays. Floats are drawn by NumPy, so that no two are equal and none is 0."""
+    """The entry's arrays. Floats are drawn by NumPy, so that no two are equal and none is 0.
+
+    `dtype` is that of the real arrays. Complex ones have its precision.
+    """
     rng = np.random.default_rng([case.seed, variant])
     found = []
     for argument, shape in zip(arguments(entry), case.shapes, strict=True):
@@ -89,9 +92,13 @@ def values(entry, case, dtype=np.float64, variant=0):
             x = rng.integers(argument.low, max(high, argument.low + 1), shape)
         else:
             x = rng.uniform(argument.low, argument.high, shape)
+        if argument.kind == "c":
+            x = x + 1j * (argument.high - argument.low) * rng.uniform(-0.5, 0.5, shape)
         x = np.asarray(x if argument.prepare is None else argument.prepare(np.asarray(x)))
         if x.dtype.kind == "f":
             x = np.asarray(x if np.dtype(dtype).kind == "f" else np.rint(2 * x)).astype(dtype)
+        elif x.dtype.kind == "c":
+            x = x.astype(np.result_type(dtype, np.complex64))
         found.append(x)
     return found
 

@@ -33,6 +33,11 @@ def test_typical_and_empty_shapes(entry):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+def test_complex_inputs(entry):
+    checks.on_complex_inputs(entry, sampling.typical(entry))
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
 def test_random_shapes(entry, request):
     @seed(request.node.name)  # else entries with like arguments would all get the same few shapes
     @settings(max_examples=settings().max_examples // 5)

@@ -73,9 +73,9 @@ def eagerly(f, arrays):
 def in_grad(f, arrays):
     def of_floats(_, *floats):
         given = iter(floats)
-        return f(*(next(given) if x.dtype.kind == "f" else ag.tensor(x) for x in arrays))
+        return f(*(next(given) if checks.is_inexact(x) else ag.tensor(x) for x in arrays))
 
-    ag.vjp(of_floats, 0.0, *(x for x in arrays if x.dtype.kind == "f"))
+    ag.vjp(of_floats, 0.0, *(x for x in arrays if checks.is_inexact(x)))
 
 
 def in_jit(f, arrays):

@@ -27,13 +27,6 @@ def users():
     def spy(name, pullback):
         return lambda *args, **params: used.add(name) or pullback(*args, **params)
 
-    def differentiated(f):
-        def gradient(*floats):
-            out, pullback = ag.vjp(f, *floats)
-            return list(pullback(checks.uneven(out, 0)))
-
-        return gradient
-
     with pytest.MonkeyPatch.context() as patch, checks.quietly():
         for name in WITH_A_RULE:
             patch.setattr(PRIMITIVES[name], "pullback", spy(name, PRIMITIVES[name].pullback))
@@ -43,7 +36,7 @@ def users():
                 f, floats = checks.smooth_part(
                     entry, sampling.values(entry, sampling.typical(entry))
                 )
-                differentiated(f if order == 1 else differentiated(f))(*floats)
+                checks.differentiated(f if order == 1 else checks.differentiated(f))(*floats)
                 for name in used:
                     found[name].append((order, len(used), entry))
     return {name: sorted(uses, key=lambda use: use[:2]) for name, uses in found.items()}

@@ -63,14 +63,9 @@ def test_every_shape_rule_agrees_with_its_value(monkeypatch):
 
 def second_derivative(entry):
     f, floats = checks.smooth_part(entry, sampling.values(entry, sampling.typical(entry)))
-
-    def gradient(*floats):
-        out, pullback = ag.vjp(f, *floats)
-        return list(pullback(checks.uneven(out, 0)))
-
     if not floats:
         return []
-    out, pullback = ag.vjp(gradient, *floats)
+    out, pullback = ag.vjp(checks.differentiated(f), *floats)
     return pullback(checks.uneven(out, 1))
 
 

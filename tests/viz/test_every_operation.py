@@ -8,21 +8,21 @@ import pytest
 import autograd_core as ag
 from autograd_core._ir.tree import flatten
 
-from ..table import sampling
+from ..table import checks, sampling
 from ..table.entry import families
 from .graphs import leaf
 
 
 def compare(entry, case, expand=False):
     arrays = sampling.values(entry, case)
-    args = [leaf(x, f"arg{i}") if x.dtype.kind == "f" else x for i, x in enumerate(arrays)]
+    args = [leaf(x, f"arg{i}") if checks.is_inexact(x) else x for i, x in enumerate(arrays)]
     leaves = [x for x in args if isinstance(x, ag.Tensor)]
     with warnings.catch_warnings(action="ignore"):
         outputs = flatten(sampling.bind(entry, entry.function)(*args))[0]
         tracked = [y for y in outputs if isinstance(y, ag.Tensor) and y.requires_grad]
         if not tracked:
             return
-        loss = sum(np.sin(y).sum() for y in tracked)
+        loss = sum(np.sin(y).real.sum() for y in tracked)
         loss.backward()
     steps = ag.step_through(loss, expand=expand, max_nodes=1000).steps
     for x in leaves:
