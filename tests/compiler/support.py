@@ -41,7 +41,7 @@ def assert_same(got, wanted, tolerance=None):
     for a, b in zip(got, wanted, strict=True):
         a, b = (x.numpy() if isinstance(x, ag.Tensor) else np.asarray(x) for x in (a, b))
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        if b.dtype.kind == "f":
+        if b.dtype.kind in "fc":
             bound = tolerance or 100 * float(np.finfo(b.dtype).eps)
             scale = float(np.max(np.abs(b), initial=0, where=np.isfinite(b)))
             np.testing.assert_allclose(a, b, rtol=0, atol=bound * scale)

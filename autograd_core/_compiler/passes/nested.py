@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ..._ir.editing import Builder, checks_of, descendants, extract, prune, rebuild
@@ -10,16 +11,24 @@ from ..._ir.higher_order import HigherOrder, barrier
 from ..._ops import shape
 from ..._transforms.control.branch import Branch, Checkpoint
 from ..._transforms.control.loop import Loop
+from .operations import has_complex
 from .simplify import can_raise, simplify
 from .sinking import with_sums_sunk
 
 
 def optimize(function: Function) -> Function:
+    """A complex function keeps its barriers, since it is optimized again once it has been split."""
+    return _optimized(function, keeps_barriers=has_complex(function))
+
+
+def _optimized(function: Function, keeps_barriers: bool) -> Function:
     if not any(isinstance(x.op, HigherOrder) or x.op is barrier for x in function.values):
         return simplify(function)
     function = _merged(simplify(rebuild(function, _inline_checkpoint)))
-    function = rebuild(_pruned(function), _optimize_inside)
+    function = rebuild(_pruned(function), partial(_optimize_inside, keeps_barriers))
     function = simplify(_pruned(function))
+    if keeps_barriers:
+        return function
     return rebuild(function, lambda _, value, inputs: inputs[0] if value.op is barrier else None)
 
 
@@ -55,13 +64,15 @@ def _merged(function: Function) -> Function:
     return rebuild(function, replace)
 
 
-def _optimize_inside(builder: Builder, value: Value, inputs: list[Value]) -> Any:
+def _optimize_inside(
+    keeps_barriers: bool, builder: Builder, value: Value, inputs: list[Value]
+) -> Any:
     op = value.op
     if isinstance(op, Branch):
-        functions = [optimize(_specialised(function, inputs[1:], 0)) for function in op.functions]
-        return builder.apply(Branch(*functions), *inputs)
+        functions = [_specialised(function, inputs[1:], 0) for function in op.functions]
+        return builder.apply(Branch(*(_optimized(f, keeps_barriers) for f in functions)), *inputs)
     if isinstance(op, Loop):
-        body = optimize(_specialised(op.body, inputs, op.states, op.rows))
+        body = _optimized(_specialised(op.body, inputs, op.states, op.rows), keeps_barriers)
         return with_sums_sunk(builder, *_hoisted(builder, op.like(body), inputs))
     return None
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..._core import Primitive, select
-from ..._ir.function import Value
+from ..._ir.function import Function, Value
 from ..._ops import indexing, reduction, shape, slicing
 from ..._ops.elementwise import Elementwise, cast, where
 from ..._ops.windows import windows
@@ -27,22 +28,22 @@ def _never_run(*inputs: Any, **params: Any) -> NoReturn:
     raise NotImplementedError("this operation exists only between fusion and scheduling.")
 
 
-class _Unlisted(Primitive):
+class Unlisted(Primitive):
     def __post_init__(self) -> None:
         """No trace holds it, so it is left out of `PRIMITIVES`."""
 
 
-class _UnlistedElementwise(_Unlisted, Elementwise):
+class UnlistedElementwise(Unlisted, Elementwise):
     pass
 
 
 # An array of disjoint `boxes`. Each input is a `move`, which a loop writes straight into its box.
-assemble = _Unlisted("assemble", _never_run, _never_run)
-move = _UnlistedElementwise("copy", _never_run, code={"fiub": "{x}"})
+assemble = Unlisted("assemble", _never_run, _never_run)
+move = UnlistedElementwise("copy", _never_run, code={"fiub": "{x}"})
 # A view that has its input in `box`. What a loop reads from the rest of it is arbitrary.
-placed = _Unlisted("placed", _never_run, _never_run)
+placed = Unlisted("placed", _never_run, _never_run)
 # The first input inside `box`, and the second outside.
-within = _UnlistedElementwise(
+within = UnlistedElementwise(
     "within",
     _never_run,
     code={"f": "ag_pick{f}({inside}, {x}, {y})", "iub": "{inside} ? {x} : {y}"},
@@ -62,8 +63,18 @@ VIEWS = {
 
 
 def is_native(value: Value) -> bool:
-    """Whether C has the types of this value and its operands: all but half and long double."""
-    return all(x.dtype.char not in "eg" for x in (*(value.results or [value]), *value.inputs))
+    """Whether C has the types of this value and its operands: not half, long or complex."""
+    return all(x.dtype.char not in "egFDG" for x in (*(value.results or [value]), *value.inputs))
+
+
+def is_split(dtype: np.dtype[Any]) -> bool:
+    """Whether this is a complex type whose parts C has a type for."""
+    return dtype.char in "FD"
+
+
+def has_complex(function: Function) -> bool:
+    """Whether it has a value to split, also inside its loops and branches."""
+    return any(is_split(x.dtype) for x in chain(function.inputs, function.all_values()))
 
 
 def expression(value: Value) -> str | None:

@@ -5,6 +5,7 @@ Constants need no folding, since whatever depends on no input was simply compute
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import math
 from collections import Counter
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Array, Primitive, identity, select
+from ..._core import Array, Primitive, identity, is_complex, select
 from ..._ir.function import Function, Value
 from ..._ir.tracing import cut_gradient, trace
 from ..._numpy_api.tensor import as_tensor
@@ -68,11 +69,14 @@ class Rewriter:
         return [new[value] for value in function.outputs]
 
     def expand(self, value: Value, inputs: list[Value]) -> list[Value]:
-        """Trace an operation's own code. It gets constants as they are, so that they fold."""
+        return self.traced(functools.partial(value.op.value, **value.params), *inputs)
+
+    def traced(self, f: Callable[..., Any], *inputs: Value) -> list[Value]:
+        """The results of code for tensors. It gets constants as they are, so that they fold."""
         varies = [x.data is None for x in inputs]
         known = [None if x.data is None else as_tensor(x.constant()) for x in inputs]
         function, _ = trace(
-            lambda *given: value.op.value(*replaced(known, varies, given), **value.params),
+            lambda *given: f(*replaced(known, varies, given)),
             [x.spec for x in chosen(inputs, varies)],
         )
         return self.inline(function, chosen(inputs, varies))
@@ -98,6 +102,8 @@ class Rewriter:
     def rewritten(self, value: Value) -> Value:
         op = value.op
         rewrite = _REWRITES.get(op) or (_with_one_dtype if isinstance(op, Elementwise) else None)
+        if isinstance(op, Elementwise) and any(is_complex(x.dtype) for x in (value, *value.inputs)):
+            rewrite = None  # z * 1 is not z, and abs(z) needs all of z. Its parts are rewritten.
         return (rewrite and rewrite(self, value)) or self.add(value)
 
     def add(self, value: Value) -> Value:

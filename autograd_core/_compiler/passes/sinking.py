@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ..._core import is_differentiable
 from ..._ir.editing import Builder, checks_of, extract
 from ..._ir.function import Function, Value
 from ..._ops import arithmetic, shape
@@ -76,7 +77,7 @@ def _factors(old: Value, new: Value, uses: Counter[Value]) -> tuple[Value, Value
     is_private = uses[old] == uses[new] == uses[product] == 1
     if not is_private or product.shape != new.shape:
         return None
-    if product.op not in (matmul, arithmetic.multiply) or product.dtype.kind != "f":
+    if product.op not in (matmul, arithmetic.multiply) or not is_differentiable(product.dtype):
         return None
     a, b = product.inputs
     if any(len(x.shape) != 2 or x.data is not None for x in (a, b)):

@@ -8,7 +8,7 @@ import textwrap
 
 import numpy as np
 
-from ...._core import Node
+from ...._core import Node, is_complex
 from ...._ir.function import Value
 from ...._ops.matmul import matmul
 from ...._ops.results import each
@@ -16,23 +16,27 @@ from ...memory import Buffer, View
 from ...passes.control import CONTROL
 from ...passes.plan import plan
 from ...passes.schedule import Step
+from ...passes.split_complex import as_pairs, split_complex
 from ...program import Program
 from .build import CompilerError
 from .control import condition, has_control_flow, indented, row_address, swap
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
 from .linalg import BODIES, has_code
-from .lowerings import LOWERINGS, has_kernel, step_kernel
+from .lowerings import LOWERINGS, SPLIT_FORMS, has_kernel, step_kernel
 from .own_code import INCLUDES, definitions, require_compiling
 from .products import one_element
 
 _MOST_STEPS = 10_000
 # A user's code may call j0 or read M_PI, which strict C99 would leave undeclared.
 _EXTENDED_MATH = "#define _DEFAULT_SOURCE 1\n"
+_PAIRS = "// A complex number is a last axis of length 2: its real part, then its imaginary part.\n"
 
 
 def portable_source(program: Program, weights: dict[int, Node], name: str) -> str:
     """The program reads its input from slot 0 and `weights` from theirs, and writes slot 1."""
+    ports = program.function.inputs[0], program.outputs[1]
+    program = split_complex(program, SPLIT_FORMS)
     planned = plan(program, 64, _has_kernel, share=False)
     if len(planned.steps) > _MOST_STEPS:
         raise ValueError(f"this takes over {_MOST_STEPS:,} loops. Use ag.scan, or whole arrays.")
@@ -65,6 +69,7 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
     opening = (
         f"// {head};\n"
         f"// input has shape {array.shape} and output has shape {result.shape}, row by row.\n"
+        f"{_PAIRS * any(is_complex(x.dtype) for x in ports)}"
         "// Link with -lm. It works in static memory, so call it from one thread at a time.\n\n"
         f"{_EXTENDED_MATH if own else ''}{INCLUDES}"
     )
@@ -106,7 +111,7 @@ class _Arrays:
             return "output" if buffer.slot else "input"
         kind, size = c_type(buffer.dtype), max(buffer.size, 1)
         node = self.weights.get(buffer.slot or 0)
-        data = buffer.data if node is None else node.value
+        data = buffer.data if node is None else as_pairs(np.asarray(node.value))
         if data is None:
             name = f"work{len(self.temporaries)}"
             self.temporaries.append(f"static {kind} {name}[{size}];")

@@ -13,6 +13,13 @@ import numpy as np
 from .kernel import c_type, literal, suffix
 from .machine import machine
 
+# Each may use the definitions of those before it.
+_HEADERS = (
+    "elementary.h",
+    "complex_functions.h",
+    "products.h",
+    "linalg.h",
+)
 _NAME = re.compile(r"\bag_\w+")
 _SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")
 _DEFINED = re.compile(r"#define (ag_\w+)|\b(?!ag_inline\b)(ag_\w+)(?=\(| __attribute__)")
@@ -52,7 +59,7 @@ def _definition(name: str, paragraphs: dict[str, str]) -> str:
 
 
 def as_portable(code: str) -> str:
-    code = re.sub(r"\bag_((?:exp|log|log1p|tanh|sin|cos)f?)\(", r"\1(", code)
+    code = re.sub(r"\bag_((?:exp|log|log1p|tanh|sin|cos|atan2)f?)\(", r"\1(", code)
     return re.sub(r'_Pragma\("[^"]*"\) ', "", code).replace("ag_inline", "static inline")
 
 
@@ -61,7 +68,8 @@ def _paragraphs() -> dict[str, str]:
     by_type = [_for_type(np.dtype(kind)) for kind in "fd"]
     by_lanes = [by_type[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
     found = {}
-    for header, fills in ("elementary.h", by_type), ("products.h", by_type), ("linalg.h", by_lanes):
+    for header in _HEADERS:
+        fills = by_lanes if header == "linalg.h" else by_type
         text = Path(__file__).with_name(header).read_text(encoding="utf-8")
         versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
         for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):

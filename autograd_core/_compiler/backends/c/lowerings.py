@@ -13,12 +13,15 @@ from ...._ops import indexing, linalg, reduction
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
 from ...passes.schedule import Step
+from ...passes.split_complex import Forms
+from ...passes.split_forms import COMMON_FORMS
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
 from .linalg import BODIES, beats_lapack, has_code, linalg_kernel, refusal_kernel
 from .loops import loop_kernel
 from .own_code import has_statements, own_kernel
 from .products import beats_blas, product_kernel
+from .split_forms import C_FORMS
 
 # Each is given a step and the number of threads.
 Lowerings: TypeAlias = dict[Primitive, Callable[[Step, int], Kernel]]
@@ -38,6 +41,12 @@ LOWERINGS: Lowerings = {
 }
 # These use this processor's vectors, and leave their rare cases to NumPy.
 _IN_PROCESS: Lowerings = LOWERINGS | dict.fromkeys(BODIES, linalg_kernel)
+
+# How each complex operation is written in real ones. The others run in NumPy.
+SPLIT_FORMS: Forms = {
+    **COMMON_FORMS,
+    **C_FORMS,
+}
 
 
 def has_kernel(value: Value) -> bool:

@@ -18,12 +18,13 @@ from ...._transforms.call_out import CallOut
 from ...memory import View
 from ...passes.plan import Plan, plan
 from ...passes.schedule import Step
+from ...passes.split_complex import split_complex
 from ...program import Program
 from ...storage import ALIGNMENT, SANITIZE
 from ..interpreter import Runner, evaluate
 from .build import compiler, library
 from .control import has_control_flow
-from .lowerings import has_kernel
+from .lowerings import SPLIT_FORMS, has_kernel
 from .machine import thread_count
 from .own_code import require_compiling
 from .source import Source, TooLongError, generate
@@ -42,6 +43,7 @@ class Native:
 
     def __init__(self, program: Program) -> None:
         compiler()  # fail before the work if there is none
+        program = split_complex(program, SPLIT_FORMS)
         try:
             self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT)
         except TooLongError:

@@ -229,7 +229,7 @@ def _expression(value: Value, names: dict[Any, str], inside: str) -> str:
         return f"{definition(value).symbol}({', '.join(names[source] for source in value.inputs)})"
     template = expression(value)
     assert template is not None
-    operands = dict(zip("xyz", (names[source] for source in value.inputs), strict=False))
+    operands = dict(zip("xyzw", (names[source] for source in value.inputs), strict=False))
     words = {"T": c_type(value.dtype), "f": suffix(value.inputs[-1].dtype), "inside": inside or "1"}
     return template.format(**words, **operands)
 

@@ -15,6 +15,8 @@ from ...._ops.results import each
 from ...memory import View
 from ...passes.plan import plan
 from ...passes.schedule import Step
+from ...passes.split_complex import split_complex
+from ...passes.split_forms import COMMON_FORMS
 from ...program import Program
 from ..interpreter import Interpreter, Runner, evaluate
 from . import device
@@ -30,7 +32,8 @@ class CudaGraph:
 
     def __init__(self, program: Program) -> None:
         device.require()  # fail before the work if there is none
-        self.plan = plan(program, _LONGEST_GROUP, has_kernel)
+        self.program = program
+        self.plan = plan(split_complex(program, COMMON_FORMS), _LONGEST_GROUP, has_kernel)
         self.generated = generate(self.plan)
         self.source = self.generated.text
         self.module = device.load(self.source)
@@ -42,7 +45,7 @@ class CudaGraph:
 class _CudaRunner:
     def __init__(self, graph: CudaGraph) -> None:
         self.program, self.module, self.stream = graph.plan.program, graph.module, device.Stream()
-        self.failed = graph.generated.failed
+        self.failed, self.reference = graph.generated.failed, Interpreter(graph.program)
         self.arrays: dict[int, Any] = {}
         self.memory = {slot: self.stream.allocate(n) for slot, n in graph.generated.sizes.items()}
         self.stream.upload(self.memory[self.program.slots], graph.plan.constants)
@@ -73,7 +76,7 @@ class _CudaRunner:
                 stretch()
         self.stream.download(self.address(self.failed), flag)
         if flag:  # NumPy repeats the work, and raises the error that the eager call would
-            replay = Interpreter(self.program).runner()
+            replay = self.reference.runner()
             for slot, array in self.arrays.items():
                 replay.bind(slot, array())
             return replay.run(times)
