@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._core import Array
 from .._ops import matmul as ops
+from .._ops.complex_parts import conj
 from .._ops.shape import reshape
 from .dispatch import implements
 from .einsum import contraction
@@ -84,7 +85,7 @@ def inner(a: Array, b: Array, /) -> Array:
 
 @implements(np.vdot)
 def vdot(a: Array, b: Array, /) -> Array:
-    return matmul(as_tensor(a).ravel(), as_tensor(b).ravel())
+    return matmul(conj(as_tensor(a)).ravel(), as_tensor(b).ravel())
 
 
 @implements(np.outer)
@@ -95,7 +96,7 @@ def outer(a: Array, b: Array) -> Array:
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Array, b: Array, /, *, axis: int = -1, keepdims: bool = False) -> Array:
     a, b = as_tensor(a), as_tensor(b)
-    a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
+    a, b = np.moveaxis(conj(a), axis, -1), np.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
     if math.prod(np.broadcast_shapes(a.shape, b.shape)) > min(a.size, b.size):
@@ -118,7 +119,7 @@ def matvec(a: Array, v: Array, /) -> Array:
 
 
 def vecmat(v: Array, a: Array, /) -> Array:
-    return matmul(as_tensor(v)[..., None, :], _matrices(a))[..., 0, :]
+    return matmul(conj(as_tensor(v))[..., None, :], _matrices(a))[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # from NumPy 2.2

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core import Array, Primitive, Spec
-from .elementwise import align_batches
+from .elementwise import align_batches, conj
 from .linear import reads_the_other
 
 Times = Callable[[Array, Array], Array]
@@ -20,8 +20,8 @@ def _pullback(
 ) -> tuple[Array, Array]:
     a, b = inputs
     return (
-        summed_product(g, b.mT, a, times) if wanted[0] else None,
-        _transposed_times(a, g, b, times) if wanted[1] else None,
+        summed_product(g, conj(b).mT, a, times) if wanted[0] else None,
+        _transposed_times(conj(a), g, b, times) if wanted[1] else None,
     )
 
 
@@ -74,7 +74,7 @@ def _shape_rule(a: Spec, b: Spec) -> Spec:
 
 
 matmul: Primitive = Primitive(
-    "matmul", np.matmul, _shape_rule, _pullback, _batch, reads=reads_the_other
+    "matmul", np.matmul, _shape_rule, _pullback, _batch, reads=reads_the_other, takes_complex=True
 )
 
 
@@ -98,5 +98,6 @@ dot_products: Primitive = Primitive(
     lambda g, out, inputs, wanted: _pullback(g, out, inputs, wanted, _chain_times),
     lambda inputs, batched: dot_products(*align_batches(inputs, batched)),
     reads=reads_the_other,
+    takes_complex=True,
     expands=True,
 )
