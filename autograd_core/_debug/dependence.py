@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Node, unbroadcast
+from .._core import Array, Node, is_differentiable, unbroadcast
 from .._ops.elementwise import Elementwise, where
 from .snapshot import apply_rule
 
@@ -24,7 +24,7 @@ def first(mask: Array) -> tuple[int, ...]:
 
 
 def replaced(x: Array, candidates: Callable[[Array], Array], fill: float) -> Array:
-    return np.where(candidates(x), x.dtype.type(fill), x) if x.dtype.kind == "f" else x
+    return np.where(candidates(x), x.dtype.type(fill), x) if is_differentiable(x.dtype) else x
 
 
 def attempt(compute: Callable[[], Array], otherwise: Any) -> Array:

@@ -122,7 +122,7 @@ def _run(f: Callable[..., Any], arguments: dict[int, Any], opens: Test) -> _Run:
 def _is_floating(leaf: Any) -> bool:
     if not isinstance(leaf, Tensor) and hasattr(leaf, "__array__"):
         leaf = np.asarray(leaf)
-    return isinstance(leaf, float) or (
+    return isinstance(leaf, float | complex) or (
         isinstance(leaf, Tensor | np.ndarray) and is_differentiable(leaf.dtype)
     )
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Array, BaseTensor, Node, Observer, Primitive, pull_back, read
+from .._core import NUMBERS, Array, BaseTensor, Node, Observer, Primitive, pull_back, read
 from .._ir.higher_order import HigherOrder
 from .._numpy_api.labels import Call
 from .._numpy_api.tensor import Tensor, as_tensor
@@ -94,7 +94,7 @@ class LineObserver(Observer):
 
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self._applying = None
-        args = tuple(x if type(x) in (float, int, bool) else as_tensor(x) for x in args)
+        args = tuple(x if type(x) in NUMBERS else as_tensor(x) for x in args)
         nodes = tuple(read(x) if isinstance(x, Tensor) else Node(np.array(x)) for x in args)
         if not isinstance(op, HigherOrder):  # that may be unrolled instead of applied
             self._applying = op, nodes

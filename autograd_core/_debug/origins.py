@@ -14,7 +14,7 @@ from .dependence import HARMLESS, attempt, bad, fed, feeding, replaced, rerun
 from .snapshot import Edge, apply_rule
 
 Masks = dict[Node, Array]
-_KINDS = (np.isnan, lambda x: x == np.inf, lambda x: x == -np.inf)
+_KINDS = (np.isnan, lambda x: np.isinf(x) & (x != -np.inf), lambda x: x == -np.inf)
 
 
 @dataclass

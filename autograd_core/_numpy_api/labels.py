@@ -103,7 +103,7 @@ def _of_numbers(items: Any) -> Any:
     first = last = items
     while all(type(x) in (list, tuple) and x for x in (first, last)) and len(shape) < _MOST_AXES:
         shape, first, last = (*shape, len(first)), first[0], last[-1]
-    are_numbers = all(issubclass(type(x), int | float | np.number) for x in (first, last))
+    are_numbers = all(issubclass(type(x), int | float | complex | np.number) for x in (first, last))
     return (shape, None, None, (first, last)) if are_numbers else None
 
 

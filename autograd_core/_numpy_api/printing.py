@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from .._core import read, tracing_only
+from .._core import is_differentiable, read, tracing_only
 
-_IMPLIED_DTYPES = (np.dtype(float), np.dtype(int), np.dtype(bool))
+_IMPLIED_DTYPES = (np.dtype(float), np.dtype(complex), np.dtype(int), np.dtype(bool))
 _LARGEST_TABLE = 12  # rows or columns
 
 
@@ -37,7 +37,7 @@ def tensor_html(tensor: Any) -> str | None:
     rows = np.atleast_2d(value)
     if value.ndim not in (1, 2) or not value.size or max(rows.shape) > _LARGEST_TABLE:
         return None
-    sizes = np.abs(rows.astype(np.float64))
+    sizes = np.abs(rows.astype(np.complex128))
     peak = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
     body = "".join(f"<tr>{''.join(_cell(x, peak) for x in row)}</tr>" for row in rows)
     facts = [type(tensor).__name__, f"shape {tensor.shape}", str(tensor.dtype), *_status(tensor)]
@@ -50,13 +50,17 @@ def tensor_html(tensor: Any) -> str | None:
 
 
 def _cell(x: np.generic, peak: float) -> str:
-    """A cell, orange above 0 and blue below. It is translucent to suit light and dark themes."""
+    """A cell, orange above 0, blue below, and green off the real line.
+
+    It is translucent to suit light and dark themes.
+    """
     number = x.item()
-    text = f"{number:.4g}" if x.dtype.kind == "f" else str(number)
-    if not math.isfinite(number):
+    text = f"{number:.4g}" if is_differentiable(x.dtype) else str(number)
+    if not cmath.isfinite(number):
         look = "#a30d6f;color:#fff"
     else:
-        look = f"{'#4a90e2' if number < 0 else '#f08c32'}{round(abs(number) / peak * 150):02x}"
+        colour = "#3aa876" if number.imag else "#4a90e2" if number.real < 0 else "#f08c32"
+        look = f"{colour}{round(abs(number) / peak * 150):02x}"
     return f'<td style="padding:.3em .6em;text-align:right;background:{look}">{text}</td>'
 
 

@@ -200,7 +200,7 @@ def _name(boxes: list[Box], is_objective: bool) -> str:
         elif box.is_block:
             box.symbol = box.operation
         elif box.kind is Kind.CONSTANT:
-            box.symbol = f"{float(box.value):.4g}"
+            box.symbol = figures.constant(box.value)
         elif box is result and box.inner:
             box.symbol = objective if is_objective else next(unused("y{}", _SUBSCRIPT, bare="y"))
         else:

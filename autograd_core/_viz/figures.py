@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import cmath
 import math
+import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +21,11 @@ def number(x: Array) -> str:
 
     >>> [number(x) for x in (2.0, 0.5, 0.90929, -12.345, 3e-9, float("nan"))]
     ['2', '0.50', '0.909', '-12.35', '3e-9', 'NaN']
+    >>> number(0.5 - 2j), number(1j), number(3 + 0j)
+    ('0.50-2j', '1j', '3')
     """
+    if np.iscomplexobj(x):
+        return _from_parts(x, number)
     x = float(x)
     if not math.isfinite(x):
         return "NaN" if math.isnan(x) else str(x)
@@ -31,15 +38,32 @@ def number(x: Array) -> str:
     return f"{whole}.{decimals.rstrip('0').ljust(2, '0')}"
 
 
+def constant(x: Array) -> str:
+    """A number as it stands in a formula."""
+    return _from_parts(x, constant) if np.iscomplexobj(x) else f"{float(x):.4g}"
+
+
+def _from_parts(z: Array, write: Callable[[Array], str]) -> str:
+    real, imag = write(z.real), f"{write(z.imag)}j"
+    if not (z.real and z.imag):
+        return imag if z.imag else real
+    return f"{real}{'' if imag.startswith('-') else '+'}{imag}"
+
+
+def needs_brackets(text: str) -> bool:
+    """Whether a number has a sign or two parts, and so cannot stand after an operator."""
+    return re.search(r"(?<!e)[-+]", text) is not None
+
+
 def factor(x: Array) -> str:
     """A number that is safe to write after an operator."""
     text = number(x)
-    return f"({text})" if text.startswith("-") else text
+    return f"({text})" if needs_brackets(text) else text
 
 
 def norm(x: Array) -> float:
     """The Euclidean norm, without overflow; NaN or inf if an element is."""
-    size = np.abs(np.asarray(x, np.float64))
+    size = np.abs(np.asarray(x, np.complex128 if np.iscomplexobj(x) else np.float64))
     peak = float(size.max(initial=0))
     if size.size == 1 or not 0 < peak < math.inf:
         return peak
@@ -48,7 +72,7 @@ def norm(x: Array) -> float:
 
 
 def is_finite(x: Array) -> bool:
-    return bool(np.isfinite(x).all()) if x.ndim else math.isfinite(x)
+    return bool(np.isfinite(x).all()) if x.ndim else cmath.isfinite(x)
 
 
 def shape(x: Array) -> str:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, is_differentiable
+from .._core import Array, is_complex, is_differentiable
 from .._numpy_api.stable_functions import sigmoid, softmax
+from .._ops.complex_parts import conj
 from .._ops.elementwise import Elementwise, where
 from . import notation
 from .model import Box, Link
@@ -43,6 +44,22 @@ _RULES = {
     ),
     "logsumexp": ("{g} · softmax({x})", "Each element counts by its share of the sum."),
 }
+# The same for the functions of a complex number that have no complex derivative.
+_COMPLEX_RULES = {
+    "real": ("{g}", "Only the real part counts."),
+    "imag": ("1j · {g}", "Only the imaginary part counts."),
+    "conjugate": ("conj({g})", "The imaginary part changed its sign, and so does its gradient."),
+    "absolute": ("{g} · {x} / |{x}|", "The size grows fastest straight away from 0."),
+    "angle": ("{g} · 1j · {x} / |{x}|²", "The angle grows along the circle round 0."),
+    "sign": (
+        "1j · {out} · Im(conj({out}) · {g}) / |{x}|",
+        "The result can move only along the unit circle.",
+    ),
+}
+_ONLY_MOVE_OR_ADD = {
+    *(*_MOVES, *JOINS, "assign", "astype", "broadcast_to", "cumsum", "index", "mean", "sum"),
+    "where",
+}
 # Loss: its slope by the prediction, before the division that takes the mean.
 LOSSES: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
     "cross_entropy": ("(softmax({x}) − {t})", lambda x, t: softmax(x) - t),
@@ -67,8 +84,9 @@ def chain_rule(link: Link, arriving: str) -> Formula:
     box = link.target
     source = box.operands[link.position]
     g = np.zeros_like(box.value) if box.gradient is None else box.gradient
-    op = box.node.op
-    if len(box.inner) == 1 and isinstance(op, Elementwise) and op.slopes and not box.node.params:
+    if is_complex(box.value.dtype) or is_complex(source.value.dtype):
+        return _with_complex_values(link, arriving, g)
+    if _has_slopes(box):
         return _elementwise(box, link.position, arriving, g)
     if found := _matrix_product(link, arriving, g) or _loss(link, arriving, g):
         return found
@@ -79,6 +97,37 @@ def chain_rule(link: Link, arriving: str) -> Formula:
         local = _unknown_slope(box, source)
         return Formula(symbols, words, [(arriving, g), (local, link.part / g)])
     return Formula(symbols, words, [(arriving, g)], is_exact=False)
+
+
+def _has_slopes(box: Box) -> bool:
+    op, is_plain = box.node.op, len(box.inner) == 1 and not box.node.params
+    return is_plain and isinstance(op, Elementwise) and bool(op.slopes)
+
+
+def _with_complex_values(link: Link, arriving: str, g: Array) -> Formula:
+    """A gradient is ∂L/∂Re + i ∂L/∂Im, so it is multiplied by the conjugate of each slope."""
+    box, position = link.target, link.position
+    source = box.operands[position]
+    figures = [(arriving, g)]
+    is_plain = box.builtin != "angle" or len(box.arguments) < 2  # in radians
+    if box.builtin in _COMPLEX_RULES and is_complex(source.value.dtype) and is_plain:
+        symbols, words = _COMPLEX_RULES[box.builtin]
+        symbols = symbols.format(g=arriving, x=source.symbol, out=box.symbol)
+        return Formula(symbols, words, figures, is_exact=False)
+    if _has_slopes(box):
+        found = _elementwise(box, position, arriving, g)
+    elif (product := _matrix_product(link, arriving, g)) is not None:
+        found = product
+    elif box.builtin in _ONLY_MOVE_OR_ADD:
+        found = Formula(*_rule(box, source, position, arriving), figures, is_exact=False)
+    else:
+        words = f"The chain rule through {box.operation}, for the real and the imaginary parts."
+        symbols = f"{arriving} pulled back through {box.operation}"
+        return Formula(symbols, words, figures, is_exact=False)
+    if is_complex(source.value.dtype):
+        return found
+    words = f"{found.words} {source.symbol} is real, so it takes the real part."
+    return found._replace(symbols=f"Re({found.symbols})", words=words, is_exact=False)
 
 
 def _unknown_slope(box: Box, source: Box) -> str:
@@ -95,14 +144,22 @@ def _elementwise(box: Box, position: int, arriving: str, g: Array) -> Formula:
     values = [np.asarray(x.value, box.value.dtype) for x in box.operands]
     local = np.asarray(rule if isinstance(rule, int) else rule(*values, box.value))
     written = notation.slope(box, position) or _unknown_slope(box, source)
+    slope = f"slope of {box.symbol} along {source.symbol}"
+    if is_complex(local.dtype):
+        written, local, slope = _conjugate(written), conj(local), f"conjugate of the {slope}"
     symbols = f"{arriving} · {written}"
-    words = f"The gradient of {box.symbol}, times the slope of {box.symbol} along {source.symbol}."
+    words = f"The gradient of {box.symbol}, times the {slope}."
     is_broadcast = source.value.size != box.value.size
     if is_broadcast:
         symbols = f"Σ {symbols}"
         words = f"{source.symbol} was broadcast, so it gets the sum over all the places it filled."
     factors = [(arriving, g)] if rule == 1 and g.ndim else [(arriving, g), (written, local)]
     return Formula(symbols, words, factors, is_exact=not is_broadcast)
+
+
+def _conjugate(written: str) -> str:
+    is_bracketed = written.startswith("(") and written.find(")") == len(written) - 1
+    return f"conj{written}" if is_bracketed else f"conj({written})"
 
 
 def _matrix_product(link: Link, arriving: str, g: Array) -> Formula | None:
@@ -125,6 +182,9 @@ def _matrix_product(link: Link, arriving: str, g: Array) -> Formula | None:
     name, value = other.symbol, np.asarray(other.value)
     if not (value.ndim and source.value.ndim) or (is_layer and position and g.ndim < value.ndim):
         return None
+    words = f"The slopes along {source.symbol} are the elements of {name} that multiplied it."
+    if is_complex(value.dtype):
+        name, value = _conjugate(name), conj(value)
     operator = "@"
     if value.ndim == 1:
         operator = "⊗" if g.ndim else "×"
@@ -138,10 +198,10 @@ def _matrix_product(link: Link, arriving: str, g: Array) -> Formula | None:
     except ValueError:
         return None
     stacked = tuple(range(product.ndim - source.value.ndim))
-    if not _agrees(product.sum(axis=stacked), link):
+    total = product.sum(axis=stacked)
+    if not _agrees(total if is_complex(source.value.dtype) else total.real, link):
         return None
     symbols = f" {operator.replace('×', '·')} ".join(symbol for symbol, _ in factors)
-    words = f"The slopes along {source.symbol} are the elements of {name} that multiplied it."
     return Formula("Σ " * bool(stacked) + symbols, words, factors, operator, not stacked)
 
 

@@ -63,6 +63,8 @@ class Term(NamedTuple):
 
 
 def numeral(text: str) -> Term:
+    if text.endswith("j") and figures.needs_brackets(text[1:]):  # it has two parts
+        return Term(f"({text})")
     return Term(text, SIGNED if text.startswith("-") else ATOM)
 
 
@@ -222,7 +224,7 @@ def _reads_well(node: Node) -> bool:
 
 def _written(node: Node, terms: list[Term]) -> Term:
     if node.op is None:
-        return numeral(f"{float(node.value):.4g}" if node.value.ndim == 0 else "…")
+        return numeral(figures.constant(node.value) if node.value.ndim == 0 else "…")
     name = node.op.name
     if not node.op.builtin:
         return called(figures.legible(name), terms)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Node
+from .._core import Node, is_numeric
 from .._debug.snapshot import Snapshot
 from .._numpy_api.labels import Call, calls_around
 from .._ops.elementwise import where
@@ -96,7 +96,7 @@ def _items(key: Any, argument: Any, call: Call) -> Iterator[tuple[str, Any]]:
             yield from _items(name, item, call)
     elif not isinstance(argument, list):
         yield key, argument
-    elif argument and all(isinstance(x, int | float) for x in argument):
+    elif argument and all(isinstance(x, int | float | complex) for x in argument):
         # NumPy's functions also take axes in lists, so theirs get a box only if the graph has one.
         is_numpy = call.definition.module.startswith("autograd_core.")
         content = (argument[0], argument[-1]) if is_numpy else np.array(argument)
@@ -135,8 +135,8 @@ class _Finder:
 
     def written(self, argument: Any) -> Box | str:
         """A box, or else the text that a heading shows."""
-        if type(argument) is float:
-            return f"{argument:.4g}"
+        if type(argument) in (float, complex):
+            return figures.constant(argument)
         if not isinstance(argument, _Given):
             return str(argument) if argument is None or type(argument) is int else _SETTING
         name = figures.legible(argument.name) if argument.name else None
@@ -195,7 +195,7 @@ def _holds(box: Box, given: _Given, is_converted: bool) -> bool:
         return False
     if isinstance(content, tuple):
         value, content = value.flat[[0, -1] if content else []], np.array(content)
-    is_number = content.dtype.kind in "biuf"
+    is_number = is_numeric(content.dtype)
     return is_number and np.allclose(value.ravel(), content.ravel(), 1e-3, 0, equal_nan=True)
 
 

@@ -60,14 +60,16 @@ document.querySelectorAll(".ag-stepper[data-script]:not(.ag-live)").forEach((roo
     const grid = add(figure, "div", columns ? "ag-map" : "ag-large", columns ? "" : text);
     if (columns) {
       const cells = text.split(" ");
-      const peak = Math.max(...cells.map(Number).filter(isFinite).map(Math.abs), 1e-300);
-      const hasRoom = columns <= 5 || cells.length <= 8;
+      const size = (cell) => Math.hypot(...cell.replace("j", "").split(/(?<!e)(?=[-+])/));
+      const peak = Math.max(...cells.map(size).filter(isFinite), 1e-300);
+      const hasRoom = text.includes("j") ? columns <= 3 : columns <= 5 || cells.length <= 8;
       grid.style.gridTemplateColumns = "repeat(" + columns + ",auto)";
       for (const cell of cells) {
-        const box = add(grid, "b", isFinite(cell) ? "" : "ag-fault", hasRoom ? cell : "");
+        const box = add(grid, "b", isFinite(size(cell)) ? "" : "ag-fault", hasRoom ? cell : "");
         box.title = cell;
-        box.style.setProperty("--hue", cell < 0 ? "74,144,226" : "240,140,50");
-        box.style.setProperty("--share", (0.85 * Math.abs(cell)) / peak);
+        const hue = cell.endsWith("j") ? "58,168,118" : cell < 0 ? "74,144,226" : "240,140,50";
+        box.style.setProperty("--hue", hue);
+        box.style.setProperty("--share", (0.85 * size(cell)) / peak);
       }
     }
     add(figure, "div", "", caption);
