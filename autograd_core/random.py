@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._core import Array
+from ._core import Array, is_complex, is_differentiable, real_dtype
 from ._numpy_api.arguments import shape_of
 from ._numpy_api.labels import composite
 from ._numpy_api.tensor import Tensor, as_tensor, holds_tensor
+from ._ops.complex_parts import from_parts
 from ._ops.ordering import argsort
 from ._transforms import stream
 
@@ -44,12 +45,16 @@ def set_state(position: int) -> None:
 
 def _unit(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Uniform draws from [0, 1), with as many bits as `dtype` holds exactly."""
-    if np.dtype(dtype).kind != "f":
-        raise TypeError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
     digits = min(np.finfo(np.dtype(dtype).name).nmant + 1, 53)
     return ((stream.next_bits(shape) >> (64 - digits)).astype(np.float64) * 2.0**-digits).astype(
         dtype
     )
+
+
+def _inexact(dtype: DTypeLike) -> np.dtype[Any]:
+    if not is_differentiable(np.dtype(dtype)):
+        raise TypeError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
+    return np.dtype(dtype)
 
 
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
@@ -66,10 +71,14 @@ def uniform(
 ) -> Tensor:
     """Draws spread evenly from `low` to `high`. Gradients flow to both.
 
+    With a complex `dtype`, the real and the imaginary part are each drawn from that real range.
+
     >>> seed(0)
     >>> uniform(-1, 1, size=(2, 3)).shape
     (2, 3)
     """
+    if is_complex(dtype := _inexact(dtype)):
+        return from_parts(*(uniform(low, high, size, dtype=real_dtype(dtype)) for _ in range(2)))
     unit = _unit(_shape(size, low, high), dtype)
     low, high = as_tensor(low, dtype), as_tensor(high, dtype)
     return low + (high - low) * unit
@@ -79,14 +88,19 @@ def uniform(
 def normal(
     loc: Array = 0, scale: Array = 1, size: Size = None, *, dtype: DTypeLike = np.float32
 ) -> Tensor:
-    """Gaussian draws, as `loc + scale * noise`, so that gradients flow to both."""
+    """Gaussian draws, as `loc + scale * noise`, so that gradients flow to both.
+
+    With a complex `dtype`, each part of the noise has variance 1/2, so its mean square size is 1.
+    """
     shape = _shape(size, loc, scale)
     if not holds_tensor(scale) and np.any(np.less(scale, 0)):
         raise ValueError("scale is a standard deviation, so it cannot be negative.")
-    if np.dtype(dtype).kind != "f":
-        raise TypeError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
+    dtype = _inexact(dtype)
     radius = np.sqrt(-2 * np.log(1 - _unit(shape, np.float64)))  # the Box-Muller transform
-    noise = radius * np.cos(2 * np.pi * _unit(shape, np.float64))
+    angle = 2 * np.pi * _unit(shape, np.float64)
+    noise = radius * np.cos(angle)
+    if is_complex(dtype):
+        noise = from_parts(noise, radius * np.sin(angle)) * 0.5**0.5
     return as_tensor(loc, dtype) + as_tensor(scale, dtype) * noise.astype(dtype)
 
 

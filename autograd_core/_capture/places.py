@@ -8,6 +8,7 @@ import types
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from keyword import iskeyword
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -196,7 +197,7 @@ class Table(Place):
 
 def is_numeric_state(place: Place) -> bool:
     """Whether the user's own code keeps a number or an array here, and reads it."""
-    is_number = isinstance(place.value, int | float | np.number) and type(place.value) is not bool
+    is_number = isinstance(place.value, Number) and type(place.value) is not bool
     is_numeric = isinstance(place, Content) or (is_number and place.key is not None)
     return is_numeric and place.is_ours and place.is_read
 

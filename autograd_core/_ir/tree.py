@@ -25,7 +25,7 @@ FieldTest: TypeAlias = Callable[[Any, type, str], bool]
 
 MAX_DEPTH = 100
 _CONTAINERS = (list, tuple, dict)
-_PLAIN = (str, int, float, np.number)
+_PLAIN = (str, int, float, complex, np.number)
 _NOTHING: Structure = (type(None), None, ())
 
 

@@ -125,9 +125,9 @@ def describe(
         elif static and is_scalar(leaf) and (structure, len(places)) in static:
             place = None
             key.append((type(leaf), repr(leaf)))  # as text, NaN equals itself and -0.0 is not 0.0
-        elif type(leaf) is float:
+        elif type(leaf) in (float, complex):
             data.append(leaf)
-            key.append(float)
+            key.append(type(leaf))
         elif hasattr(leaf, "__array__") and not isinstance(leaf, type | str):
             array = plain_array(leaf)
             data.append(array)
@@ -146,7 +146,7 @@ def _form(array: Any) -> tuple[Any, ...]:
 
 
 def is_scalar(leaf: Any) -> bool:
-    return type(leaf) is float or issubclass(type(leaf), np.generic)
+    return type(leaf) in (float, complex) or issubclass(type(leaf), np.generic)
 
 
 def plain_array(data: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Node, read
+from .._core import Node, is_differentiable, read
 from .._ir.records import is_record
 from .._ir.tree import flatten, leaves_like
 from .._numpy_api.tensor import Tensor
@@ -58,7 +58,8 @@ def _compare(what: str, got: Any, wanted: Any) -> None:
             _compare(what, *pair)
         return
     got = read(got).value if isinstance(got, Tensor) else got
-    if np.asarray(wanted).dtype.kind != "f" or got is None or np.shape(got) != np.shape(wanted):
+    is_exact = not is_differentiable(np.asarray(wanted).dtype)
+    if is_exact or got is None or np.shape(got) != np.shape(wanted):
         if not np.array_equal(got, wanted):
             _refuse(what)
         return

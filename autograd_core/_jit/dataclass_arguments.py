@@ -176,7 +176,8 @@ def _is_array(value: Any) -> bool:
 
 
 def _is_scalar(value: Any) -> bool:
-    return type(value) is float or (isinstance(value, np.generic) and is_numeric(value.dtype))
+    is_numpys = isinstance(value, np.generic) and is_numeric(value.dtype)
+    return is_numpys or type(value) in (float, complex)
 
 
 _holds_array = holding(_is_array)

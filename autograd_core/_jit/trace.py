@@ -165,7 +165,7 @@ class _CallTracer(Tracer):
             if result._grad is not None:
                 trace.data.append(result._grad._node)
         else:
-            result._is_result = isinstance(leaf, float | np.generic)
+            result._is_result = isinstance(leaf, float | complex | np.generic)
             like(leaf, result)
         return result
 

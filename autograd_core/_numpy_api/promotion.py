@@ -40,6 +40,11 @@ def is_weak(x: Any) -> bool:
     return getattr(type(x), "_is_weak", False)
 
 
+def is_number(x: Any) -> bool:
+    """Whether `x` is a Python number or stands for one, and so has no dtype of its own."""
+    return type(x) in NUMBERS or is_weak(x)
+
+
 def is_stand_in(x: Any) -> bool:
     return isinstance(x, BaseTensor) and x.__class__ is not type(x)
 

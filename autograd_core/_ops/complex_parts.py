@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_complex
 from .elementwise import Elementwise, conj
 from .linear import reads_nothing
 
-__all__ = ["adjoint", "conj", "from_parts", "imag", "real", "times_i"]
+__all__ = ["adjoint", "as_pairs", "conj", "from_pairs", "from_parts", "imag", "real", "times_i"]
 
 
 def adjoint(x: Array) -> Array:
@@ -19,6 +19,15 @@ def adjoint(x: Array) -> Array:
 def times_i(z: Array) -> Array:
     """`1j * z`, exactly: a complex product would turn an inf into NaN and lose a zero's sign."""
     return from_parts(-imag(z), real(z))
+
+
+def as_pairs(x: Array) -> Array:
+    """A complex value as real numbers, on a new last axis of length 2. A real one is unchanged."""
+    return np.stack([real(x), imag(x)], -1) if is_complex(x.dtype) else x
+
+
+def from_pairs(pairs: Array) -> Array:
+    return from_parts(pairs[..., 0], pairs[..., 1])
 
 
 def _from_parts(re: Array, im: Array) -> Array:

@@ -175,6 +175,11 @@ def _chain_product(a: Array, b: Array) -> Array:
     probe = np.vdot(product, product) if product.ndim else product
     if probe == probe:
         return product
+    if is_complex(product.dtype):  # a part that is zero wins too, so that 1 * inf stays inf
+        product = np.array(product)
+        product.real = _chain_product(a.real, b.real) - _chain_product(a.imag, b.imag)
+        product.imag = _chain_product(a.real, b.imag) + _chain_product(a.imag, b.real)
+        return product
     return np.where((a == 0) | (b == 0), product.dtype.type(0), product)
 
 

@@ -57,6 +57,10 @@ def _arctanh_slope(x: Array, out: Array) -> Array:
     return 1 / (1 - x) / (1 + x) if is_complex(x.dtype) else 1 / nonnegative(one_minus_square(x))
 
 
+def _tan_slope(x: Array, out: Array) -> Array:
+    return _tanh_slope(times_i(x), out) if is_complex(x.dtype) else 1 + out * out
+
+
 def _tanh_slope(x: Array, out: Array) -> Array:
     if not is_complex(x.dtype):
         return tanh_slope(x)
@@ -74,7 +78,7 @@ holomorphic(np.log1p, lambda x, out: 1 / _in_domain(1 + x), code="ag_log1p{f}({x
 
 holomorphic(np.sin, lambda x, out: np.cos(x), code="ag_sin{f}({x})")
 holomorphic(np.cos, lambda x, out: -np.sin(x), code="ag_cos{f}({x})")
-holomorphic(np.tan, lambda x, out: 1 + out * out, code="tan{f}({x})")
+holomorphic(np.tan, _tan_slope, code="tan{f}({x})")
 holomorphic(np.arcsin, lambda x, out: 1 / _cosine_of_arcsin(x), code="asin{f}({x})")
 holomorphic(np.arccos, lambda x, out: -1 / _cosine_of_arcsin(x), code="acos{f}({x})")
 holomorphic(np.arctan, _arctan_slope, code="atan{f}({x})")

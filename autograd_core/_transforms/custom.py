@@ -83,7 +83,7 @@ class CustomCall:
         self.statics = [None if _is_array(leaf) else leaf for leaf in leaves]
         inputs = [leaves[place] for place in self.places]
         # A Python number that is differentiated arrives as an array, unless that widens another.
-        widens = any(is_differentiable(x.dtype) and x.itemsize < 8 for x in inputs)
+        widens = any(x.dtype.char in "efF" for x in inputs)
         numbers = [place for place in self.places if is_weak(leaves[place])]
         self.floats = {place for place in numbers if widens or not leaves[place].requires_grad}
         return self.nested(self.primitive(inputs)(*inputs))

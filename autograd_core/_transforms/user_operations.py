@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Spec, placeholder, spec_of
+from .._core import Array, Spec, is_complex, placeholder, spec_of
 from .._ir.tree import flatten, tree_map
 from .._numpy_api.arguments import broadcasts_to, shape_of
 from .._numpy_api.labels import composite
-from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor
+from .._numpy_api.promotion import is_number
+from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor, refuse_dropping_imag
 from .._ops.elementwise import Elementwise, used_arguments
 from .._ops.results import as_given, chosen, each, packed_like
 from .boundary import any_tensor, holds_transformed
@@ -26,6 +27,8 @@ def elementwise(
     value: Callable[..., Any],
     slope: Callable[..., Any] | Sequence[Callable[..., Any]],
     c: str | None = None,
+    *,
+    takes_complex: bool = False,
 ) -> Callable[..., Any]:
     """A new function that works on each element of an array, like `np.sin`.
 
@@ -36,16 +39,20 @@ def elementwise(
     For several inputs, give a list with one slope for each. A slope then gets all the inputs and
     the value, and `c` calls the inputs `{x}`, `{y}` and `{z}`.
 
+    With `takes_complex`, the inputs may be complex, and each slope is the complex derivative.
+
     >>> import autograd_core as ag
     >>> cube = elementwise("cube", lambda x: x**3, lambda x, y: 3 * x**2, c="{x} * {x} * {x}")
     >>> float(ag.grad(ag.grad(cube))(2.0))
     12.0
     """
-    return _Elementwise(name, value, slope, c)
+    return _Elementwise(name, value, slope, c, takes_complex)
 
 
 class _UserOperation:
     """Remembers how it was defined, so that it can be copied and pickled with a model."""
+
+    _takes_complex = False
 
     def __init__(self, caller: str, name: str, functions: dict[str, Any]) -> None:
         if not isinstance(name, str) or not name:
@@ -63,13 +70,14 @@ class _UserOperation:
 
     def _operands(self, inputs: Sequence[Any]) -> list[Any]:
         """Arrays, or tensors if there is one. A Python number takes the type of the others."""
-        given = [x if _is_weak(x) else as_tensor(x) for x in inputs]
-        operands = [as_tensor(x, np.result_type(*given)) if _is_weak(x) else x for x in given]
+        given = [x if is_number(x) else as_tensor(x) for x in inputs]
+        operands = [as_tensor(x, np.result_type(*given)) if is_number(x) else x for x in given]
+        if not self._takes_complex and any(is_complex(x.dtype) for x in operands):
+            raise TypeError(
+                f"{self.__name__} has no rule for complex numbers. If its rules hold for them, "
+                "define it with takes_complex=True."
+            )
         return operands if holds_tensor(inputs) else [x._node.value for x in operands]
-
-
-def _is_weak(x: Any) -> bool:
-    return type(x) in (bool, int, float) or getattr(x, "_is_weak", False)
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:
@@ -86,7 +94,9 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
 
 
 class _Elementwise(_UserOperation):
-    def __init__(self, name: str, value: Any, slope: Any, c: str | None) -> None:
+    def __init__(
+        self, name: str, value: Any, slope: Any, c: str | None, takes_complex: bool
+    ) -> None:
         slopes = list(slope) if isinstance(slope, list | tuple) and slope else [slope]
         roles = {f"slope {n}" if n else "slope": s for n, s in enumerate(slopes)}
         super().__init__("ag.elementwise", name, {"value": value, **roles})
@@ -102,17 +112,19 @@ class _Elementwise(_UserOperation):
                 '"exp({x}) * {y}". Use ag.Primitive for anything more.'
             )
         self._definition = name, value, slope, c
+        self._takes_complex = takes_complex
         self._op = Elementwise(
             name,
             functools.partial(self._value, value),
             [functools.partial(self._slope, slope) for slope in slopes],
             c,
+            takes_complex=takes_complex,
             builtin=False,
         )
         self._op.reads = lambda position: used_arguments(slopes[position], len(slopes) + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return elementwise, self._definition
+        return functools.partial(elementwise, takes_complex=self._takes_complex), self._definition
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         if settings:
@@ -130,6 +142,11 @@ class _Elementwise(_UserOperation):
     def _value(self, value: Any, *inputs: Array) -> Array:
         shape = np.broadcast_shapes(*(x.shape for x in inputs))
         result = plain_result(self.__name__, value(*map(np.array, inputs)))
+        if not is_complex(result.dtype) and any(is_complex(x.dtype) for x in inputs):
+            raise TypeError(
+                f"{self.__name__}: a real function of complex numbers has no complex derivative. "
+                "Define it with ag.Primitive, or as a function of z.real and z.imag."
+            )
         if result.shape != shape:
             raise ValueError(
                 f"{self.__name__}: value gave shape {result.shape} for inputs of shape {shape}. "
@@ -142,7 +159,9 @@ class _Elementwise(_UserOperation):
         result = slope(*(x if type(x) is Spec else x.copy() for x in operands))
         out = operands[-1]
         if not (isinstance(result, Tensor) and holds_tensor(operands)):
-            result = plain_result(self.__name__, result).astype(out.dtype, copy=False)
+            result = plain_result(self.__name__, result)
+            refuse_dropping_imag(result.dtype, out.dtype)
+            result = result.astype(out.dtype, copy=False)
         if not broadcasts_to(result.shape, out.shape):
             raise ValueError(
                 f"{self.__name__}: a slope gave shape {result.shape} for a value of shape "
@@ -175,6 +194,9 @@ class Primitive(_UserOperation):
         C statements that fill `out0`, `out1`, ... from `in0`, `in1`, ..., which point to the
         elements in row-major order. Its inputs are as for `shape`. Without it, compiled code
         calls `value`.
+    takes_complex
+        Lets in complex inputs. A cotangent is then dL/dRe + i dL/dIm, so `pullback` multiplies by
+        the conjugate of the derivative.
 
     >>> import autograd_core as ag
     >>> dot = Primitive("dot", np.dot, lambda g, out, a, b: (g * b, g * a))
@@ -192,7 +214,9 @@ class Primitive(_UserOperation):
         forward: Callable[..., Any] | None = None,
         batch: Callable[..., Any] | None = None,
         c: Callable[..., str] | None = None,
+        takes_complex: bool = False,
     ) -> None:
+        self._takes_complex = takes_complex
         rules = {"pullback": pullback, "shape": shape, "forward": forward, "batch": batch, "c": c}
         self._rules = {"value": value} | {role: f for role, f in rules.items() if f is not None}
         super().__init__("ag.Primitive", name, self._rules)

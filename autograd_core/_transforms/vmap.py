@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, is_numeric, read
+from .._core import NUMBERS, Array, is_numeric, read
 from .._ir.records import is_record
 from .._ir.tracing import forgetting_errors
 from .._ir.tree import (
@@ -124,7 +124,7 @@ _holds_table = holding(_is_table)
 
 def _is_shared_field(value: Any, *_: Any) -> bool:
     """A Python number in a dataclass has no axis to map over."""
-    return is_not_numeric(value) or type(value) in (bool, int, float)
+    return is_not_numeric(value) or type(value) in NUMBERS
 
 
 def _is_shared_result(value: Any, kind: type, name: str) -> bool:

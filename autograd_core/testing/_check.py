@@ -34,7 +34,8 @@ def check_grads(f: Callable[..., Any], *args: Any, order: int = 1) -> None:
 
     Every float in the arguments is checked, also in nested containers, and so are the
     weights of `f` or of an argument that is a module. All of them are taken as float64, and left as
-    they were. Where an element sits on a kink or a domain edge, a point beside it is checked.
+    they were. A complex number counts as two floats. Where an element sits on a kink or a domain
+    edge, a point beside it is checked.
 
     The C form, `forward` rule and `batch` rule of your own operations are compared with their
     `value`, at the inputs that `f` gives them.

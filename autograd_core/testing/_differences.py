@@ -43,6 +43,11 @@ class Measurement:
     step: Floats
 
 
+def in_double(x: Any) -> NDArray[Any]:
+    """A copy as float64, or as complex128."""
+    return np.array(x, np.complex128 if np.iscomplexobj(x) else np.float64)
+
+
 def measure(probe: Probe, x: float, claimed: Floats, eps: float) -> Measurement:
     """Judge the slopes `claimed` at `x`, for a function whose results are rounded to `eps`."""
     scale = max(abs(x), 1.0)

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from .._core import UNOBSERVED, is_differentiable, read
+from .._core import UNOBSERVED, Array, is_complex, is_differentiable, read
 from .._ir.tree import Test, flatten, holding, never, paths, paths_in, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._ops.complex_parts import as_pairs, from_pairs
 from .._transforms import stream
 from .._transforms.no_grad import no_grad
-from ._differences import Floats
+from ._differences import in_double
 
 
 class FlatFunction:
-    """`point` holds the floats of the arguments and the weights of modules; `names` says which."""
+    """`point` holds the floats of the arguments and the weights of modules; `names` says which.
+
+    A complex array, here and among the results, is held as pairs of real numbers.
+    """
 
     def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], opens: Test = never) -> None:
         self.f = f
@@ -28,6 +32,7 @@ class FlatFunction:
             name + path for name, x in named for path in paths_in(flatten(x, opens, never)[1])
         ]
         self.result_names: list[str] = []
+        self.complex_results: list[bool] = []
 
         weights: dict[Tensor, str] = {}
         owners: list[tuple[Any, str]] = [(getattr(f, "__self__", f), "")]
@@ -43,7 +48,13 @@ class FlatFunction:
         if not self.places and not self.weights:  # else an int is an axis, a count or a label
             self.places = [place for place, leaf in enumerate(self.leaves) if type(leaf) is int]
         self.names = [self.leaf_names[p] for p in self.places] + [weights[w] for w in self.weights]
-        self.point = [_float64(x) for x in [*(self.leaves[p] for p in self.places), *self.weights]]
+        values = [_double(x) for x in [*(self.leaves[p] for p in self.places), *self.weights]]
+        self.point = [as_pairs(x) for x in values]
+        self.complex_inputs = [is_complex(x.dtype) for x in values]
+
+    def unpaired(self, point: Sequence[Array]) -> list[Array]:
+        pairs = zip(point, self.complex_inputs, strict=True)
+        return [from_pairs(x) if is_paired else x for x, is_paired in pairs]
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
@@ -54,14 +65,15 @@ class FlatFunction:
         self.stream = stream.position._node
         try:
             for weight in self.frozen:
-                UNOBSERVED.write(weight, read(as_tensor(_float64(weight))))
+                UNOBSERVED.write(weight, read(as_tensor(_double(weight))))
             with no_grad(), np.errstate(all="ignore"):
                 yield
         finally:
             for tensor, (node, _) in saved.items():
                 UNOBSERVED.write(tensor, node)
 
-    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+    def __call__(self, *point: Tensor) -> list[Tensor]:
+        inputs = self.unpaired(point)
         UNOBSERVED.write(stream.position, self.stream)
         leaves = [leaf if _is_float(leaf) else _unshared(leaf) for leaf in self.leaves]
         for place, x in zip(self.places, inputs, strict=False):
@@ -75,7 +87,8 @@ class FlatFunction:
         named = zip(paths(out, opens), flatten(out, opens)[0], strict=True)
         floats = {f"result{path}": as_tensor(y) for path, y in named if _is_float(y)}
         self.result_names = list(floats)
-        return list(floats.values())
+        self.complex_results = [is_complex(y.dtype) for y in floats.values()]
+        return list(map(as_pairs, floats.values()))
 
     def constants(self) -> dict[str, Any]:
         """The arguments that are not differentiated, by name."""
@@ -93,11 +106,11 @@ def _is_leaf(x: Any) -> bool:
 
 def _is_float(x: Any) -> bool:
     is_array = isinstance(x, Tensor | np.ndarray | np.generic)
-    return is_differentiable(x.dtype) if is_array else isinstance(x, float)
+    return is_differentiable(x.dtype) if is_array else isinstance(x, float | complex)
 
 
-def _float64(x: Any) -> Floats:
-    return np.array(read(as_tensor(x)).value, np.float64)
+def _double(x: Any) -> Array:
+    return in_double(read(as_tensor(x)).value)
 
 
 def _unshared(x: Any) -> Any:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core import Array, Node, is_differentiable
+from .._core import Array, Node, is_complex, is_differentiable
 from .._numpy_api.labels import calls_around
 from .._numpy_api.tensor import Tensor, as_tensor
+from .._ops.complex_parts import adjoint, as_pairs, from_pairs
 from .._ops.results import each
 from ._comparison import BrokenRule, Comparison, Function, Mismatch, derivative
-from ._differences import SAFETY
+from ._differences import SAFETY, Floats, in_double
 
 MAX_CALLS = 12  # of one kind of operation; a loop repeats it thousands of times
 
@@ -24,6 +25,7 @@ class FaultyOperation:
     name: str
     inputs: list[int]  # the positions, among the operation's inputs, of the arrays in `point`
     point: list[Array]
+    complex_inputs: list[bool]
     mismatch: Mismatch
 
 
@@ -37,7 +39,7 @@ def find_faulty_operation(
         if users_only and node.op.builtin:
             break
         places = [i for i, x in enumerate(node.inputs) if scope in x.scopes]
-        point = [np.array(node.inputs[i].value, np.float64) for i in places]
+        point = point_of(node, places)
         for times in range(order):
             try:
                 alone = Comparison(derivative(in_isolation(node, places), times), point)
@@ -46,7 +48,9 @@ def find_faulty_operation(
                 has_kink = True
                 continue
             if mismatch is not None:
-                return FaultyOperation(operation_name(node), places, point, mismatch), has_kink
+                paired = [is_complex(node.inputs[i].kept.dtype) for i in places]
+                faulty = FaultyOperation(operation_name(node), places, point, paired, mismatch)
+                return faulty, has_kink
             # A NaN on the way to a finite result is a branch that was not taken.
             has_kink |= bool(alone.unclear) and not np.isnan(node.value).any()
     return None, has_kink
@@ -67,6 +71,11 @@ def operation_name(node: Node) -> str:
     return f"{name} ({', '.join(f'in {label}' for label in callers)})" if callers else name
 
 
+def point_of(node: Node, places: list[int]) -> list[Floats]:
+    """The inputs at `places`, as `in_isolation` takes them."""
+    return [as_pairs(in_double(node.inputs[place].value)) for place in places]
+
+
 def in_isolation(node: Node, places: list[int]) -> Function:
     """The operation of `node`, as a function of its inputs at `places`."""
     values = [source.value for source in node.inputs]
@@ -75,10 +84,12 @@ def in_isolation(node: Node, places: list[int]) -> Function:
     def operation(*moved: Tensor) -> list[Tensor]:
         inputs = list(map(as_tensor, values))
         for place, x, is_symmetric in zip(places, moved, symmetric, strict=True):
-            x = (x + x.mT) / 2 if is_symmetric else x
+            x = from_pairs(x) if is_complex(values[place].dtype) else x
+            x = (x + adjoint(x)) / 2 if is_symmetric else x
             # A custom call has fixed the dtype of its results, so it must keep those of its inputs.
             inputs[place] = x if node.op.builtin else as_tensor(x, inputs[place].dtype)
-        return [y for y in each(node.op(*inputs, **node.params)) if is_differentiable(y.dtype)]
+        results = each(node.op(*inputs, **node.params))
+        return [as_pairs(y) for y in results if is_differentiable(y.dtype)]
 
     return operation
 
@@ -88,7 +99,7 @@ def _is_computed_symmetric(node: Node) -> bool:
     x = node.value
     if not node.inputs or x.ndim < 2 or x.shape[-1] != x.shape[-2] or not x.size:
         return False
-    return bool(np.allclose(x, x.mT, rtol=1e-10, atol=0) and np.ptp(x) > 0)
+    return bool(np.allclose(x, adjoint(x), rtol=1e-10, atol=0) and np.any(x != x.flat[0]))
 
 
 def is_rounding(comparison: Comparison, mismatch: Mismatch) -> bool:

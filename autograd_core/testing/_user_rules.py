@@ -17,7 +17,7 @@ from .._transforms.grad import Recording
 from .._transforms.jvp import pushforward
 from ._comparison import Comparison, Function, derivative, joined, uneven
 from ._differences import Floats, Verdict, measure
-from ._localize import in_isolation, operation_name, sample
+from ._localize import in_isolation, operation_name, point_of, sample
 from ._report import index_text
 
 _EXAMPLES = 3  # in the batch that a batch rule is tried on
@@ -94,7 +94,7 @@ def _forward_rule(node: Node) -> Iterator[str]:
     """Move each input along one uneven direction, and compare with finite differences."""
     rng = np.random.default_rng(0)
     places = [i for i, x in enumerate(node.inputs) if is_differentiable(x.kept.dtype)]
-    point = [np.array(node.inputs[i].value, np.float64) for i in places]
+    point = point_of(node, places)
     comparison = Comparison(in_isolation(node, places), point)
     push = pushforward(comparison.run)
     for array, x in enumerate(point):

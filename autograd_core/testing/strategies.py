@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.typing import DTypeLike, NDArray
 
+from .._core import is_complex, is_differentiable
 from .._numpy_api.tensor import Tensor
 from ._graphs import OPERATIONS, Graph
 
@@ -52,12 +53,15 @@ def arrays(
     """Arrays of finite floats, of one shape or of those that a strategy gives.
 
     Most elements are of order 1, with zeros and ties among them; some arrays range from 0.001 to
-    1000. `min_value` and `max_value` are inclusive. `elements` replaces all of that.
+    1000. `min_value` and `max_value` are inclusive. `elements` replaces all of that. For a complex
+    `dtype`, this holds of the real and the imaginary part, each by itself.
     """
-    if np.dtype(dtype).kind != "f" and elements is None:
+    if not is_differentiable(np.dtype(dtype)) and elements is None:
         raise TypeError(f"dtype={np.dtype(dtype)} is not floating-point. Give elements= for it.")
     if elements is None:
         elements = _numbers(min_value, max_value, is_wide=draw(st.integers(0, 3)) == 3)
+        if is_complex(np.dtype(dtype)):
+            elements = st.builds(complex, elements, elements)
     shape = shapes() if shape is None else shape
     shape = np.broadcast_shapes(draw(shape) if isinstance(shape, st.SearchStrategy) else shape)
     size = math.prod(shape)

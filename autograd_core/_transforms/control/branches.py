@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,7 @@ def _has_numbers(place: Place) -> bool:
         held = place.holder if isinstance(place.holder, list) else []
     else:
         held = [place.now()]
-    return isinstance(place, Content) or any(isinstance(x, int | float | np.number) for x in held)
+    return isinstance(place, Content) or any(isinstance(x, Number) for x in held)
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:

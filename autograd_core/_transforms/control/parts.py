@@ -8,17 +8,12 @@ import numpy as np
 from ..._core import NUMBERS, Array, read, wrap
 from ..._ir.tree import Structure, fixed_parts, flatten, paths, paths_in
 from ..._numpy_api.arguments import is_traced
-from ..._numpy_api.promotion import as_integer, example, is_weak
+from ..._numpy_api.promotion import as_integer, example, is_number, is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._ops.elementwise import UFUNCS
 
 MAX_STEPS = 2**62
-
-
-def is_number(x: Any) -> bool:
-    """Whether `x` is a Python number or stands for one, and so has no dtype of its own."""
-    return type(x) in NUMBERS or is_weak(x)
 
 
 def tensors_of(tree: Any, what: str) -> list[Tensor]:

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core import Array, Spec
+from ..._core import Array, Spec, is_complex, real_dtype
 from ..._ir.editing import prune
 from ..._ir.function import Function
 from ..._ir.tree import Structure, flatten, unflatten
 from ..._numpy_api.arguments import floating
 from ..._numpy_api.labelled import labelled
-from ..._numpy_api.promotion import is_weak, strong
+from ..._numpy_api.promotion import example, is_weak, strong
 from ..._numpy_api.tensor import Tensor, as_tensor
+from ..._ops.complex_parts import as_pairs, from_pairs
 from ..boundary import any_tensor, leave
 from ..control import bodies
 from ..control.branch import Checkpoint
@@ -29,7 +30,7 @@ from .solution import Solution, detached
 
 
 class Equation(NamedTuple):
-    """`function(x, *parameters)` is the user's `f`, from one vector to another.
+    """`function(x, *parameters)` is the user's `f`, from one real vector to another.
 
     `residual` is zero at the solution. For a root, the two are one function.
     """
@@ -76,7 +77,7 @@ class Problem:
         self.results = [y.spec for y in body.function.outputs[place]]
         dtypes = [x.dtype for x in self.unknowns + self.results]
         precision = max(map(np.finfo, dtypes), key=lambda info: float(info.eps))
-        dtype = np.result_type(*dtypes)
+        dtype = real_dtype(np.result_type(*dtypes))
         self.start = joined(detached([strong(x) for x in body.first])).astype(dtype)
         self.parameters = [*(x.copy() for x in body.carried), *body.shared]
 
@@ -95,17 +96,21 @@ class Problem:
         found = self.f(x)
         (old, structure), self.out_structure = flatten(x), flatten(found)[1]
         results = tensors_of(found, "ag.root: the result of f")
-        sizes = [sum(y.size for y in part) for part in (results, old)]
-        if sizes[0] != sizes[1] or not results:
-            raise ValueError(
-                f"ag.root: f gives {sizes[0]} numbers, but x0 has {sizes[1]}. Return one equation "
-                "for each unknown."
-            )
         if any(y.dtype == bool for y in results):
             raise TypeError("ag.root: f gives a truth value. Write a == b as a - b.")
         results = [floating(strong(y)) for y in results]
-        dtype = np.result_type(*(y.dtype for y in results))
-        new = [as_tensor(strong(y), dtype) if is_weak(y) else y for y in old]
+        dtypes = [y.dtype for y in results]
+        new = [
+            as_tensor(strong(y), np.result_type(example(y), *dtypes)) if is_weak(y) else y
+            for y in old
+        ]
+        sizes = [sum(map(_real_size, part)) for part in (results, new)]
+        if sizes[0] != sizes[1] or not results:
+            has_complex = any(is_complex(y.dtype) for y in results + new)
+            raise ValueError(
+                f"ag.root: f gives {sizes[0]} numbers, but x0 has {sizes[1]}. Return one equation "
+                f"for each unknown{'; a complex number counts as two' * has_complex}."
+            )
         return unflatten(structure, new), results
 
     def solution(self, x: Array, solve: Callable[..., Array]) -> Any:
@@ -131,11 +136,20 @@ def _floating(x: Tensor) -> Tensor:
     return x * 1.0 if is_weak(x) else floating(x)
 
 
+def _real_size(x: Array) -> int:
+    return x.size * (1 + is_complex(x.dtype))
+
+
 def joined(parts: Sequence[Array]) -> Array:
-    return np.concatenate([np.ravel(x) for x in parts]) if parts[1:] else np.ravel(parts[0])
+    """One real vector, so that `f` need not have a complex derivative."""
+    parts = [np.ravel(as_pairs(x)) for x in parts]
+    return np.concatenate(parts) if parts[1:] else parts[0]
 
 
-def split(x: Array, specs: Sequence[Spec]) -> list[Array]:
-    ends = itertools.accumulate(y.size for y in specs)
-    pieces = [x[end - y.size : end] for y, end in zip(specs, ends, strict=True)]
-    return [x.reshape(y.shape).astype(y.dtype) for x, y in zip(pieces, specs, strict=True)]
+def split(vector: Array, specs: Sequence[Spec]) -> list[Array]:
+    parts = []
+    for y, end in zip(specs, itertools.accumulate(map(_real_size, specs)), strict=True):
+        x = vector[end - _real_size(y) : end]
+        x = from_pairs(x.reshape(y.size, 2)) if is_complex(y.dtype) else x
+        parts.append(x.reshape(y.shape).astype(y.dtype))
+    return parts

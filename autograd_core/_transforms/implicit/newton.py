@@ -43,8 +43,9 @@ def _linearised(equation: Equation, x: Array, parameters: Sequence[Array]) -> li
 
     ones = [y.dtype.type(1) for y in rounded]
     (matrix, effects), found = jacobian(scaled, (0, 1), has_aux=True)(as_tensor(x), ones)
-    found, matrix, *effects = (y.astype(float) for y in detached([found, matrix, *effects]))
-    noise = equation.eps * sum(map(abs, effects)) + float(equation.precision.tiny)
+    parts = detached([found, matrix, *map(abs, effects)])
+    found, matrix, *effects = (y.astype(float) for y in parts)
+    noise = equation.eps * sum(effects) + float(equation.precision.tiny)
     return [found, matrix, np.where(np.isfinite(noise), noise, 0)]
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..._core import Array, Primitive
 from ..._ir.tree import flatten, leaves_like, unflatten
+from ..._numpy_api.tensor import numeric_copy
+from ..._ops.complex_parts import from_pairs
 from ..._ops.shape_rules import like_first
 from ..batching import Batching
 from .convergence import require_converged, typical_size, uneven
@@ -97,7 +99,7 @@ def _as_primitive(solve: Callable[[Any, Any], Any], problem: Problem) -> Primiti
             raise TypeError(f"ag.root: {what} is None. Return the root.")
         is_flat = structure is None or isinstance(x, np.ndarray)
         parts = [x] if is_flat else leaves_like(structure, x, f"ag.root: {what}")
-        found = joined([np.array(part, spec.dtype) for part in parts])
+        found = joined(list(map(numeric_copy, parts))).astype(spec.dtype)
         if found.shape != spec.shape:
             raise ValueError(f"ag.root: {what} has {found.size} numbers, but x0 has {spec.size}.")
         return found
@@ -113,7 +115,9 @@ def _as_primitive(solve: Callable[[Any, Any], Any], problem: Problem) -> Primiti
             is_flattened = flatten(x)[1] != structure or (
                 structure is None and np.shape(x) != unknowns[0].shape
             )
-            return np.array(y) if is_flattened else nested(y, *results)
+            if not is_flattened:
+                return nested(y, *results)
+            return from_pairs(y.reshape(-1, 2)) if np.iscomplexobj(x) else np.array(y)
 
         found = solve(f, nested(start, structure, unknowns))
         is_report = isinstance(found, dict) and hasattr(found, "x")  # SciPy's OptimizeResult
