@@ -14,10 +14,21 @@ import autograd_core as ag
 Data: TypeAlias = Any
 
 
-def floating(x: Data) -> ag.Tensor:
-    """`x` as a floating-point tensor. Integers and booleans become float64."""
+def inexact(x: Data) -> ag.Tensor:
+    """`x` as a floating-point or complex tensor. Integers and booleans become float64."""
     x = ag.as_tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def floating(x: Data, caller: str) -> ag.Tensor:
+    """The same, for a layer or a loss that has no meaning for complex numbers."""
+    x = inexact(x)
+    if x.dtype.kind == "c":
+        raise TypeError(
+            f"{caller} has no rule for complex numbers. Apply it to real values, such as z.real, "
+            "z.imag or abs(z)."
+        )
+    return x
 
 
 def integer(value: Any, name: str, least: int = 1) -> int:

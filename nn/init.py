@@ -89,7 +89,8 @@ def kaiming_uniform_(
 def orthogonal_(tensor: ag.Tensor, gain: float = 1.0) -> ag.Tensor:
     """Orthonormal rows, or columns if those are fewer, times `gain` (Saxe et al., 2014)."""
     rows, columns = len(_checked(tensor, ndim=2)), math.prod(tensor.shape[1:])
-    tall = ag.random.normal(size=(max(rows, columns), min(rows, columns)), dtype=np.float64)
+    dtype = np.complex128 if tensor.dtype.kind == "c" else np.float64
+    tall = ag.random.normal(size=(max(rows, columns), min(rows, columns)), dtype=dtype)
     q, r = np.linalg.qr(tall.numpy())
     q *= np.sign(np.diag(r))  # without this, some directions would be favoured
     return constant_(tensor, gain * (q.T if rows < columns else q).reshape(tensor.shape))

@@ -52,7 +52,8 @@ def _clip(found: list[ag.Tensor], max_norm: float | ag.Tensor, norm_type: float)
     with ag.no_grad():
         pairs = {id(p): (p, p.grad) for p in found if p.grad is not None and p.size}.values()
         # Use float64, since the gradients that most need clipping overflow float32 when squared.
-        norm = _norm([g.astype(np.float64) for _, g in pairs], norm_type)
+        parts = [abs(g) if g.dtype.kind == "c" else g for _, g in pairs]
+        norm = _norm([part.astype(np.float64) for part in parts], norm_type)
         factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
         for p, g in pairs:
             p.grad = g * factor.astype(np.promote_types(g.dtype, np.float32))

@@ -66,6 +66,14 @@ class Optimizer:
         self._update(master, *state, gradient.astype(master.dtype), lr)
         p[...] = master
 
+    def _update_complex(self, *operands: Any) -> None:
+        """A complex weight is two real ones, each with its own state, as in PyTorch."""
+        split = [np.stack([x.real, x.imag]) if x.dtype.kind == "c" else x for x in operands]
+        self._update(*split)
+        for x, parts in zip(operands[:-2], split, strict=False):
+            if parts is not x:
+                x[...] = parts[0] + 1j * parts[1]
+
     @property
     def params(self) -> tuple[ag.Tensor, ...]:
         """The tensors that `step` updates."""
@@ -109,6 +117,8 @@ class Optimizer:
                 rule = self._update
                 if _MASTER in state:
                     rule, dtype = self._update_float16, state[_MASTER].dtype
+                elif dtype.kind == "c":
+                    rule, dtype = self._update_complex, np.finfo(dtype).dtype
                 if dtype not in rates:
                     rates[dtype] = ag.as_tensor(self._lr, dtype)
                 ag.update(rule, (parameter, *state.values()), gradient, rates[dtype])
@@ -143,6 +153,11 @@ class Optimizer:
             f"{key!r} has shape {value.shape}, not {own[key].shape}"
             for key, value in values.items()
             if value.shape != own[key].shape
+        ]
+        problems += [
+            f"{key!r} is complex"
+            for key, value in values.items()
+            if np.iscomplexobj(value) and not np.iscomplexobj(own[key])
         ]
         if problems:
             raise ValueError(
@@ -207,7 +222,7 @@ def _leaves(params: Iterable[ag.Tensor]) -> list[ag.Tensor]:
                 "model.parameters(), or tensors made with requires_grad=True. For groups with "
                 "their own settings, make one optimizer for each."
             )
-        if parameter.dtype.kind != "f":
+        if parameter.dtype.kind not in "fc":
             raise TypeError(
                 f"parameter {position} holds {parameter.dtype}, which has no gradient. Make it "
                 "with dtype=float and requires_grad=True."

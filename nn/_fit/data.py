@@ -101,7 +101,8 @@ def batch_weight(batch: Sequence[Any]) -> Any:
 def fingerprint(data: Dataset) -> int:
     """A checksum of a sample of the rows."""
     rows = data.rows[:: max(1, len(data.rows) // _SAMPLED_ROWS)]
-    return zlib.crc32(b"".join(np.asarray(part, "<f4").tobytes() for part in data.take(rows)))
+    parts = (np.asarray(x, "<c8" if np.iscomplexobj(x) else "<f4") for x in data.take(rows))
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
 def new_generator() -> np.random.Generator:
@@ -119,7 +120,7 @@ def numeric_array(data: Any, label: str) -> Array:
             f"{label} must have one row for each example, but is a {type(data).__name__}. Pass "
             "an array, a list or a data frame (for a sparse matrix, its .toarray())."
         )
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in "fiubc":
         array = _numbers(data, array, label)
     return array if is_native(array) or is_mapped(array) else native(array)
 
@@ -173,7 +174,7 @@ def _numbers(data: Any, array: Array, label: str) -> Array:
             where = f"has {array[place]!r} in row {place[0]}{column}"
             break
     raise TypeError(
-        f"{label} must hold real numbers, but {where}. Convert it with .astype(float), or number "
+        f"{label} must hold numbers, but {where}. Convert it with .astype(float), or number "
         "the categories with np.unique(column, return_inverse=True)[1]."
     )
 
@@ -184,11 +185,11 @@ def _is_number(kind: type) -> bool:
 
 def _check_finite(array: Array, label: str, weights: Array | None = None) -> None:
     """Refuse NaN and infinity, except in the rows whose `weights` are 0."""
-    if array.dtype.kind != "f" or not array.size:
+    if array.dtype.kind not in "fc" or not array.size:
         return
     # The sum of squares is a quick test with no temporary array. It can overflow on finite data,
     # and then the full search below finds nothing.
-    if is_native(array) and array.itemsize > 2 and math.isfinite(np.vdot(array, array)):
+    if is_native(array) and array.itemsize > 2 and math.isfinite(np.vdot(array, array).real):
         return
     stride = max(1, CHUNK_BYTES // array[:1].nbytes)
     others = tuple(range(1, array.ndim))

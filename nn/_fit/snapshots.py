@@ -32,7 +32,7 @@ class Snapshot:
         return any(
             (np.isfinite(before) > np.isfinite(now)).any()
             for (_, now), (_, before) in zip(self._copies, earlier._copies, strict=True)
-            if not math.isfinite(np.vdot(now, now))  # a quick test that most tensors pass
+            if not math.isfinite(np.vdot(now, now).real)  # a quick test that most tensors pass
         )
 
 

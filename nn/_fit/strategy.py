@@ -37,7 +37,7 @@ class BatchLoss:
 
     def __call__(self, x: Any, y: Any, *weights: Any) -> ag.Tensor:
         """The loss of these rows alone. It never communicates, so a single rank may call it."""
-        if weights and y.dtype.kind == "f":  # only a row of weight 0 can have a missing target
+        if weights and y.dtype.kind in "fc":  # only a row of weight 0 can have a missing target
             y = np.where(np.isfinite(y), y, 0)
         output, loss = self._model_function(x), self._loss_function
         value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)

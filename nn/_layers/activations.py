@@ -6,7 +6,7 @@ import numpy as np
 
 import autograd_core as ag
 
-from .._arguments import Data, floating
+from .._arguments import Data, floating, inexact
 from .module import Module
 
 
@@ -21,14 +21,14 @@ class Tanh(Module):
     """`tanh(x)`, from -1 to 1."""
 
     def forward(self, x: Data) -> Data:
-        return np.tanh(floating(x))
+        return np.tanh(inexact(x))
 
 
 class ReLU(Module):
     """`max(x, 0)`, with slope 0 at 0."""
 
     def forward(self, x: Data) -> ag.Tensor:
-        return ag.relu(floating(x))
+        return ag.relu(floating(x, "ReLU"))
 
 
 class LeakyReLU(Module):
@@ -38,7 +38,7 @@ class LeakyReLU(Module):
         self.negative_slope = float(negative_slope)
 
     def forward(self, x: Data) -> ag.Tensor:
-        return leaky_relu(floating(x), self.negative_slope)
+        return leaky_relu(floating(x, "LeakyReLU"), self.negative_slope)
 
     def extra_repr(self) -> str:
         return f"negative_slope={self.negative_slope}"

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .._arguments import Data, floating, integer, number
+from .._arguments import Data, inexact, integer, number
 from .common import composite_method, settings_text
 from .module import Module
 from .parameter import Parameter
@@ -27,7 +27,7 @@ class Dropout(Module):
         self.p = number(p, "p", most=1)
 
     def forward(self, x: Data) -> ag.Tensor:
-        return self._dropout(floating(x)) if self.training and self.p else floating(x)
+        return self._dropout(inexact(x)) if self.training and self.p else inexact(x)
 
     @composite_method
     def _dropout(self, x: ag.Tensor) -> ag.Tensor:

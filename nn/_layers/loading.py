@@ -72,11 +72,16 @@ def snapshot(x: ag.Tensor) -> ag.Tensor:
 
 def _cast(key: str, value: ag.Tensor, dtype: np.dtype[np.generic], refusal: str) -> ag.Tensor:
     """`value` in `dtype`. It may be rounded to a float, but not overflow or be truncated."""
+    if value.dtype.kind == "c" and dtype.kind != "c":
+        raise ValueError(
+            f"{refusal}: {key!r} is complex, which {dtype} cannot hold. Build the model with a "
+            "complex dtype."
+        )
     with np.errstate(all="ignore"):
         cast = value.astype(dtype)
     if not np.can_cast(value.dtype, dtype):
         _refuse_any(
-            np.isinf(cast) & ~np.isinf(value) if dtype.kind == "f" else cast != value,
+            np.isinf(cast) & ~np.isinf(value) if dtype.kind in "fc" else cast != value,
             f"{refusal}: {key!r} has numbers of {value.dtype} that {dtype} cannot hold. Build the "
             "model with a dtype that holds them.",
         )

@@ -42,7 +42,7 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(shape, dtype)) if elementwise_affine and bias else None
 
     def forward(self, x: Data) -> ag.Tensor:
-        x = floating(x) if self.weight is None else ag.as_tensor(x, self.weight.dtype)
+        x = floating(x if self.weight is None else ag.as_tensor(x, self.weight.dtype), "LayerNorm")
         if x.shape[-len(self.normalized_shape) :] != self.normalized_shape:
             raise ValueError(
                 f"LayerNorm: the input has shape {x.shape}, which does not end in "
@@ -82,7 +82,7 @@ class LocalContrastNorm(Module):
             raise ValueError(f"sigma and floor must be above 0, not {self.sigma} and {floor}.")
 
     def forward(self, x: Data) -> ag.Tensor:
-        return self._local_contrast_norm(floating(x))
+        return self._local_contrast_norm(floating(x, type(self).__name__))
 
     @composite_method
     def _local_contrast_norm(self, x: ag.Tensor) -> ag.Tensor:

@@ -31,7 +31,7 @@ class _Pool(Module):
             )
 
     def forward(self, x: Data) -> ag.Tensor:
-        return self._pool2d(floating(x))
+        return self._pool2d(floating(x, type(self).__name__))
 
     @composite_method
     def _pool2d(self, x: ag.Tensor) -> ag.Tensor:

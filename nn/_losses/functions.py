@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .._arguments import Data, floating, number
+from .._arguments import Data, floating, inexact, number
 from .._layers.precision import widened
 from .reduction import Reduction, blanked, reduced, row_weights, weighted, weights
 
@@ -23,13 +23,15 @@ _ROUNDING = 1e-3  # how far outside [0, 1] a computed probability may stray
 def mse_loss(
     prediction: Data, target: Data, reduction: Reduction = "mean", *, sample_weight: Data = None
 ) -> ag.Tensor:
-    """The squared error of each element.
+    """The squared error of each element. For complex values, that is its squared size.
 
     >>> mse_loss([1.0, 2.0], [1.0, 5.0]).item()
     4.5
     """
     prediction, target, dtype = _matched("mse_loss", prediction, target)
-    return reduced(np.square(prediction - target), dtype, reduction, sample_weight)
+    error = prediction - target
+    losses = error.real**2 + error.imag**2 if error.dtype.kind == "c" else np.square(error)
+    return reduced(losses, dtype, reduction, sample_weight)
 
 
 @ag.composite
@@ -57,6 +59,7 @@ def binary_cross_entropy_with_logits(
     `pos_weight` scales the first term and `weight` both; each broadcasts to the logits' shape.
     `label_smoothing` moves the targets that share of the way to 1/2.
     """
+    logits = floating(logits, "binary_cross_entropy_with_logits")
     logits, target, dtype = _matched("binary_cross_entropy_with_logits", logits, target)
     if weight is not None:
         weight = _per_output(weight, "weight", logits)
@@ -97,7 +100,7 @@ def cross_entropy(
     >>> f"{cross_entropy([[0.0, 0.0], [9.0, -np.inf]], [1, 0]):.4f}"  # (log(2) + 0) / 2
     '0.3466'
     """
-    logits = floating(logits)
+    logits = floating(logits, "cross_entropy")
     target = target if type(target) is np.ndarray else ag.as_tensor(target)
     shape = logits.shape
     # The fast path: a plain mean over class indices is one primitive.
@@ -148,8 +151,8 @@ def _matched(loss: str, prediction: Data, target: Data) -> tuple[ag.Tensor, ag.T
 
     Only a single number may stand for all targets.
     """
-    prediction = floating(prediction)
-    prediction, dtype = widened(prediction), prediction.dtype
+    prediction = inexact(prediction)
+    prediction, dtype = widened(prediction), np.finfo(prediction.dtype).dtype
     target = ag.as_tensor(target, prediction.dtype)
     ours, theirs = prediction.shape, target.shape
     if ours == theirs or not theirs:

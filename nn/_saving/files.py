@@ -18,13 +18,16 @@ import autograd_core as ag
 FilePath: TypeAlias = str | os.PathLike[str]
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
-_DTYPES = {"BOOL": "?"} | {
+_DTYPES = {"BOOL": "?", "C64": "<c8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"
     for kind, sizes in (("F", (2, 4, 8)), ("I", (1, 2, 4, 8)), ("U", (1, 2, 4, 8)))
     for size in sizes
 }
 _TOKEN_BYTES = 6
 CHECKSUM = "autograd-core crc32"  # its key in the metadata
+# The format has no complex128. Under this key, the metadata lists the arrays that are stored as
+# float64 with a last axis for the real and the imaginary part.
+_PAIRED = "autograd-core complex128"
 
 
 def file_path(path: FilePath) -> Path:
@@ -44,7 +47,7 @@ def plain_arrays(state: Mapping[str, Any]) -> Arrays:
     arrays = {}
     for key, value in state.items():
         array = np.asarray(value.numpy() if isinstance(value, ag.Tensor) else value, order="C")
-        if array.dtype.kind not in "fiub" or array.dtype.itemsize > 8:
+        if array.dtype.kind not in "fiubc" or array.real.itemsize > 8:
             raise TypeError(
                 f"{key!r} cannot be saved: a state holds numbers and arrays of up to 64 bits, "
                 f"and this is a {type(value).__name__} of {array.dtype}."
@@ -56,7 +59,11 @@ def plain_arrays(state: Mapping[str, Any]) -> Arrays:
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     from safetensors.numpy import save
 
-    write_atomically(path, save(arrays, metadata | {CHECKSUM: _checksum(arrays, metadata)}))
+    metadata = metadata | {CHECKSUM: _checksum(arrays, metadata)}
+    pairs = {key: x[..., None].view("<f8") for key, x in arrays.items() if x.dtype == "<c16"}
+    if pairs:
+        metadata[_PAIRED] = json.dumps(list(pairs))
+    write_atomically(path, save(arrays | pairs, metadata))
 
 
 def _checksum(arrays: Arrays, metadata: dict[str, str]) -> str:
@@ -112,6 +119,14 @@ def read_arrays(path: Path, content: bytes | None = None) -> tuple[Arrays, dict[
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     arrays = {key: _decoded(path, key, **entry) for key, entry in entries}
     metadata = header.get("__metadata__") or {}
+    try:
+        for key in json.loads(metadata.get(_PAIRED, "[]")):
+            arrays[key] = _from_pairs(arrays[key])
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(
+            f"{path} is damaged: its list of complex arrays does not fit its contents. Copy or "
+            "save it again."
+        ) from None
     if CHECKSUM in metadata and metadata[CHECKSUM] != _checksum(arrays, metadata):
         raise ValueError(
             f"{path} is damaged: its contents do not match its checksum. Copy or save it again. If "
@@ -127,6 +142,10 @@ def _decoded(path: Path, key: str, dtype: str, shape: list[int], data: bytes) ->
     if dtype not in _DTYPES:
         raise ValueError(f"{path}: {key!r} has the dtype {dtype}. Save it as float32.")
     return np.frombuffer(data, _DTYPES[dtype]).reshape(shape)
+
+
+def _from_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
+    return pairs.astype("<f8", copy=False).view("<c16").squeeze(-1)
 
 
 def _what_is_wrong(content: bytes) -> str:

@@ -120,11 +120,12 @@ class DataParallel(Optimizer):
         sums, total = _weighted_sums(self._group, weight, parts, sizes, dtype, has_gradient)
         self._absent.clear()
         self._absent.update(i for i in sent if not has_gradient[i])
-        self._is_used[...] = sums[-1] > 0
+        self._is_used[...] = sums[-1].real > 0
         for parameter, gradient in zip(sent.values(), sums[1:], strict=False):
+            gradient = gradient if parameter.dtype.kind == "c" else gradient.real
             parameter.grad = gradient.reshape(parameter.shape) / total
         self._remember_means()
-        return sums[0].reshape(()) / total
+        return sums[0].real.reshape(()) / total
 
     def step(self) -> None:
         """Average the gradients, unless that has been done, and update the parameters."""
@@ -235,7 +236,7 @@ def _weighted_sums(
     exchange = functools.partial(_exchange, group, given, blank, counts)
     inputs = [weight, *(part for part in parts if part is not None)]
     summed = ag.call_out(exchange, *inputs, shape=ends[-1] + 1, dtype=dtype)
-    total = ag.as_tensor(np.where(summed[-1] > 0, summed[-1], 1))
+    total = ag.as_tensor(np.where(summed[-1].real > 0, summed[-1].real, 1))
     return [summed[place] for place in places], total
 
 
