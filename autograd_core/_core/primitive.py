@@ -98,6 +98,8 @@ class Primitive:
             if node.scopes is not scopes and node.scopes:
                 scopes = scopes | node.scopes if scopes else node.scopes
 
+        if has_python_number and type(values[0]) is complex:  # 1j * np.float64 would be Python's
+            values[0] = np.result_type(*values).type(values[0])
         if not self.takes_complex and self.pullback is not None:
             self._refuse_complex(values)
         try:

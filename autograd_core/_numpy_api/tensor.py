@@ -72,7 +72,7 @@ class Tensor(ArrayMethods):
             node = read(source)
         else:
             if requires_grad and dtype is None and _has_python_ints(data):
-                dtype = np.float64
+                dtype = np.complex128 if np.iscomplexobj(data) else np.float64
             node = Node(numeric_copy(data, dtype))
         self._node, self._held, self._grad, self._view = node, node.held, None, None
         self._is_leaf = self._is_result = False

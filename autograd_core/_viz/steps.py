@@ -173,7 +173,10 @@ def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
         rows.append([*row, Figure(growing if len(source.uses) == 1 else "this use", part)])
     elif len(formula.factors) == 2:
         (_, first), (_, second) = formula.factors
-        numbers = f"{figures.number(first)} × {figures.factor(second)} = {numbers}"
+        left = figures.factor(first) if np.iscomplexobj(first) else figures.number(first)
+        product = f"{left} × {figures.factor(second)}"
+        takes_real_part = np.iscomplexobj(first) and not np.iscomplexobj(part)
+        numbers = f"Re({product}) = {numbers}" if takes_real_part else f"{product} = {numbers}"
 
     note, tally = _remark(formula, part), ""
     if len(source.uses) > 1:

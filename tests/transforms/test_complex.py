@@ -13,6 +13,7 @@ Z = np.array([0.3 + 0.7j, -1.4 - 0.2j, 2j])
 
 def test_a_gradient_is_that_of_the_real_part_plus_i_times_that_of_the_imaginary():
     assert ag.grad(lambda z: 3 * z.real + z.imag**2)(1 + 2j) == 3 + 4j
+    assert ag.tensor([1, 2j], requires_grad=True).tolist() == [1, 2j]
     z = ag.tensor(Z, requires_grad=True)
     (abs(z) ** 2).sum().backward()
     assert_allclose(z.grad.numpy(), 2 * Z)
@@ -24,6 +25,13 @@ def test_a_real_input_gets_a_real_gradient(dtype):
     found = ag.grad(lambda x: np.exp(1j * x).imag.sum())(x)
     assert found.dtype == dtype
     assert_allclose(found, np.cos(x), rtol=1e-6)
+
+
+def test_a_python_complex_number_meets_a_numpy_scalar():
+    assert ag.grad(lambda x: (1j * x[0] + 2j / x[1] + (1j - x[0])).imag)(np.ones(2)).tolist() == [
+        1,
+        -2,
+    ]
 
 
 def test_a_complex_loss_is_refused():

@@ -141,6 +141,19 @@ def check_mixed_dtypes():
     compare(train, both(build), 1e-6)
 
 
+def check_real_and_complex_weights():
+    def build(seed):
+        ag.seed(seed)
+        return nn.Sequential(nn.Linear(4, 5, dtype=float), nn.Linear(5, 3, dtype=complex))
+
+    def train(model, opt):
+        rows = opt.shard(np.arange(12))[0]
+        nn.mse_loss(model(X[rows]), 1j * X[rows, :3]).backward()
+        opt.step()
+
+    compare(train, both(build))
+
+
 def check_an_optimizer_of_the_users_own():
     class Halving:
         def __init__(self, params):
