@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._core import NUMBERS, Array, is_differentiable, read, tracing_only
+from .._core import NUMBERS, Array, is_complex, is_differentiable, read, state, tracing_only
+from .._ops.complex_parts import from_parts
 from .._ops.indexing import in_range
 from .tensor import Tensor, as_tensor, refuse_traced
 
@@ -56,6 +57,24 @@ def require(condition: Array, message: str) -> None:
         raise ValueError(message)
 
 
+def refuse_complex(*values: Any, what: str = "numbers", call: str = "") -> None:
+    """Raise if one of these tensors, arrays or numbers is complex.
+
+    The error says `what` they are, and names `call` or else the NumPy function that is running.
+    """
+    for x in values:
+        if type(x) is complex or is_complex(getattr(x, "dtype", None)):
+            raise TypeError(
+                f"{call or f'np.{state.call.label}'} takes real {what}, not complex ones. Give it "
+                "z.real, z.imag or abs(z)."
+            )
+
+
+def on_each_part(function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply a function of real values to `x`, or to its real and imaginary parts in turn."""
+    return from_parts(function(x.real), function(x.imag)) if is_complex(x.dtype) else function(x)
+
+
 def on_arrays(function: Callable[..., Any], unwrap: Callable[[Tensor], Any]) -> Callable[..., Any]:
     """A rule that calls NumPy's own `function`, with `unwrap(t)` in place of each tensor `t`."""
 
@@ -69,7 +88,13 @@ def on_arrays(function: Callable[..., Any], unwrap: Callable[[Tensor], Any]) -> 
 
 def on_metadata(function: Callable[..., Any]) -> Callable[..., Any]:
     """The rule for a function that reads shapes, types and layouts, but no values."""
-    return on_arrays(function, lambda x: 0.0 if x._is_weak else x._node.value)
+
+    def example(x: Tensor) -> Any:
+        if x._is_weak:
+            return 0j if is_complex(x.dtype) else 0.0
+        return x._node.value
+
+    return on_arrays(function, example)
 
 
 def floating(x: Any) -> Array:

@@ -16,18 +16,20 @@ from .arguments import index_array, operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
 from .indexing import assignable, overwrite
-from .tensor import Tensor, as_tensor
+from .tensor import Tensor, as_tensor, refuse_dropping_imag
 
 
 def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = True) -> Any:
     """Write `result` into `out`, as `out=` and the in-place operators do."""
     if not isinstance(out, Tensor | np.ndarray):
         raise TypeError(f"only an array or a tensor can be written to, not {type(out).__name__}.")
-    if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(
-            f"a result of {result.dtype} cannot be stored in place in an array of {out.dtype}. "
-            "Write a = a + b instead of a += b, or start from a floating-point array."
-        )
+    if result.dtype != out.dtype:
+        refuse_dropping_imag(result.dtype, out.dtype)
+        if not np.can_cast(result.dtype, out.dtype, casting):
+            raise TypeError(
+                f"a result of {result.dtype} cannot be stored in place in an array of {out.dtype}. "
+                "Write a = a + b instead of a += b, or start from a floating-point array."
+            )
     if where is not True:
         # A cast to integers would hide the gradient from the write, which refuses to drop it.
         result = np.where(
@@ -47,7 +49,8 @@ def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = Tr
     else:
         raise TypeError(
             "a plain NumPy array cannot hold a tracked value. Write a = a + t instead of a += t, "
-            "or make the array a tensor with np.zeros_like(t, shape=...) or ag.tensor(a)."
+            "or make the array a tensor: `import autograd_core.numpy as np` has np.zeros give one, "
+            "as np.zeros_like(t, shape=...) does."
         )
     return out
 

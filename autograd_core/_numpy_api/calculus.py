@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._core import Array
+from .._core import Array, is_complex
 from .._ops import convolution
+from .._ops.complex_parts import conj, from_parts
 from .._ops.shape import along
-from .arguments import floating, on_axis, operand, require
+from .arguments import floating, on_axis, operand, refuse_complex, require
 from .dispatch import implements
 from .shapes import at_least
 from .tensor import as_tensor
@@ -103,6 +104,7 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
 @implements(np.unwrap)
 def unwrap(p: Array, discont: Array = None, axis: int = -1, *, period: Array = 2 * np.pi) -> Array:
     p = as_tensor(p, np.result_type(as_tensor(p), operand(period)))
+    refuse_complex(p, discont)
     steps = diff(p.detach(), axis=axis)
     turns = np.sign(steps) * np.ceil(abs(steps) / period - 0.5)  # half a period does not wrap
     turns = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, turns)
@@ -116,6 +118,15 @@ def unwrap(p: Array, discont: Array = None, axis: int = -1, *, period: Array = 2
 def interp(
     x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None, period: Array = None
 ) -> Array:
+    refuse_complex(x, xp, period, what="positions")
+    if is_complex((fp := as_tensor(fp)).dtype):
+
+        def of(part: Any) -> Array:
+            low, high = (end if end is None else part(as_tensor(end)) for end in (left, right))
+            return interp(x, xp, part(fp), low, high, period)
+
+        return from_parts(of(np.real), of(np.imag))
+    refuse_complex(left, right, what="end values for a real fp")
     x, xp, fp = (as_tensor(values, float) for values in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
         raise ValueError(
@@ -149,7 +160,7 @@ def _convolved(a: Array, v: Array, mode: str, reverses: bool) -> Array:
         raise ValueError(f"convolution takes two non-empty vectors, not {a.shape} and {v.shape}.")
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}.")
-    kernel = v[::-1] if reverses else v
+    kernel = conj(v)[::-1] if reverses else v
     result = convolution.convolve(a, kernel, mode="valid" if mode == "valid" else "full")
     if mode != "same":
         return result

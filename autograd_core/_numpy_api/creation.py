@@ -110,10 +110,12 @@ def geomspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    start, stop = np.broadcast_arrays(as_tensor(start, float), as_tensor(stop, float))
+    start, stop = as_tensor(start), as_tensor(stop)
+    working = np.result_type(start.dtype, stop.dtype, float, np.dtype(dtype))
+    start, stop = np.broadcast_arrays(as_tensor(start, working), as_tensor(stop, working))
     require((start != 0) & (stop != 0), "geomspace: a geometric sequence cannot include zero.")
     sign = np.sign(start)
-    result = sign * logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint)
+    result = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
     result[:1] = start
     if endpoint and num > 1:
         result[-1] = stop

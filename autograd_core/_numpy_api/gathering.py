@@ -12,7 +12,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import Array
 from .._ops.indexing import gather, in_range
 from .._ops.shape import along
-from .arguments import axes_of, concrete, index_array, is_traced, on_axis, require, shape_of
+from .arguments import (
+    axes_of,
+    concrete,
+    index_array,
+    is_traced,
+    on_axis,
+    operand,
+    require,
+    shape_of,
+)
 from .dispatch import implements
 from .tensor import as_tensor
 
@@ -69,7 +78,7 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 def choose(a: Array, choices: Sequence[Array], mode: str = "raise") -> Array:
     a = positions(a, len(choices), mode)
     a = in_range(a, low=0, high=len(choices), message="np.choose: there is no choice {value}.")
-    dtype = np.result_type(*(x if type(x) in (int, float) else as_tensor(x) for x in choices))
+    dtype = np.result_type(*map(operand, choices))
     a, *options = np.broadcast_arrays(a, *(as_tensor(x, dtype) for x in choices))
     return take_along_axis(np.stack(options), a[None], 0)[0]
 

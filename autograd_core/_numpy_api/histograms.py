@@ -9,13 +9,14 @@ import numpy as np
 
 from .._core import Array
 from .._ops.indexing import in_range, scatter
-from .arguments import concrete, floating, index_array, is_traced, on_axis, require
+from .arguments import concrete, floating, index_array, is_traced, on_axis, refuse_complex, require
 from .dispatch import implements
 from .tensor import Tensor, as_tensor
 
 
 @implements(np.bincount)
 def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
+    refuse_complex(weights, what="weights")
     x, length = as_tensor(index_array(x), np.intp), operator.index(minlength)
     amounts = np.ones(x.shape, np.intp) if weights is None else as_tensor(weights, float)
     if x.ndim != 1 or amounts.shape != x.shape or length < 0:
@@ -34,6 +35,7 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
 def histogram_bin_edges(
     a: Array, bins: Any = 10, range: Any = None, weights: Array = None
 ) -> Array:
+    refuse_complex(a := as_tensor(a), bins, what="data and edges")
     if isinstance(bins, str):
         plain = concrete(a, f"bins={bins!r}")
         bins = len(np.histogram_bin_edges(plain, bins, range, weights)) - 1
@@ -66,7 +68,7 @@ def _bin_counts(
     empty = np.zeros([len(bounds) + 1 for bounds in edges], weights.dtype)
     counts = scatter(empty, weights, *bin_indices, add=True)[(slice(1, -1),) * len(edges)]
     if density:
-        counts = as_tensor(counts, float) / counts.sum()
+        counts = as_tensor(counts, np.result_type(counts.dtype, float)) / counts.sum()
         for axis, bounds in enumerate(edges):
             counts = counts / on_axis(np.diff(bounds), axis, len(edges))
     return counts
@@ -87,6 +89,7 @@ def histogramdd(
     sample: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
 ) -> tuple[Array, list[Array]]:
     points = as_tensor(sample)  # the rows of an array are points; those of a list, coordinates
+    refuse_complex(points, weights)
     coordinates = list(np.atleast_2d(points.T if hasattr(sample, "shape") else points))
     count = len(coordinates)
     bins = [bins] * count if isinstance(bins, int | np.integer) else bins

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import Array, read, state
+from .._core import Array, is_complex, is_differentiable, read, state
 from .._mutation.views import View
 from .._ops.slicing import get_slice
 from .array_methods import ArrayMethods
@@ -188,8 +188,11 @@ def _made_up(x: Any, rng: np.random.Generator, with_labels: bool) -> Any:
     if like is None and not isinstance(x, Tensor):
         return x.copy() if type(x) is np.ndarray else x
     values = np.array(read(as_tensor(x)).value)
-    if values.dtype.kind == "f":
-        values = np.where(np.isnan(values), np.nan, rng.uniform(0.5, 1.5, values.shape))
+    if is_differentiable(values.dtype):
+        numbers = rng.uniform(0.5, 1.5, values.shape)
+        if is_complex(values.dtype):
+            numbers = numbers + 1j * rng.uniform(0.5, 1.5, values.shape)
+        values = np.where(np.isnan(values), np.nan, numbers)
     return holding(like, values) if with_labels and like is not None else values
 
 
@@ -209,7 +212,7 @@ def _tried(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], with_lab
 
 
 def _agree(a: Any, b: Any) -> bool:
-    return np.shape(a) == np.shape(b) and np.allclose(np.asarray(a, float), b, equal_nan=True)
+    return np.shape(a) == np.shape(b) and np.allclose(np.asarray(a, complex), b, equal_nan=True)
 
 
 def _checked(name: str, call: Any, args: Any, kwargs: dict[str, Any], like: Any) -> Any:
@@ -222,7 +225,7 @@ def _checked(name: str, call: Any, args: Any, kwargs: dict[str, Any], like: Any)
     if expected is None:  # it means nothing with labels, so it can only go by position
         return call(*plain, **named)
     forms = [call]
-    if name in _SKIPPING_NAN and plain[0].dtype.kind == "f":
+    if name in _SKIPPING_NAN and is_differentiable(plain[0].dtype):
         forms[:0] = [functools.partial(_skipping_nan, name, ddof) for ddof in (0, 1)]
     for form in forms:
         found = _tried(form, args, kwargs, with_labels=False)

@@ -22,7 +22,7 @@ FOLLOWS_NUMPY = _CONTRACTIONS | {
         np: "all angle any around choose compress cross cumulative_prod cumulative_sum delete "
         "geomspace gradient insert iscomplex isreal logspace nan_to_num nancumprod nancumsum "
         "nanmean nanpercentile nanprod nanquantile nanstd nansum nanvar pad partition percentile "
-        "quantile repeat roll round select sort take tile unique unwrap vander",
+        "quantile repeat roll round select sort sort_complex take tile unique unwrap vander",
         np.linalg: "cholesky cross matrix_norm matrix_power norm pinv vector_norm",
     }.items()
     for name in names.split()

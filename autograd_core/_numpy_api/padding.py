@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_differentiable
 from .._ops.shape import along
 from .arguments import concrete
 from .dispatch import implements
@@ -61,7 +61,7 @@ def _front_padding(a: Array, axis: int, width: int, mode: str, setting: Any) -> 
         return np.linspace(setting, a[along(axis, 0)], width, False, False, a.dtype, axis)
     if mode in _STATISTICS:
         value = _STATISTICS[mode](a[along(axis, slice(setting))], axis, keepdims=True)
-        return value if a.dtype.kind == "f" else np.round(value)
+        return value if is_differentiable(a.dtype) else np.round(value)
     return setting
 
 

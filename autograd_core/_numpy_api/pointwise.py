@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._core import Array, is_complex, is_numeric
-from .._mutation.views import view
-from .._ops import arithmetic, complex_parts, transcendental
+from .._core import NUMBERS, Array, is_complex, is_differentiable, is_numeric
+from .._ops import arithmetic, transcendental
 from .._ops.elementwise import cast
 from .._ops.elementwise import where as select
 from .._ops.shape import copy as copy_op
-from .arguments import floating, is_traced, operand, scalar_if_0d
+from .arguments import floating, is_traced, on_each_part, operand, refuse_complex, scalar_if_0d
 from .dispatch import implements
 from .promotion import example
 from .tensor import as_tensor, numeric_copy, refuse_dropping_imag
@@ -61,7 +61,7 @@ def clip(
     for bound, beyond in ((low, np.less), (high, np.greater)):
         if bound is not None:
             outside = beyond(a, bound)
-            is_plain_number = type(bound) in (int, float) and bound == bound
+            is_plain_number = type(bound) in NUMBERS and bound == bound
             a = select(outside if is_plain_number else outside | np.isnan(bound), bound, a)
     return np.positive(a) if low is None and high is None else a
 
@@ -69,6 +69,8 @@ def clip(
 @implements(np.round, np.around)
 def round_(a: Array, decimals: int = 0) -> Array:
     a = as_tensor(a)
+    if is_complex(a.dtype):
+        return on_each_part(lambda part: round_(part, decimals), a)
     if a.dtype.kind != "f":
         return a.copy() if decimals >= 0 else round_(a.astype(float), decimals).astype(a.dtype)
     scale = 10.0 ** abs(decimals)
@@ -84,15 +86,21 @@ def fix(x: Array) -> Array:
 def nan_to_num(
     x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None
 ) -> Array:
-    if x.dtype.kind != "f":
+    if not is_differentiable(x.dtype):
         return x.copy() if copy else x
-    largest, result = np.finfo(x.dtype).max, x
-    for found, value in (
-        (np.isnan(x), nan),
-        (x == np.inf, largest if posinf is None else posinf),
-        (x == -np.inf, -largest if neginf is None else neginf),
-    ):
-        result = select(found, as_tensor(value, x.dtype), result)
+    refuse_complex(nan, posinf, neginf, what="replacements")
+
+    def replaced(part: Array) -> Array:
+        largest, result = np.finfo(part.dtype).max, part
+        for found, value in (
+            (np.isnan(part), nan),
+            (part == np.inf, largest if posinf is None else posinf),
+            (part == -np.inf, -largest if neginf is None else neginf),
+        ):
+            result = select(found, as_tensor(value, part.dtype), result)
+        return result
+
+    result = on_each_part(replaced, x)
     if not copy:
         x[...] = result
     return result if copy else x
@@ -131,40 +139,38 @@ def piecewise(x: Array, condlist: Any, funclist: Sequence[Any], *args: Any, **kw
     return result
 
 
-@implements(np.real)
-def real(val: Array) -> Array:
-    return view(complex_parts.real, val) if is_complex(val.dtype) else val
+def _is_infinite(infinity: float) -> Any:
+    def test(x: Array) -> Array:
+        refuse_complex(x)
+        return x == infinity
+
+    return test
 
 
-@implements(np.real_if_close)
-def real_if_close(a: Array, tol: float = 100) -> Array:
-    return a
-
-
-@implements(np.imag)
-def imag(val: Array) -> Array:
-    if is_complex(val.dtype):
-        return view(complex_parts.imag, val)
-    return np.broadcast_to(np.zeros_like(val, order="A"), val.shape)  # read-only, as in NumPy
-
-
-@implements(np.angle)
-def angle(z: Array, deg: bool = False) -> Array:
-    half_turns = np.signbit(z).astype(floating(z).dtype)
-    return half_turns * (180 if deg else np.pi) + 0 * np.sign(z)  # the second term keeps a NaN
-
-
-implements(np.isposinf)(lambda x: x == np.inf)
-implements(np.isneginf)(lambda x: x == -np.inf)
-implements(np.isreal)(lambda x: scalar_if_0d(np.ones_like(x, bool)))
-implements(np.iscomplex)(lambda x: scalar_if_0d(np.zeros_like(x, bool)))
-implements(np.sinc)(lambda x: transcendental.sinc(x))
+implements(np.isposinf)(_is_infinite(np.inf))
+implements(np.isneginf)(_is_infinite(-np.inf))
 implements(np.i0)(lambda x: transcendental.i0(x))
+
+
+@implements(np.sinc)
+def sinc(x: Array) -> Array:
+    if not is_complex(x.dtype):
+        return transcendental.sinc(x)
+    # Near 0 the derivatives of sin(t) / t cancel, so Taylor's series takes over.
+    t = np.pi * x
+    is_near = abs(t) < 1
+    near, far = np.square(select(is_near, t, 0)), select(is_near, 1, t)
+    series: Array = 0
+    for k in range(21, 0, -2):
+        series = 1 / math.factorial(k) - near * series
+    return scalar_if_0d(select(is_near, series, np.sin(far) / far))
 
 
 @implements(np.float_power)
 def float_power(x: Array, y: Array, /) -> Array:
-    return as_tensor(x, np.float64) ** as_tensor(y, np.float64)
+    x, y = as_tensor(x), as_tensor(y)
+    dtype = np.result_type(x.dtype, y.dtype, np.float64)
+    return as_tensor(x, dtype) ** as_tensor(y, dtype)
 
 
 @implements(np.ldexp)
@@ -193,7 +199,7 @@ def divmod_(x: Array, y: Array, /) -> tuple[Array, Array]:
 def isclose(
     a: Array, b: Array, rtol: Array = 1e-05, atol: Array = 1e-08, equal_nan: bool = False
 ) -> Array:
-    a, b = operand(a), float(b) if type(b) in (int, float) else floating(b)
+    a, b = operand(a), b * 1.0 if type(b) in NUMBERS else floating(b)
     with np.errstate(invalid="ignore"):
         close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close

@@ -9,7 +9,16 @@ import numpy as np
 
 from .._core import Array
 from .._ops.ordering import searchsorted
-from .arguments import as_rows, axes_of, floating, on_metadata, operand, require, scalar_if_0d
+from .arguments import (
+    as_rows,
+    axes_of,
+    floating,
+    on_metadata,
+    operand,
+    refuse_complex,
+    require,
+    scalar_if_0d,
+)
 from .dispatch import implements
 from .statistics import aligned_weights
 from .tensor import Tensor, as_tensor
@@ -114,6 +123,7 @@ def _quantile(q_max: int, skips_nan: bool) -> Callable[..., Array]:
         if method not in _VIRTUAL_INDEX:
             raise ValueError(f"method must be one of {', '.join(_VIRTUAL_INDEX)}, not {method!r}.")
         a, q = as_tensor(a), operand(q)
+        refuse_complex(a, q, weights)
         q = q if q_max == 1 else q / q_max
         require((q >= 0) & (q <= 1), f"q must lie between 0 and {q_max}.")
         slices = _SortedSlices(a, axis, skips_nan)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Primitive, is_differentiable
+from .._core import Array, Primitive, is_complex, is_differentiable
 from .._ops import reduction as ops
 from .arguments import as_rows, axes_of
 from .dispatch import implements
@@ -49,7 +49,9 @@ implements(np.prod)(_total(ops.reduce_prod, np.multiply))
 def _identity(op: Primitive, dtype: np.dtype[Any]) -> Array:
     """The identity element of `reduce_max` or `reduce_min`: the lowest or the highest value."""
     limits: tuple[Any, Any] = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
-    if dtype.kind in "iu":
+    if is_complex(dtype):  # these are ordered by their real parts, and then by the imaginary ones
+        limits = complex(-np.inf, -np.inf), complex(np.inf, np.inf)
+    elif dtype.kind in "iu":
         limits = np.iinfo(dtype).min, np.iinfo(dtype).max
     return np.array(limits[op is ops.reduce_min], dtype)
 

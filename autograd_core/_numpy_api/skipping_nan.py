@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_complex, is_differentiable
 from .arguments import require
 from .dispatch import implements
 from .statistics import safe_sqrt, var
 from .tensor import as_tensor
 
 
-def _replace_nan(a: Array, value: float) -> Array:
+def _replace_nan(a: Array, value: complex) -> Array:
     a = as_tensor(a)
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), value, a) if is_differentiable(a.dtype) else a
 
 
 def _not_nan(a: Array, where: Array) -> Array:
@@ -44,8 +44,10 @@ def _extreme(function: Callable[..., Array], identity: float) -> Callable[..., A
         initial: Array = None,
         where: Array = True,
     ) -> Array:
-        result = function(_replace_nan(a, identity), axis, None, keepdims, initial, where)
-        if initial is not None or result.dtype.kind != "f":
+        a = as_tensor(a)
+        last = complex(identity, identity) if is_complex(a.dtype) else identity
+        result = function(_replace_nan(a, last), axis, None, keepdims, initial, where)
+        if initial is not None or not is_differentiable(result.dtype):
             return result
         return np.where(np.any(_not_nan(a, True), axis, keepdims=keepdims), result, np.nan)
 
@@ -80,7 +82,7 @@ def nanmean(
 def nanvar(a: Array, *args: Any, where: Array = True, **options: Any) -> Array:
     a = as_tensor(a)
     result = var(a, *args, where=_not_nan(a, where), **options)
-    if a.dtype.kind != "f":
+    if not is_differentiable(a.dtype):
         return result
     # Where too few elements are left, np.var gives inf but np.nanvar gives NaN.
     options["mean"] = 0

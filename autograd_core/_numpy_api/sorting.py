@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import Array
 from .._ops import ordering as ops
-from .arguments import concrete, operand, require, shape_of
+from .arguments import concrete, operand, refuse_complex, require, shape_of
 from .dispatch import implements
 from .gathering import flat_or_axis, take, take_along_axis
 from .tensor import as_tensor
@@ -30,6 +30,11 @@ def sort(
     # The sort is stable by default, so that tied elements get the same gradients on any processor.
     ranking = argsort(a, axis, kind, order, stable=stable if kind else True)
     return take_along_axis(a, ranking, axis)
+
+
+@implements(np.sort_complex)
+def sort_complex(a: Array) -> Array:
+    return as_tensor(sort(a), np.sort_complex(np.zeros(0, a.dtype)).dtype)
 
 
 @implements(np.argpartition)
@@ -72,6 +77,7 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
 @implements(np.digitize)
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
     bins, side = as_tensor(bins), "left" if right else "right"
+    refuse_complex(x := as_tensor(x), bins)
     increasing, decreasing = np.all(bins[:-1] <= bins[1:]), np.all(bins[:-1] >= bins[1:])
     require(increasing | decreasing, "digitize: the bins must be increasing or decreasing.")
     found = searchsorted(np.where(increasing, bins, bins[::-1]), x, side)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array, Primitive, is_differentiable
+from .._core import Array, Primitive
 from .._ops import arithmetic, indexing, transcendental
 from .._ops import softmax as softmax_ops
-from .arguments import as_rows, axes_of
+from .arguments import as_rows, axes_of, refuse_complex
 from .fast_apply import fast_unary
 from .labels import composite
 from .tensor import Tensor, as_tensor, holds_tensor, numeric_copy
@@ -22,9 +22,12 @@ def _operand(x: Any) -> Array:
     return as_tensor(x) if holds_tensor(x) else numeric_copy(x)
 
 
-def _floating(x: Any) -> Array:
+def _floating(x: Any, call: str) -> Array:
     x = x if isinstance(x, Tensor) else _operand(x)
-    return x if is_differentiable(x.dtype) else x.astype(np.float64)
+    if x.dtype.kind == "f":
+        return x
+    refuse_complex(x, call=call)
+    return x.astype(np.float64)
 
 
 def sigmoid(x: Array) -> Array:
@@ -33,17 +36,19 @@ def sigmoid(x: Array) -> Array:
     >>> sigmoid([-1000.0, 0.0, 1000.0])
     array([0. , 0.5, 1. ])
     """
-    return _sigmoid(_floating(x))
+    return _sigmoid(_floating(x, "ag.sigmoid"))
 
 
 def softplus(x: Array) -> Array:
     """`log(1 + exp(x))`, without overflow."""
-    return transcendental.softplus(_floating(x))
+    return transcendental.softplus(_floating(x, "ag.softplus"))
 
 
 def relu(x: Array) -> Array:
     """`max(x, 0)`, with slope 0 at 0."""
-    return _relu(x if isinstance(x, Tensor) else _operand(x))
+    if not isinstance(x, Tensor):  # the primitive itself refuses a complex tensor
+        refuse_complex(x := _operand(x), call="ag.relu")
+    return _relu(x)
 
 
 def _over(op: Primitive, x: Array, axis: Any) -> Array:
@@ -71,7 +76,7 @@ def softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
     >>> softmax([0.0, -np.inf, 0.0])
     array([0.5, 0. , 0.5])
     """
-    return _over(softmax_ops.softmax, _floating(x), axis)
+    return _over(softmax_ops.softmax, _floating(x, "ag.softmax"), axis)
 
 
 @composite
@@ -80,13 +85,13 @@ def log_softmax(x: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
 
     An element of `inf` is certain, and gives 0. Several share the probability equally.
     """
-    return _over(softmax_ops.log_softmax, _floating(x), axis)
+    return _over(softmax_ops.log_softmax, _floating(x, "ag.log_softmax"), axis)
 
 
 @composite
 def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
     """`log(sum(exp(x)))` over `axis`, without overflow."""
-    x = _floating(x)
+    x = _floating(x, "ag.logsumexp")
     result = _over(softmax_ops.logsumexp, x, axis)
     return result if keepdims else result.squeeze(axes_of(axis, x.ndim)).copy()[()]
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._core import Array
-from .arguments import floating, require, scalar_if_0d
+from .._core import Array, is_complex
+from .._ops.complex_parts import conj
+from .arguments import floating, on_each_part, refuse_complex, require, scalar_if_0d
 from .dispatch import implements
 from .reductions import count_reduced
 from .shapes import at_least
@@ -33,7 +34,11 @@ def var(
     deviations = a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean)
     if where is not True:
         deviations = np.where(where, deviations, 0)
-    total = np.sum(np.square(deviations), axis, dtype, keepdims=keepdims)
+    if is_complex(a.dtype):
+        squares = np.square(deviations.real) + np.square(deviations.imag)
+    else:
+        squares = np.square(deviations)
+    total = np.sum(squares, axis, dtype, keepdims=keepdims)
     ddof = ddof if correction is None else correction
     freedom = count_reduced(a, axis, keepdims, where, float) - ddof
     freedom = max(freedom, 0) if isinstance(freedom, int | float) else np.maximum(freedom, 0)
@@ -95,6 +100,7 @@ def _variables(data: Array, rowvar: bool, dtype: Any) -> Array:
 
 
 def _observation_weights(weights: Array, count: int) -> Array:
+    refuse_complex(weights, what="weights")
     weights = as_tensor(weights, float)
     if weights.shape != (count,):
         raise ValueError(f"cov: {count} observations cannot take weights of shape {weights.shape}.")
@@ -122,7 +128,7 @@ def cov(
     count, ddof = x.shape[1], (0 if bias else 1) if ddof is None else ddof
     if fweights is None and aweights is None:
         x = x - x.mean(axis=1, keepdims=True)
-        return np.squeeze(x @ x.T / max(count - ddof, 0))
+        return np.squeeze(x @ conj(x).T / max(count - ddof, 0))
 
     frequency, reliability = (
         _observation_weights(np.ones(count) if w is None else w, count)
@@ -132,7 +138,7 @@ def cov(
     weights = frequency * reliability
     x = x - average(x, 1, weights, keepdims=True)
     freedom = weights.sum() - ddof * (weights * reliability).sum() / weights.sum()
-    return np.squeeze(x @ (x * weights).T / np.maximum(freedom, 0))
+    return np.squeeze(x @ conj(x * weights).T / np.maximum(freedom, 0))
 
 
 @implements(np.corrcoef)
@@ -140,7 +146,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     c = cov(x, y, rowvar, dtype=dtype)
     if c.ndim == 0:
         return c / c
-    deviation = np.sqrt(np.diagonal(c))
+    deviation = np.sqrt(np.diagonal(c).real)
     c = c / deviation[:, None] / deviation
     # The clip only corrects rounding errors, so it must not affect the gradient.
-    return c + (np.clip(c, -1, 1) - c).detach()
+    return c + (on_each_part(lambda part: np.clip(part, -1, 1), c) - c).detach()

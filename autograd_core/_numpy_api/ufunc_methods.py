@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array, is_differentiable
+from .._core import Array, is_complex, is_differentiable
 from .._ops.indexing import in_range, last_repeats, update_in_turn
 from .._ops.slicing import set_slice
-from .arguments import as_rows, is_traced, require, scalar_if_0d
+from .arguments import as_rows, is_traced, refuse_complex, require, scalar_if_0d
 from .assignment import store
 from .dispatch import describe
 from .gathering import positions
 from .indexing import selection
 from .reductions import reduced_axes
-from .tensor import Tensor, as_tensor
+from .tensor import Tensor, as_tensor, refuse_dropping_imag
 
 _REDUCTIONS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.sum, np.multiply: np.prod}
 _SCANS: dict[np.ufunc, Callable[..., Array]] = {np.add: np.cumsum, np.multiply: np.cumprod}
@@ -84,6 +84,8 @@ def _scan(ufunc: np.ufunc, x: Array, starts: Array = None) -> Array:
 def _in_reduction_dtype(ufunc: np.ufunc, array: Array, dtype: Any) -> Array:
     """`array` in the type that NumPy reduces it in."""
     array = as_tensor(array)
+    if is_complex(array.dtype) and not any(loop.startswith("D") for loop in ufunc.types):
+        refuse_complex(array)
     return as_tensor(array, ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype)
 
 
@@ -170,6 +172,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, b: Array = None, /) -> None:
     if ufunc not in (np.subtract, np.divide):
         _require_associative(ufunc, "at")
     chosen, b = selection(a, indices), as_tensor(b)  # NumPy makes an array of a Python number
+    refuse_dropping_imag(b.dtype, a.dtype)
     if isinstance(a, Tensor) and ufunc in (np.add, np.subtract) and np.result_type(a, b) == a.dtype:
         b = as_tensor(b, a.dtype)
         chosen.write(a, b if ufunc is np.add else -b, add=True)

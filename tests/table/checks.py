@@ -15,6 +15,7 @@ from .entry import complex_forms
 from .sampling import bind, values
 
 REFUSALS = (TypeError, ValueError, IndexError, ZeroDivisionError)
+NAMES_COMPLEX = "complex|not supported for the input types"  # the second is NumPy's own message
 
 
 @contextmanager
@@ -58,8 +59,9 @@ def assert_same(actual, expected, precision=np.float64):
 
 def expected_value(entry, arrays):
     """What NumPy gives, or the exception that it raises. Dropping an imaginary part is one."""
-    if entry.why_only_real and any_complex(arrays):
-        return ComplexWarning(entry.why_only_real)
+    for place, x in enumerate(arrays):
+        if place in entry.only_real and x.dtype.kind == "c":
+            return ComplexWarning(entry.only_real[place])
     try:
         with warnings.catch_warnings(action="error", category=ComplexWarning):
             return bind(entry, entry.reference or entry.function)(*arrays)
@@ -79,7 +81,7 @@ def value(entry, case, dtype=np.float64):
             is_for_complex = any_complex(arrays) and isinstance(
                 expected, ComplexWarning | TypeError
             )
-            with pytest.raises(REFUSALS, match="complex" if is_for_complex else None):
+            with pytest.raises(REFUSALS, match=NAMES_COMPLEX if is_for_complex else None):
                 f(*map(ag.tensor, arrays))
         return
     actual = f(*(ag.tensor(x, requires_grad=is_inexact(x)) for x in arrays))

@@ -97,7 +97,7 @@ class Entry:
     reference: Callable | None = None
     has_fixed_shape: bool = True
     exemptions: dict = field(default_factory=dict)
-    why_only_real: str | None = None
+    only_real: dict = field(default_factory=dict)  # the reason, by the place among the arrays
 
     def against(self, reference):
         """Take the expected value from another function, called with the same arguments."""
@@ -107,9 +107,10 @@ class Entry:
         """The values decide a shape or a branch, so `jit` and `vmap` may refuse it."""
         return replace(self, has_fixed_shape=False)
 
-    def refuses_complex(self, *, because):
-        """Complex arrays must be refused, although the reference takes them."""
-        return replace(self, why_only_real=because)
+    def refuses_complex(self, *places, because):
+        """The reference takes complex arrays at these places, or at any, but tensors must not."""
+        places = places or range(len(self.arguments))
+        return replace(self, only_real=dict.fromkeys(places, because))
 
     def without(self, *checks, because):
         """Leave out some of `CHECKS`, for a stated reason."""

@@ -34,6 +34,20 @@ def in_place(a, b):
     return a
 
 
+STABLE = [
+    op(ag.sigmoid, "*").against(floating(scipy.special.expit)),
+    op(ag.softplus, "*").against(floating(lambda x: np.logaddexp(x, 0))),
+    op(ag.relu, "*").against(lambda x: np.where(x > 0, x, 0)),
+    op(ag.softmax, "* N").against(floating(lambda x: np.exp(x) / np.exp(x).sum(-1)[..., None])),
+    op(ag.softmax, "A B C", axis=(0, 2)).against(floating(scipy.special.softmax)),
+    op(lambda x: ag.softmax(4 * x, 0), "N M").against(
+        floating(lambda x: scipy.special.softmax(4 * x, 0))
+    ),
+    op(ag.log_softmax, "N M", axis=-1).against(floating(scipy.special.log_softmax)),
+    op(ag.log_softmax, "N M", axis=0).against(floating(scipy.special.log_softmax)),
+    op(ag.logsumexp, "*").against(floating(lambda x: np.log(np.exp(x).sum()))),
+    op(ag.logsumexp, "N M", axis=1, keepdims=True).against(floating(scipy.special.logsumexp)),
+]
 ENTRIES = [
     *(op(function, "*") for function in EVERYWHERE),
     *(op(function, "*", "*") for function in OF_TWO),
@@ -75,18 +89,7 @@ ENTRIES = [
     op(np.astype, "*", np.float64),
     op(lambda x: (x.astype(np.int32), x.astype(bool)), "*"),
     op(lambda x: x.astype(np.float32), "*"),
-    op(ag.sigmoid, "*").against(floating(scipy.special.expit)),
-    op(ag.softplus, "*").against(floating(lambda x: np.logaddexp(x, 0))),
-    op(ag.relu, "*").against(lambda x: np.where(x > 0, x, 0)),
-    op(ag.softmax, "* N").against(floating(lambda x: np.exp(x) / np.exp(x).sum(-1)[..., None])),
-    op(ag.softmax, "A B C", axis=(0, 2)).against(floating(scipy.special.softmax)),
-    op(lambda x: ag.softmax(4 * x, 0), "N M").against(
-        floating(lambda x: scipy.special.softmax(4 * x, 0))
-    ),
-    op(ag.log_softmax, "N M", axis=-1).against(floating(scipy.special.log_softmax)),
-    op(ag.log_softmax, "N M", axis=0).against(floating(scipy.special.log_softmax)),
-    op(ag.logsumexp, "*").against(floating(lambda x: np.log(np.exp(x).sum()))),
-    op(ag.logsumexp, "N M", axis=1, keepdims=True).against(floating(scipy.special.logsumexp)),
+    *(entry.refuses_complex(because="it compares or scores real numbers") for entry in STABLE),
     op(ag.stop_gradient, "*").without("gradient", because="it is meant to differ"),
     op(lambda x: ag.checkpoint(np.sin)(x) ** 2, "n"),
 ]

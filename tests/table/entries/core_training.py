@@ -16,6 +16,7 @@ ENTRIES = [
     op(ag.affine, "... k", "m k", "m").against(lambda x, w, b: x @ w.T + b),
     op(ag.softmax_loss, "N K", integers("N", 0, "K"))
     .against(mean_surprise)
+    .refuses_complex(because="logits are real")
     .without("int64", because="logits are floats"),
     op(lambda a: np.sin(np.lib.stride_tricks.sliding_window_view(a, 3, axis=0)), "5 m"),
 ]

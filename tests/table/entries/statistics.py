@@ -18,6 +18,8 @@ def quantiles_by(*methods):
     return lambda a: [np.quantile(a, [0, 0.25, 0.4, 0.5, 1], 1, method=m) for m in methods]
 
 
+NO_BINS = {"because": "NumPy's bins for complex data lie along one arbitrary line"}
+
 ENTRIES = [
     op(lambda a: (a * pd.Series([1, 2, np.nan, 3], dtype=a.dtype)).std(), "4").without(
         "int64", because="pandas has no NaN among integers"
@@ -38,16 +40,22 @@ ENTRIES = [
     op(np.corrcoef, "N 4", "4"),
     op(lambda i, w: np.bincount(i, w, minlength=4), integers("N", 0, 4), "N"),
     op(np.bincount, integers("n", 0, 6)).data_dependent(),
-    op(lambda a, w: np.histogram(a, [-3, -1, 0.5, 3], None, True, w), "N", between("N", 1, 3)),
+    op(
+        lambda a, w: np.histogram(a, [-3, -1, 0.5, 3], None, True, w), "N", between("N", 1, 3)
+    ).refuses_complex(0, **NO_BINS),
     op(np.histogram, "n m", 3),
-    op(lambda x, y, w: np.histogram2d(x, y, (2, 3), weights=w), "4", "4", "4"),
-    op(lambda a, w: np.histogramdd(a, 2, [(-3, 3)] * 3, True, w), "N 3", between("N", 1, 3)),
+    op(lambda x, y, w: np.histogram2d(x, y, (2, 3), weights=w), "4", "4", "4").refuses_complex(
+        **NO_BINS
+    ),
+    op(
+        lambda a, w: np.histogramdd(a, 2, [(-3, 3)] * 3, True, w), "N 3", between("N", 1, 3)
+    ).refuses_complex(**NO_BINS),
     op(
         lambda a, w: np.quantile(a, [0, 0.3, 1], 1, method="inverted_cdf", weights=w),
         "N M",
         between("M", 1, 3),
     ),
-    op(np.histogram_bin_edges, "4", 3),
+    op(np.histogram_bin_edges, "4", 3).refuses_complex(**NO_BINS),
     op(np.median, "n M", axis=1),
     op(np.median, "N M K", axis=(0, 2), keepdims=True),
     op(np.quantile, "N M", between("k", 0, 1), axis=0, keepdims=True),
