@@ -1,7 +1,7 @@
 """What is checked of an entry, for one choice of shapes and values."""
 
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ from .sampling import bind, values
 
 REFUSALS = (TypeError, ValueError, IndexError, ZeroDivisionError)
 NAMES_COMPLEX = "complex|not supported for the input types"  # the second is NumPy's own message
+STEPS = {2: 1e-1, 4: 1e-2, 8: 1e-5}  # of a central difference, by the bytes in a float
 
 
 @contextmanager
@@ -142,50 +143,68 @@ def value_and_pullback(entry):
 def directions(floats):
     """Random moves of each array alone: of its real parts, and then of its imaginary parts."""
     for place, move in enumerate(uneven(floats, 1)):
-        for part in (move.real, 1j * move.imag)[: 1 + any_complex([move])]:
-            yield place, np.asarray(part, move.dtype)
+        yield place, "real", move.real
+        if move.dtype.kind == "c":
+            yield place, "imaginary", 1j * move.imag
 
 
-def against_differences(f, floats, order):
-    """Reverse mode against a central difference of `f` along each of `directions`.
+def slopes(f, floats, order):
+    """For each of `directions` and each order: a name, the rules' slope and a central difference.
 
-    It uses nothing of `check_grads`, and so pins down the convention for complex gradients.
+    A wrong element of a gradient shows in these few evaluations, unless the moves cancel it.
     """
-    out, pullback = ag.vjp(f, *floats)
-    out = arrays_of(out)
-    step, tolerance = {2: (1e-1, 1e-1), 4: (1e-2, 1e-3), 8: (1e-6, 1e-6)}[bytes_per_float(out)]
-    weights = [np.where(np.isfinite(y), w, 0) for y, w in zip(out, uneven(out, order), strict=True)]
-    gradients = arrays_of(pullback(weights))
-    assert [(g.shape, g.dtype) for g in gradients] == [(x.shape, x.dtype) for x in floats]
-    for place, move in directions(floats):
-        moved = (
-            [x + h * move if n == place else x for n, x in enumerate(floats)] for h in (step, -step)
-        )
-        ends = zip(weights, *(arrays_of(f(*map(ag.tensor, point))) for point in moved), strict=True)
-        slopes = [np.where(w == 0, 0, (up - down) / (2 * step)) for w, up, down in ends]
-        measured, claimed = inner(weights, slopes), inner([gradients[place]], [move])
-        if not abs(claimed - measured) <= tolerance * max(abs(measured), 1):
-            raise GradientError(
-                f"order {order}: along the {'imaginary' if move.imag.any() else 'real'} parts of "
-                f"array {place} the slope is {measured}, but the rules give {claimed}"
+    for level in range(1, order + 1):
+        out, pullback = ag.vjp(f, *floats)
+        out = arrays_of(out)
+        step = STEPS[bytes_per_float(out)]
+        weights = [np.isfinite(y) * w for y, w in zip(out, uneven(out, level), strict=True)]
+        gradients = arrays_of(pullback(weights))
+        assert [(g.shape, g.dtype) for g in gradients] == [(x.shape, x.dtype) for x in floats]
+        for place, part, move in directions(floats):
+            up, down = (
+                arrays_of(
+                    f(*(ag.tensor(x + h * move if n == place else x) for n, x in enumerate(floats)))
+                )
+                for h in (step, -step)
             )
+            changes = [
+                np.where(w == 0, 0, a - b) for w, a, b in zip(weights, up, down, strict=True)
+            ]
+            name = f"at order {level}, along the {part} parts of array {place}"
+            yield name, inner([gradients[place]], [move]), inner(weights, changes) / (2 * step)
+        f = differentiated(f)
+
+
+def has_slopes(floats, out):
+    return any(x.size for x in floats) and any(np.isfinite(y).any() for y in arrays_of(out))
 
 
 def gradient(entry, case, order=1):
+    """Derivatives against `slopes`. For real ones, `check_grads` settles anything in doubt."""
     f, floats = smooth_part(entry, values(entry, case))
     out, pullback = ag.vjp(f, *floats)
-    if any(x.size for x in floats) and any(np.isfinite(y).any() for y in arrays_of(out)):
-        if not any_complex([*floats, *out]):
-            ag.testing.check_grads(f, *floats, order=order)
-            return
-        for level in range(1, order + 1):
-            against_differences(f, floats, level)
-            f = differentiated(f)
-    else:  # nothing to measure, but the rules must still cope
+    if not has_slopes(floats, out):  # nothing to measure, but the rules must still cope
         found = arrays_of(pullback(uneven(out, 0)))
         assert [(g.shape, g.dtype) for g in found] == [(x.shape, x.dtype) for x in floats]
         if not any(y.size for y in out):
             assert not any(g.any() for g in found)
+    elif any_complex([*floats, *out]):  # `check_grads` has no say, as it shares our convention
+        tolerance = STEPS[bytes_per_float(out)] / 10
+        for name, claimed, measured in slopes(f, floats, order):
+            if not abs(claimed - measured) <= tolerance * max(abs(measured), 1):
+                raise GradientError(f"{name}, the slope is {measured} but the rules give {claimed}")
+    else:
+        with suppress(AssertionError, *REFUSALS):
+            if all(abs(a - b) <= 1e-8 * abs(b) for _, a, b in slopes(f, floats, order)):
+                return
+        ag.testing.check_grads(f, *floats, order=order)
+
+
+def each_slope(entry, case, order=1):
+    """The whole Jacobian, by `check_grads`, which must raise no false alarm either."""
+    f, floats = smooth_part(entry, values(entry, case))
+    if has_slopes(floats, ag.vjp(f, *floats)[0]):
+        ag.testing.check_grads(f, *floats, order=order)
 
 
 def single_precision(entry, case):
@@ -234,18 +253,16 @@ def batched(entry, case):
         (0,) * count,
         *(tuple(0 if i == j else None for i in range(count)) for j in range(count)),
     }
+    first = arrays_of(f(*examples[0]))
     for axes in sorted(choices - {()}, key=str):
-        rows = [
-            [x if a == 0 else x0 for x, x0, a in zip(row, examples[0], axes, strict=True)]
-            for row in examples
-        ]
-        if any(isinstance(expected_value(entry, row), Exception) for row in rows):
+        pairs = list(zip(*examples, axes, strict=True))
+        other = [x1 if a == 0 else x0 for x0, x1, a in pairs]
+        if isinstance(expected_value(entry, other), Exception):
             continue
-        columns = zip(*rows, strict=True)
-        stacked = [np.stack(c) if a == 0 else c[0] for c, a in zip(columns, axes, strict=True)]
+        stacked = [np.stack([x0, x1]) if a == 0 else x0 for x0, x1, a in pairs]
         with refusable(entry):
             actual = ag.vmap(f, in_axes=axes)(*stacked)
-            looped = zip(*(arrays_of(f(*row)) for row in rows), strict=True)
+            looped = zip(first, arrays_of(f(*other)), strict=True)
             assert_same(actual, [np.stack(results) for results in looped])
 
 
@@ -274,11 +291,14 @@ def compiled_together(jobs, backend="c"):
                 raise
 
 
-def everything(entry, case, *, order=2):
-    """Every check but the compiled one."""
-    skipped = set(entry.exemptions)
-    if "gradient" in skipped:
-        skipped |= {"second", "forward"}
+def highest_order(entry):
+    """That of the derivatives which are checked: 0, 1 or 2."""
+    return 0 if "gradient" in entry.exemptions else 1 if "second" in entry.exemptions else 2
+
+
+def everything(entry, case, *, order=2, by_element=0):
+    """Every check but the compiled one. `each_slope` runs up to the order `by_element`."""
+    skipped, highest = set(entry.exemptions), highest_order(entry)
     with quietly():
         value(entry, case)
         if "float32" not in skipped:
@@ -287,26 +307,33 @@ def everything(entry, case, *, order=2):
             value(entry, case, np.int64)
         if not applies(entry, case):
             return
-        if "gradient" not in skipped:
-            gradient(entry, case, 1 if "second" in skipped else order)
-        for name, check in (("forward", forward), ("vmap", batched), ("jit", traced)):
+        if highest:
+            gradient(entry, case, min(order, highest))
+            if by_element:
+                each_slope(entry, case, min(by_element, highest))
+            if "forward" not in skipped:
+                forward(entry, case)
+        for name, check in (("vmap", batched), ("jit", traced)):
             if name not in skipped:
                 check(entry, case)
 
 
+def first_complex_form(entry, case):
+    """The one with the most complex arrays among those that apply, or None."""
+    return next((form for form in complex_forms(entry) if applies(form, case)), None)
+
+
 def on_complex_inputs(entry, case):
-    """Every check of the first complex form that applies. Of the others, values and gradients."""
-    is_first = True
+    """Every check of `first_complex_form`. Of the others, values, refusals and gradients."""
     with quietly():
-        for form in complex_forms(entry):
-            if not applies(form, case):
-                value(form, case)
-            elif is_first:
-                everything(form.without("int64", because="they are not complex"), case)
-                is_first = False
-            else:
-                value(form, case)
-                if "float32" not in form.exemptions:
-                    value(form, case, np.float32)
-                if "gradient" not in form.exemptions:
-                    gradient(form, case)
+        forms = complex_forms(entry)
+        first = next((form for form in forms if applies(form, case)), None)
+        for form in forms:
+            if form is first:
+                everything(form.without("int64", because="they have no imaginary part"), case)
+                continue
+            value(form, case)
+            if applies(form, case) and "float32" not in form.exemptions:
+                value(form, case, np.float32)
+            if applies(form, case) and highest_order(form):
+                gradient(form, case)

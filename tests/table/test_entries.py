@@ -28,7 +28,8 @@ def test_typical_and_empty_shapes(entry):
     with checks.quietly():
         expected = checks.expected_value(entry, sampling.values(entry, sampling.typical(entry)))
     assert not isinstance(expected, Exception), f"NumPy itself refuses this entry: {expected}"
-    for case in [sampling.typical(entry), *sampling.empties(entry)]:
+    checks.everything(entry, sampling.typical(entry), by_element=1)
+    for case in sampling.empties(entry):
         checks.everything(entry, case)
 
 
@@ -43,7 +44,11 @@ def test_random_shapes(entry, request):
     @settings(max_examples=settings().max_examples // 5)
     @given(sampling.cases(entry))
     def check(case):
-        checks.everything(entry, case, order=1 if settings().max_examples < 20 else 2)
+        if settings().max_examples < 20:
+            checks.everything(entry, case, order=1)
+        else:
+            checks.everything(entry, case, by_element=2)
+            checks.on_complex_inputs(entry, case)
 
     check()
 
