@@ -15,15 +15,10 @@ INVERSE = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
 OTHER_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def real_terms(n: int) -> slice:
-    """The terms of a real signal's half spectrum that are their own conjugates."""
-    return slice(0, 1) if n % 2 else slice(0, None, n // 2)
-
-
 def multiplicities(n: int, axis: int, like: Any) -> Array:
     """How many terms of the whole spectrum each term of the half spectrum stands for."""
     counts = np.full(n // 2 + 1, 2, real_dtype(like.dtype))
-    counts[real_terms(n)] = 1
+    counts[:: n if n % 2 else n // 2] = 1  # terms 0 and n / 2 are their own conjugates
     return counts.reshape(-1, *[1] * (like.ndim - axis - 1))
 
 

@@ -21,7 +21,7 @@ REFUSED = [
     (lambda x: np.copyto(np.zeros(3), x), PLAIN_TARGET),
     (lambda x: np.cumsum(x, out=np.zeros(3)), PLAIN_TARGET),
     (lambda x: operator.iadd(x * 1, np.ones((2, 3))), r"shape \(2, 3\) cannot be stored"),
-    (lambda x: np.fft.fft(x), r"np\.fft\.fft .* ag\.custom_vjp"),
+    (lambda x: np.packbits(x), r"np\.packbits .* ag\.custom_vjp"),
     (lambda x: np.power.at(x * 1, [0], 2), "depends on the order"),
     (lambda x: np.matmul(x, x, axes=[0, 0, ()]), "axes="),
     (lambda x: np.pad(x, 1, "edge", constant_values=1), "constant_values="),

@@ -177,8 +177,8 @@ def test_errors_name_the_cause():
         t + np.ones(2)
     with pytest.raises(ValueError, match=r"\(2, 3\) and \(2, 3\)"):
         t @ t
-    with pytest.raises(TypeError, match=r"fft.*ag\.custom_vjp"):
-        np.fft.fft(t)
+    with pytest.raises(TypeError, match=r"packbits.*ag\.custom_vjp"):
+        np.packbits(t)
 
 
 @pytest.mark.parametrize("key", [2, (0, 0, 0), [0, 5], 0.5, "a", np.ones(3, bool), (..., ...)])

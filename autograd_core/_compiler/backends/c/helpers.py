@@ -19,6 +19,7 @@ _HEADERS = (
     "complex_functions.h",
     "products.h",
     "linalg.h",
+    "fft.h",
 )
 _NAME = re.compile(r"\bag_\w+")
 _SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")
@@ -67,9 +68,10 @@ def as_portable(code: str) -> str:
 def _paragraphs() -> dict[str, str]:
     by_type = [_for_type(np.dtype(kind)) for kind in "fd"]
     by_lanes = [by_type[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
+    by_both = [names for of_type in by_type for names in _with_and_without_lanes(of_type)]
     found = {}
     for header in _HEADERS:
-        fills = by_lanes if header == "linalg.h" else by_type
+        fills = {"linalg.h": by_lanes, "fft.h": by_both}.get(header, by_type)
         text = Path(__file__).with_name(header).read_text(encoding="utf-8")
         versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
         for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):
@@ -77,6 +79,12 @@ def _paragraphs() -> dict[str, str]:
             assert defined is not None
             found[defined[1] or defined[2]] = paragraph.strip()
     return found
+
+
+def _with_and_without_lanes(of_type: dict[str, Any]) -> list[dict[str, Any]]:
+    plain = {"v": "", "V": of_type["T"], "STATIC": "static", "FUSED": ""}
+    lanes = {"v": "_lanes", "V": f"ag_vector{of_type['f']}", "STATIC": "static ag_contracted"}
+    return [of_type | plain, of_type | lanes | {"FUSED": "ag_fused"}]
 
 
 def _filled(text: str, values: dict[str, Any]) -> str:

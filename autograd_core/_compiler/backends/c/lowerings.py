@@ -10,11 +10,14 @@ from typing import TypeAlias
 from ...._core import Primitive
 from ...._ir.function import Value
 from ...._ops import indexing, linalg, reduction
+from ...._ops.fft import fourier
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
+from ...passes.fft import fourier_form, short_fft
 from ...passes.schedule import Step
 from ...passes.split_complex import Forms
 from ...passes.split_forms import COMMON_FORMS
+from .fft import fft_kernel
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
 from .linalg import BODIES, beats_lapack, has_code, linalg_kernel, refusal_kernel
@@ -36,16 +39,18 @@ LOWERINGS: Lowerings = {
     reduction.argmin: scan_kernel,
     reduction.cumsum: scan_kernel,
     reduction.cumprod: scan_kernel,
+    short_fft: partial(fft_kernel, portable=True),
     linalg.refuse_at: refusal_kernel,
     **dict.fromkeys(BODIES, partial(linalg_kernel, portable=True)),
 }
 # These use this processor's vectors, and leave their rare cases to NumPy.
-_IN_PROCESS: Lowerings = LOWERINGS | dict.fromkeys(BODIES, linalg_kernel)
+_IN_PROCESS: Lowerings = LOWERINGS | dict.fromkeys(BODIES, linalg_kernel) | {short_fft: fft_kernel}
 
 # How each complex operation is written in real ones. The others run in NumPy.
 SPLIT_FORMS: Forms = {
     **COMMON_FORMS,
     **C_FORMS,
+    fourier: fourier_form,
 }
 
 

@@ -57,6 +57,18 @@ ag_inline void ag_store$f($T *to, long count, ag_vector$f x) {
 #endif
 }
 
+// Transposes a square by interleaving its two halves, over and over.
+ag_inline void ag_transpose$f(ag_vector$f *rows) {
+    ag_vector$f mixed[$LANES];
+    ag_unrolled for (int round = 1; round < $LANES; round *= 2) {
+        ag_unrolled for (int r = 0; r < $LANES / 2; r++) {
+            mixed[2 * r] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $LOW_HALVES);
+            mixed[2 * r + 1] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $HIGH_HALVES);
+        }
+        ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = mixed[r];
+    }
+}
+
 // The next three copy `depth` rows of `columns` elements into dense rows of whole vectors.
 static ag_kernel void ag_pack_rows_SIZES$f(const $T *b, long b_row, long depth, long columns, $T *packed) {
     enum { width = SIZE0 };
@@ -66,24 +78,18 @@ static ag_kernel void ag_pack_rows_SIZES$f(const $T *b, long b_row, long depth, 
             ((ag_vector$f *)packed)[v] = ag_load$f(b + v * $LANES, v < width - 1 ? $LANES : rest);
 }
 
-// Transposes each square by interleaving its two halves, over and over. It writes whole squares.
+// Transposes a square at a time, and writes whole squares.
 static ag_kernel void ag_pack_columns_SIZES$f(const $T *b, long b_column, long depth, long columns, $T *packed) {
     enum { side = SIZE0, is_shallow = SIZE1 };  // a square has `side` columns, and may lack rows
     long width = (columns + $LANES - 1) / $LANES * $LANES;
     for (long next = 0; next < columns; next += side)
         for (long down = 0; down < depth; down += $LANES) {  // the last squares overlap those before
             long j = ag_least(next, columns - side), k = is_shallow ? down : ag_least(down, depth - $LANES);
-            ag_vector$f rows[$LANES], mixed[$LANES];
+            ag_vector$f rows[$LANES];
             const $T *from = b + j * b_column + k;
             ag_unrolled for (int r = 0; r < $LANES; r++, from += b_column)
                 rows[r] = r < side ? ag_load$f(from, is_shallow ? depth - k : $LANES) : (ag_vector$f){0};
-            ag_unrolled for (int round = 1; round < $LANES; round *= 2) {
-                ag_unrolled for (int r = 0; r < $LANES / 2; r++) {
-                    mixed[2 * r] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $LOW_HALVES);
-                    mixed[2 * r + 1] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $HIGH_HALVES);
-                }
-                ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = mixed[r];
-            }
+            ag_transpose$f(rows);
             $T *to = packed + k * width + j;
             ag_unrolled for (int r = 0; r < $LANES; r++, to += width) *(ag_vector$f *)to = rows[r];
         }
