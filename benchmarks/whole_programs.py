@@ -20,8 +20,7 @@ import workloads
 from measure import Worker, take_turns
 from report import amount, row
 
-# burgers needs complex numbers.
-NAMES = [program.__name__ for program in programs.PROGRAMS if program is not programs.burgers]
+NAMES = [program.__name__ for program in programs.PROGRAMS]
 LONG_WAVE = "wave:steps=10000,checkpoint=True"
 _TOLERANCES = {"float64": 1e-8, "float32": 1e-3}  # as a share of an array's largest value
 _CHECKOUT = str(Path(__file__).resolve().parents[1])
