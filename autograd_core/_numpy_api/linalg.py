@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
+from numpy.linalg._linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 
-from .._core import Array, read, tracing_only
+from .._core import Array, is_complex, read, tracing_only
 from .._ops import linalg as ops
-from .._ops import spectral
-from .arguments import floating
+from .._ops import nonsymmetric, spectral
+from .._ops.complex_parts import adjoint, imag, real
+from .arguments import floating, is_traced
 from .dispatch import implements
 from .tensor import as_tensor
 
@@ -30,7 +31,12 @@ def matrices(a: Array, name: str, *, square: bool = False) -> Array:
     return floating(a)
 
 
-def _system(name: str, a: Array, b: Array) -> tuple[Array, Array]:
+def squared_modulus(x: Array) -> Array:
+    """`abs(x) ** 2`, but smooth at 0."""
+    return np.square(real(x)) + np.square(imag(x)) if is_complex(x.dtype) else np.square(x)
+
+
+def linear_system(name: str, a: Array, b: Array) -> tuple[Array, Array]:
     """`a` and `b` in one dtype, with a vector `b` as a column."""
     if b.ndim == 0 or b.shape[-min(b.ndim, 2)] != a.shape[-2]:
         raise LinAlgError(
@@ -44,7 +50,7 @@ def _system(name: str, a: Array, b: Array) -> tuple[Array, Array]:
 @implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
     b = as_tensor(b)
-    x = ops.solve(*_system("solve", matrices(a, "solve", square=True), b))
+    x = ops.solve(*linear_system("solve", matrices(a, "solve", square=True), b))
     return x[..., 0] if b.ndim == 1 else x
 
 
@@ -61,7 +67,7 @@ def det(a: Array) -> Array:
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> Any:
     sign, logarithm = ops.slogdet(matrices(a, "slogdet", square=True))
-    return SlogdetResult(sign.detach(), logarithm)
+    return SlogdetResult(sign if is_complex(sign.dtype) else sign.detach(), logarithm)
 
 
 @implements(np.linalg.cholesky)
@@ -82,7 +88,7 @@ def _lower(a: Array, name: str, triangle: str) -> Array:
     if triangle.upper() not in ("L", "U"):
         raise ValueError(f"{name}: UPLO must be 'L' or 'U', not {triangle!r}.")
     a = matrices(a, name, square=True)
-    return a if triangle.upper() == "L" else a.mT
+    return a if triangle.upper() == "L" else adjoint(a)
 
 
 @implements(np.linalg.eigh)
@@ -93,6 +99,25 @@ def eigh(a: Array, UPLO: str = "L") -> Any:
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     return spectral.eigvalsh(_lower(a, "eigvalsh", UPLO))
+
+
+def real_if_possible(a: Array, values: Array, *vectors: Array) -> list[Array]:
+    """Real results for a real `a` with real eigenvalues. A trace cannot know, so it has complex."""
+    if is_complex(a.dtype) or is_traced(values) or imag(values).any():
+        return [values, *vectors]
+    return [real(x) for x in (values, *vectors)]
+
+
+@implements(np.linalg.eig)
+def eig(a: Array) -> Any:
+    a = matrices(a, "eig", square=True)
+    return EigResult(*real_if_possible(a, *nonsymmetric.eig(a)))
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Array) -> Array:
+    a = matrices(a, "eigvals", square=True)
+    return real_if_possible(a, nonsymmetric.eigvals(a))[0]
 
 
 @implements(np.linalg.svd)
@@ -107,7 +132,7 @@ def svd(
         order = np.argsort(abs(w))[..., ::-1]
         w, u = np.take_along_axis(w, order, -1), np.take_along_axis(u, order[..., None, :], -1)
         signs = np.copysign(1, w)
-        return SVDResult(u, w * signs, (u * signs[..., None, :]).mT)
+        return SVDResult(u, w * signs, adjoint(u * signs[..., None, :]))
     return SVDResult(*spectral.svd(a, full=bool(full_matrices)))
 
 
@@ -134,7 +159,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     a, b = matrices(a, "lstsq"), as_tensor(b)
     if a.ndim > 2 or b.ndim > 2:
         raise LinAlgError("lstsq takes one matrix. For a stack, use pinv(a) @ b or ag.vmap.")
-    a, columns = _system("lstsq", a, b)
+    a, columns = linear_system("lstsq", a, b)
     m, n = a.shape
     rounding = ops.EPS * max(m, n)
     cutoff = rounding if rcond is None else float(rcond)
@@ -143,7 +168,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     s = spectral.svdvals(a)
     rank: Array = np.sum(s > cutoff * s.max(initial=0), dtype=np.int32)
 
-    residuals = np.square(columns - a @ x).sum(axis=0)
+    residuals = squared_modulus(columns - a @ x).sum(axis=0)
     if m > n and tracing_only(read(rank).scopes):  # the shape cannot depend on a traced rank
         residuals = np.where(rank == n, residuals, np.nan)
     elif m <= n or rank != n:

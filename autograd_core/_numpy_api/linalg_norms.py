@@ -8,14 +8,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
-from .._core import Array, Primitive
+from .._core import Array, Primitive, Spec, is_complex, real_dtype
 from .._ops import linalg as ops
 from .._ops import spectral
 from .._ops.elementwise import chain, where
 from .._ops.reduction import Axes, reduced_shape
 from .arguments import axes_of, floating
 from .dispatch import implements
-from .linalg import matrices
+from .linalg import matrices, squared_modulus
 from .tensor import Tensor
 
 
@@ -26,13 +26,14 @@ def _safe_scale(scale: Array) -> Array:
 
 @np.errstate(over="ignore", under="ignore")
 def _euclidean_norm(x: Array, axes: Axes) -> Array:
-    plain = np.sqrt((x * x).sum(axis=axes, keepdims=True))
+    squares = squared_modulus(x) if is_complex(x.dtype) else x * x
+    plain = np.sqrt(squares.sum(axis=axes, keepdims=True))
     limits = np.finfo(x.dtype)
     is_safe = (plain > np.sqrt(limits.tiny) / limits.eps) & (plain < np.inf)
     if not isinstance(x, Tensor) and is_safe.all():
         return plain
     scale = _safe_scale(abs(x).max(axis=axes, keepdims=True, initial=0))
-    scaled = scale * np.sqrt(np.square(x / scale).sum(axis=axes, keepdims=True))
+    scaled = scale * np.sqrt(squared_modulus(x / scale).sum(axis=axes, keepdims=True))
     return where(is_safe, plain, scaled)
 
 
@@ -40,9 +41,10 @@ def _euclidean_norm(x: Array, axes: Axes) -> Array:
 euclidean_norm: Primitive = Primitive(
     "norm",
     _euclidean_norm,
-    reduced_shape,
+    lambda x, axes: Spec(reduced_shape(x, axes).shape, real_dtype(x.dtype)),
     lambda g, out, inputs, wanted, axes: (chain(g, inputs[0] / where(out == 0, np.inf, out)),),
     lambda inputs, batched, axes: euclidean_norm(inputs[0], axes=tuple(i + 1 for i in axes)),
+    takes_complex=True,
     expands=True,
 )
 
@@ -59,7 +61,7 @@ def _of_vectors(x: Array, ord: Any, axes: Axes) -> Array:
     if ord is None or ord == 2:
         return euclidean_norm(x, axes=axes)
     if ord == 0:
-        return (x != 0).sum(axis=axes, dtype=x.dtype, keepdims=True)
+        return (x != 0).sum(axis=axes, dtype=real_dtype(x.dtype), keepdims=True)
     sizes, ord = abs(x), float(ord)
     if ord == 1:
         return sizes.sum(axis=axes, keepdims=True)

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array
-from .arguments import floating, is_traced, on_axis
+from .._core import Array, is_complex
+from .._ops import nonsymmetric
+from .arguments import floating, is_traced, on_axis, require
 from .dispatch import implements
+from .linalg import real_if_possible, squared_modulus
 from .shapes import at_least
 from .tensor import Tensor, as_tensor
 
@@ -91,15 +93,38 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 @implements(np.poly)
 def poly(seq_of_zeros: Array) -> Array:
     zeros = floating(at_least(seq_of_zeros, 1))
+    if zeros.ndim > 1:
+        if zeros.shape != (len(zeros),) * 2 or not zeros.size:
+            raise ValueError(
+                f"poly takes a vector or a square matrix, not the shape {zeros.shape}."
+            )
+        found = poly(np.linalg.eigvals(zeros))
+        return found if is_complex(zeros.dtype) else found.real.copy()
+    if not zeros.size:
+        return 1.0
+    # NumPy drops the imaginary parts for conjugate pairs, but here their gradient would go too.
+    if is_complex(zeros.dtype) and _is_constant(zeros):
+        return as_tensor(np.poly(zeros.numpy()))
     coefficients: Array = Tensor([1], zeros.dtype)
-    if zeros.ndim == 1:
-        for zero in zeros:
-            coefficients = np.pad(coefficients, (0, 1)) - zero * np.pad(coefficients, (1, 0))
-        return coefficients if zeros.size else 1.0
-    raise TypeError(
-        "np.poly of a matrix needs its eigenvalues, which may be complex. For a symmetric one, use "
-        "np.poly(np.linalg.eigvalsh(a))."
-    )
+    for zero in zeros:
+        coefficients = np.pad(coefficients, (0, 1)) - zero * np.pad(coefficients, (1, 0))
+    return coefficients
+
+
+@implements(np.roots)
+def roots(p: Array) -> Array:
+    p = floating(at_least(p, 1))
+    if p.ndim != 1:
+        raise ValueError(f"roots takes a vector of coefficients, not the shape {p.shape}.")
+    if _is_constant(p):
+        return as_tensor(np.roots(p.numpy()))
+    if len(p) < 2:
+        return as_tensor(np.zeros(0))
+    message = "roots: the leading coefficient is 0, so one root is infinite. Leave it out: p[1:]."
+    require(p[0] != 0, message)
+    below = np.eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
+    companion = np.concatenate([-p[None, 1:] / p[0], below])
+    return real_if_possible(p, nonsymmetric.roots(companion))[0]
 
 
 @implements(np.vander)
@@ -148,4 +173,5 @@ def polyfit(
         return coefficients, covariance
     if len(x) <= deg + 1:
         raise ValueError("polyfit needs more points than coefficients to estimate a covariance.")
-    return coefficients, covariance * np.square(design @ solution - y).sum(0) / (len(x) - deg - 1)
+    residuals = squared_modulus(design @ solution - y).sum(0)
+    return coefficients, covariance * residuals / (len(x) - deg - 1)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._core import Array, Primitive, Pullback, Spec
+from .._core import Array, Primitive, Pullback, Spec, is_complex, placeholder, real_dtype
+from .complex_parts import adjoint, conj, from_parts, imag, real
 from .elementwise import align_batches, chain, where
 from .matmul import shared_axes, side_by_side, summed_product
-from .results import filled
+from .results import each, filled
 
 EPS = float(np.finfo(np.float64).eps)  # NumPy factorises in float64, whatever the input
 _MAX_TERMS = 2**27
@@ -23,21 +24,25 @@ _TRIANGLE_BLOCK = 32  # rows
 def stacked(
     name: str,
     value: Callable[..., Array],
-    pullback: Pullback,
+    pullback: Pullback | None,
     core: Callable[..., Any] = lambda *shapes, **params: np.broadcast_shapes(*shapes),
+    dtypes: Callable[[np.dtype[Any]], Any] = lambda dtype: dtype,
     **options: Any,
 ) -> Primitive:
     """A primitive that works on the last two axes of its inputs, and broadcasts over the rest.
 
     `core` maps the shapes of those two axes to that of the result, or to a list for several.
+    `dtypes` likewise maps the type of the first input; one type serves for all results.
     """
 
     def shape_rule(*specs: Spec, **params: Any) -> Any:
         stack = np.broadcast_shapes(*(x.shape[:-2] for x in specs))
         shapes = core(*(x.shape[-2:] for x in specs), **params)
-        if isinstance(shapes, list):
-            return tuple(Spec(stack + shape, specs[0].dtype) for shape in shapes)
-        return Spec(stack + shapes, specs[0].dtype)
+        types = dtypes(specs[0].dtype)
+        if not isinstance(shapes, list):
+            return Spec(stack + shapes, types)
+        types = types if isinstance(types, list) else [types] * len(shapes)
+        return tuple(map(Spec, [stack + shape for shape in shapes], types))
 
     primitive: Primitive = Primitive(
         name,
@@ -45,9 +50,22 @@ def stacked(
         shape_rule,
         pullback,
         lambda inputs, batched, **params: primitive(*align_batches(inputs, batched), **params),
+        takes_complex=True,
         **options,
     )
     return primitive
+
+
+def each_matrix(function: Callable[..., Any], like: Any, *stacks: Array) -> Any:
+    """The value of a stacked primitive from a function of single matrices. `like` is its `Spec`."""
+    stack = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
+    results = placeholder(like)
+    inputs = [np.broadcast_to(x, stack + x.shape[-2:]) if stack else x for x in stacks]
+    for index in np.ndindex(stack) if each(results)[0].size else ():
+        found = function(*(x[index] for x in inputs))
+        for result, part in zip(each(results), each(found), strict=True):
+            result[index] = part
+    return results
 
 
 def _refuse_at(g: Array, undefined: Array, message: str) -> Array:
@@ -72,18 +90,19 @@ def nan_where(mask: Array, otherwise: int, dtype: np.dtype[Any]) -> Array:
 
 def _triangle(like: Array, diagonal: float) -> Array:
     """Weights that keep the lower triangle of `like`, and this much of its diagonal."""
-    n = like.shape[-1]
-    return np.tri(n, k=-1, dtype=like.dtype) + diagonal * np.eye(n, dtype=like.dtype)
+    n, dtype = like.shape[-1], real_dtype(like.dtype)
+    return np.tri(n, k=-1, dtype=dtype) + diagonal * np.eye(n, dtype=dtype)
 
 
 def mirrored(a: Array) -> Array:
-    """The symmetric matrix with the lower triangle of `a`."""
-    return where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
+    """The Hermitian matrix with the lower triangle of `a`, and the real part of its diagonal."""
+    full = where(np.tri(a.shape[-1], dtype=bool), a, adjoint(a))
+    return where(np.eye(a.shape[-1], dtype=bool), real(a), full) if is_complex(a.dtype) else full
 
 
 def unmirrored(g: Array) -> Array:
     """The transpose of `mirrored`: an element below the diagonal was used twice."""
-    return chain(g + g.mT, _triangle(g, 0.5))
+    return chain(g + adjoint(g), _triangle(g, 0.5))
 
 
 def _solve(a: Array, b: Array) -> Array:
@@ -101,15 +120,18 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 def _solve_pullback(g: Array, x: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
-    to_b = solve(inputs[0].mT, g)
-    return [summed_product(-to_b, x.mT, inputs[0]) if wanted[0] else None, to_b]
+    to_b = solve(adjoint(inputs[0]), g)
+    return [summed_product(-to_b, adjoint(x), inputs[0]) if wanted[0] else None, to_b]
 
 
 solve: Primitive = stacked(
     "solve", _solve, _solve_pullback, lambda a, b: b, reads=lambda position: (0, 2), checks=True
 )
 inv = stacked(
-    "inv", np.linalg.inv, lambda g, out, inputs, wanted: (-out.mT @ g @ out.mT,), checks=True
+    "inv",
+    np.linalg.inv,
+    lambda g, out, inputs, wanted: (-adjoint(out) @ g @ adjoint(out),),
+    checks=True,
 )
 
 
@@ -139,11 +161,11 @@ def _solve_triangular_pullback(
     g: Array, x: Array, inputs: list[Array], wanted: list[bool], lower: bool, unit_diagonal: bool
 ) -> list[Array]:
     a = inputs[0]
-    to_b = solve_triangular(a.mT, g, lower=not lower, unit_diagonal=unit_diagonal)
+    to_b = solve_triangular(adjoint(a), g, lower=not lower, unit_diagonal=unit_diagonal)
     if not wanted[0]:
         return [None, to_b]
     is_read = np.tri(a.shape[-1], k=-int(unit_diagonal), dtype=bool)
-    return [where(is_read if lower else is_read.T, summed_product(-to_b, x.mT, a), 0), to_b]
+    return [where(is_read if lower else is_read.T, summed_product(-to_b, adjoint(x), a), 0), to_b]
 
 
 # Reads only one triangle of the matrix. With `unit_diagonal`, it takes the diagonal to be ones.
@@ -162,7 +184,7 @@ def _solve_upper(a: Array, b: Array) -> Array:
 
 
 def _cofactors(a: Array, *directions: Array) -> Array:
-    dtype, a = a.dtype, a.astype(np.float64)
+    dtype, a = a.dtype, a.astype(np.result_type(a, np.float64))
     with np.errstate(all="ignore"):
         if not directions:
             determinant = np.linalg.det(a)[..., None, None]
@@ -173,6 +195,7 @@ def _cofactors(a: Array, *directions: Array) -> Array:
         is_finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
         u, s, vh = np.linalg.svd(np.where(is_finite, a, 0))
         sign = np.sign(np.linalg.det(u @ vh))[..., None, None]
+        u, vh = conj(u), conj(vh)
         inner = _diagonal_cofactors(s, [u.mT @ direction @ vh.mT for direction in directions])
         return np.where(is_finite, sign * (u @ inner @ vh), np.nan).astype(dtype)
 
@@ -218,7 +241,8 @@ def _cofactors_pullback(
 ) -> list[Array]:
     a, *directions = inputs  # a derivative is symmetric in its directions, and g is one more
     rest = [directions] + [directions[:i] + directions[i + 1 :] for i in range(len(directions))]
-    return [cofactors(a, *kept, g) if w else None for kept, w in zip(rest, wanted, strict=True)]
+    pairs = zip(rest, wanted, strict=True)
+    return [conj(cofactors(a, *kept, conj(g))) if w else None for kept, w in pairs]
 
 
 # The gradient of det, differentiated along any further matrices. It needs no inverse, so every
@@ -228,38 +252,64 @@ cofactors: Primitive = stacked("cofactors", _cofactors, _cofactors_pullback, che
 det = stacked(
     "det",
     np.linalg.det,
-    lambda g, out, inputs, wanted: (chain(g[..., None, None], cofactors(inputs[0])),),
+    lambda g, out, inputs, wanted: (chain(g[..., None, None], conj(cofactors(inputs[0]))),),
     lambda a: (),
     checks=True,
 )
 
 
 def _slogdet_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
-    (a,), (sign, _), (_, to_logarithm) = inputs, out, filled(g, out)
+    (a,), (sign, _), (to_sign, to_logarithm) = inputs, out, filled(g, out)
+    if is_complex(a.dtype):  # the angle of the sign is the imaginary part of the logarithm
+        to_angle = where(sign == 0, abs(to_sign), imag(conj(sign) * to_sign))
+        to_logarithm = from_parts(to_logarithm, to_angle)
     singular = sign[..., None, None] == 0
     message = "slogdet has no derivative at a singular matrix. Add a small multiple of np.eye."
     g = refuse_at(to_logarithm[..., None, None], singular, message=message)
-    return [chain(g, inv(where(singular, np.eye(a.shape[-1], dtype=a.dtype), a)).mT)]
+    return [chain(g, adjoint(inv(where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))))]
 
 
-slogdet = stacked("slogdet", np.linalg.slogdet, _slogdet_pullback, lambda a: [(), ()], checks=True)
+slogdet = stacked(
+    "slogdet",
+    np.linalg.slogdet,
+    _slogdet_pullback,
+    lambda a: [(), ()],
+    lambda dtype: [dtype, real_dtype(dtype)],
+    checks=True,
+)
 
 
 def _cholesky_pullback(
     g: Array, lower: Array, inputs: list[Array], wanted: list[bool]
 ) -> list[Array]:
-    inner = chain(lower.mT @ g, _triangle(lower, 0.5))
-    inverse = _solve_upper(lower.mT, np.eye(lower.shape[-1], dtype=lower.dtype))
-    return [unmirrored(inverse @ inner @ inverse.mT)]
+    inner = chain(adjoint(lower) @ g, _triangle(lower, 0.5))
+    inverse = _solve_upper(adjoint(lower), np.eye(lower.shape[-1], dtype=lower.dtype))
+    return [unmirrored(inverse @ inner @ adjoint(inverse))]
 
 
 cholesky = stacked("cholesky", np.linalg.cholesky, _cholesky_pullback, checks=True)
 
 
+def negligible(g: Array) -> Array:
+    """For each matrix of a cotangent, the size up to which a number counts as rounding error."""
+    return np.finfo(g.dtype).eps ** 0.5 * abs(g).max(axis=(-2, -1), keepdims=True, initial=0)
+
+
+def phase_slopes(g: Array, vectors: Array, is_arbitrary: Array, name: str) -> Array:
+    """The derivative by the phase of each complex column. It must be 0 where that is arbitrary."""
+    slopes = imag(conj(vectors) * g).sum(axis=-2, keepdims=True)
+    message = (
+        f"{name}: the result depends on the phase of a complex vector, which is arbitrary here and "
+        "has no derivative. Use what a phase does not change, such as abs(v) or outer(v, v.conj())."
+    )
+    return refuse_at(slopes, is_arbitrary & (abs(slopes) > negligible(g)), message=message)
+
+
 def onto_leading(g: Array, basis: Array, count: int, name: str, remedy: str) -> Array:
     """Move the cotangent of an orthonormal basis onto its first `count` columns.
 
-    The other columns only have to stay orthogonal to those, which fixes them if there is just one.
+    The other columns only have to stay orthogonal to those, which fixes them if there is just one,
+    but for its phase.
     """
     spare = basis.shape[-1] - count
     if spare == 0:
@@ -269,7 +319,9 @@ def onto_leading(g: Array, basis: Array, count: int, name: str, remedy: str) -> 
         f"derivative. Use {remedy}, and I - Q @ Q.T to project onto the rest."
     )
     to_spare = refuse_at(g[..., count:], np.array([[spare > 1]]), message=message)
-    return g[..., :count] - basis[..., count:] @ (to_spare.mT @ basis[..., :count])
+    if is_complex(basis.dtype):
+        phase_slopes(to_spare, basis[..., count:], np.array([[True]]), name)
+    return g[..., :count] - basis[..., count:] @ (adjoint(to_spare) @ basis[..., :count])
 
 
 def _qr_shapes(a: tuple[int, int], mode: str) -> list[tuple[int, int]]:
@@ -285,15 +337,16 @@ def _qr_pullback(
     to_q = onto_leading(to_q, q, k, "qr", "mode='reduced'")
     q, r = q[..., :k], r[..., :k, :k]
     to_r, to_rest = to_r[..., :k, :k], to_r[..., :k, k:]  # a wide matrix has further columns
-    to_q = to_q + a[..., k:] @ to_rest.mT
-    pulled = to_q + q @ mirrored(r @ to_r.mT - to_q.mT @ q)
+    to_q = to_q + a[..., k:] @ adjoint(to_rest)
+    pulled = to_q + q @ mirrored(r @ adjoint(to_r) - adjoint(to_q) @ q)
 
     eye = np.eye(k, dtype=bool)
     noise = resolution(a) * abs(r).max(axis=-2, keepdims=True, initial=0)
     lost = (eye & (abs(r) <= noise)).any(axis=(-2, -1), keepdims=True)
     message = "qr has no derivative where the leading columns are dependent. Use pinv or lstsq."
     pulled = refuse_at(pulled, lost, message=message)
-    return [np.concatenate([_solve_upper(where(lost, eye, r), pulled.mT).mT, q @ to_rest], -1)]
+    to_leading = adjoint(_solve_upper(where(lost, eye, r), adjoint(pulled)))
+    return [np.concatenate([to_leading, q @ to_rest], -1)]
 
 
 def resolution(a: Array) -> float:

@@ -1,4 +1,4 @@
-"""Symmetric eigenproblems, singular values, and the pseudo-inverse that rests on them.
+"""Hermitian eigenproblems, singular values, and the pseudo-inverse that rests on them.
 
 Where two values coincide, their vectors can turn freely and have no derivative. The rules give
 the gradient if it does not depend on those vectors, and raise if it does.
@@ -8,9 +8,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import Array, Primitive, Spec
+from .._core import Array, Primitive, Spec, is_complex, real_dtype
+from .complex_parts import adjoint, conj, from_parts, imag, real
 from .elementwise import chain, where
-from .linalg import EPS, nan_where, onto_leading, refuse_at, resolution, stacked, unmirrored
+from .linalg import (
+    EPS,
+    nan_where,
+    onto_leading,
+    phase_slopes,
+    refuse_at,
+    resolution,
+    stacked,
+    unmirrored,
+)
 from .results import filled
 
 _REPEATED = (
@@ -64,7 +74,26 @@ def _diagonal_value(g: Array, shares: Array, ties: Array, row: Array) -> Array:
 
 # The cotangent of the values, shared among equal ones, as a diagonal matrix. The values are an
 # input only so that its rule can tell a second derivative from forward mode.
-_diagonal = stacked("share_among_equals", _diagonal_value, _diagonal_pullback)
+shared_diagonal = stacked("share_among_equals", _diagonal_value, _diagonal_pullback)
+
+
+def through_phases(
+    g: Array, vectors: Array, anchors: Array, name: str, is_arbitrary: Array = False
+) -> Array:
+    """A cotangent of complex columns that is blind to their phases, but has the same effect.
+
+    LAPACK turns each column so that one element, marked in `anchors`, is real. If that element is
+    nearly 0, rounding decides the phase.
+    """
+    anchor = where(anchors, vectors, 0).sum(axis=-2, keepdims=True)
+    size, limit = abs(real(anchor)), np.finfo(vectors.dtype).eps ** (1 / 3)
+    is_arbitrary = is_arbitrary | (size <= limit) | (abs(imag(anchor)) > limit * size)
+    turn = phase_slopes(g, vectors, is_arbitrary, name) / where(is_arbitrary, 1, real(anchor))
+    return g - where(anchors, from_parts(turn.dtype.type(0), turn), 0)
+
+
+def _one_row(place: int, count: int) -> Array:
+    return np.arange(count)[:, None] == place
 
 
 # The rules ask whether the vectors were used at all, and not whether their cotangent is 0. In
@@ -80,26 +109,33 @@ def _eigh_pullback(
     tied = ties.any(axis=-2, keepdims=True)
     to_w = refuse_at(to_w[..., None, :], tied & uses_vectors, message=_REPEATED)
     to_v = refuse_at(to_v, tied, message=_REPEATED)
-    turn = _over(v.mT @ to_v, w - w.mT, ties | np.eye(a.shape[-1], dtype=bool))
-    return [unmirrored(v @ (_diagonal(to_w, shares, ties, w) + turn) @ v.mT)]
+    if is_complex(a.dtype):
+        n = a.shape[-1]
+        to_v = through_phases(to_v, v, _one_row(n - 1 if upper else 0, n), "eigh")
+    turn = _over(adjoint(v) @ to_v, w - w.mT, ties | np.eye(a.shape[-1], dtype=bool))
+    return [unmirrored(v @ (shared_diagonal(to_w, shares, ties, w) + turn) @ adjoint(v))]
 
 
 def _eigvalsh_pullback(g: Array, w: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     (a,), w = inputs, w[..., None, :]
     _, v = eigh(a, upper=False)
-    return [unmirrored(v @ _diagonal(g[..., None, :], _shares(w, a), _ties(w, a), w) @ v.mT)]
+    to_w = shared_diagonal(g[..., None, :], _shares(w, a), _ties(w, a), w)
+    return [unmirrored(v @ to_w @ adjoint(v))]
 
 
 # Both read the lower triangle alone. `upper` hands it to LAPACK as an upper one, which only
-# changes the signs of the vectors.
+# changes the signs or phases of the vectors.
 eigh: Primitive = stacked(
     "eigh",
-    lambda a, upper: np.linalg.eigh(a.mT, "U") if upper else np.linalg.eigh(a),
+    lambda a, upper: np.linalg.eigh(adjoint(a), "U") if upper else np.linalg.eigh(a),
     _eigh_pullback,
     lambda a, upper: [a[:1], a],
+    lambda dtype: [real_dtype(dtype), dtype],
     checks=True,
 )
-eigvalsh = stacked("eigvalsh", np.linalg.eigvalsh, _eigvalsh_pullback, lambda a: a[:1], checks=True)
+eigvalsh = stacked(
+    "eigvalsh", np.linalg.eigvalsh, _eigvalsh_pullback, lambda a: a[:1], real_dtype, checks=True
+)
 
 
 def _svd_shapes(a: tuple[int, int], full: bool) -> list[tuple[int, ...]]:
@@ -121,8 +157,8 @@ def _svd_pullback(
         np.bool(g[0] is not None or g[2] is not None),
     )
     if a.shape[-2] >= a.shape[-1]:
-        return [_tall_svd_pullback(a, u, s, vh.mT, to_u, to_s, to_vh.mT, used)]
-    return [_tall_svd_pullback(a.mT, vh.mT, s, u, to_vh.mT, to_s, to_u, used).mT]
+        return [_tall_svd_pullback(a, u, s, adjoint(vh), to_u, to_s, adjoint(to_vh), used)]
+    return [_tall_svd_pullback(a.mT, vh.mT, s, conj(u), to_vh.mT, to_s, conj(to_u), used).mT]
 
 
 def _tall_svd_pullback(
@@ -132,6 +168,8 @@ def _tall_svd_pullback(
     to_u, u = onto_leading(to_u, u, k, "svd", "full_matrices=False"), u[..., :k]
     ties, eye = _ties(s, a), np.eye(k, dtype=bool)
     lost = _zeros(s, a) & (m > k)  # such a left vector may be any that completes the basis
+    if is_complex(a.dtype):  # and even in a square matrix, it may have any phase
+        lost = lost | (used & (s <= resolution(a) * _largest(s)))
     tied = ties.any(axis=-2, keepdims=True)
     kinks = lost | (_zeros(s, a) & ~used)
     shares = where(kinks, 0, _shares(s, a))
@@ -139,13 +177,21 @@ def _tall_svd_pullback(
     to_u = refuse_at(to_u, tied | lost, message=_DEGENERATE)
     to_v = refuse_at(to_v, tied, message=_DEGENERATE)
 
-    within_u, within_v = u.mT @ to_u, v.mT @ to_v
-    left, right = within_u - within_u.mT, within_v - within_v.mT
-    turn = _over(left + right, s - s.mT, ties | eye) + _over(left - right, s + s.mT, ties | eye)
-    result = u @ (_diagonal(to_s, shares, ties | (eye & kinks), s) + turn / 2)
+    rigid = eye  # a real vector cannot turn within its own line
+    if is_complex(a.dtype):  # a left vector and its right one share a phase
+        both, to_both = np.concatenate([v, u], -2), np.concatenate([to_v, to_u], -2)
+        to_v = through_phases(to_both, both, _one_row(0, k + m), "svd")[..., :k, :]
+        rigid = eye & (kinks | ~used)
+
+    within_u, within_v = adjoint(u) @ to_u, adjoint(v) @ to_v
+    left, right = within_u - adjoint(within_u), within_v - adjoint(within_v)
+    if is_complex(a.dtype):  # equal in theory, but rounding would be divided by a small value
+        right = where(eye, -left, right)
+    turn = _over(left + right, s - s.mT, ties | eye) + _over(left - right, s + s.mT, ties | rigid)
+    result = u @ (shared_diagonal(to_s, shares, ties | (eye & kinks), s) + turn / 2)
     if m > k:
         result = result + _over(to_u - u @ within_u, s, lost)
-    return result @ v.mT
+    return result @ adjoint(v)
 
 
 def _svdvals_pullback(g: Array, s: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
@@ -153,13 +199,20 @@ def _svdvals_pullback(g: Array, s: Array, inputs: list[Array], wanted: list[bool
     u, _, vh = svd(a, full=False)
     kinks = _zeros(s, a)  # like abs at 0
     ties = _ties(s, a) | (np.eye(s.shape[-1], dtype=bool) & kinks)
-    return [u @ _diagonal(g[..., None, :], where(kinks, 0, _shares(s, a)), ties, s) @ vh]
+    return [u @ shared_diagonal(g[..., None, :], where(kinks, 0, _shares(s, a)), ties, s) @ vh]
 
 
 svd: Primitive = stacked(
-    "svd", lambda a, full: np.linalg.svd(a, full), _svd_pullback, _svd_shapes, checks=True
+    "svd",
+    lambda a, full: np.linalg.svd(a, full),
+    _svd_pullback,
+    _svd_shapes,
+    lambda dtype: [dtype, real_dtype(dtype), dtype],
+    checks=True,
 )
-svdvals = stacked("svdvals", np.linalg.svdvals, _svdvals_pullback, lambda a: (min(a),), checks=True)
+svdvals = stacked(
+    "svdvals", np.linalg.svdvals, _svdvals_pullback, lambda a: (min(a),), real_dtype, checks=True
+)
 
 
 def _truncation(g: Array, a: Array, rcond: Array) -> Array:
@@ -171,15 +224,16 @@ def _truncation(g: Array, a: Array, rcond: Array) -> Array:
     large = where(across, where(kept, s, s.mT), 1)
     ratio = where(across, where(kept, s.mT, s), 0) / large
     inner = vh @ g @ u
-    return u @ (ratio * (inner + ratio * inner.mT) / (1 - ratio * ratio) / large / large) @ vh
+    inner = inner + ratio * adjoint(inner)
+    return u @ (ratio * inner / (1 - ratio * ratio) / large / large) @ vh
 
 
 def _pinv_pullback(
     g: Array, p: Array, inputs: list[Array], wanted: list[bool], truncates: bool
 ) -> list[Array | None]:
     a, rcond = inputs  # `a` is tall, and the brackets keep every product within its size
-    outside, unseen = g.mT @ (p @ p.mT), p.mT @ (p @ g.mT)
-    result = -p.mT @ (g @ p.mT)
+    outside, unseen = adjoint(g) @ (p @ adjoint(p)), adjoint(p) @ (p @ adjoint(g))
+    result = -adjoint(p) @ (g @ adjoint(p))
     result = result + (outside - a @ (p @ outside)) + (unseen - unseen @ (p @ a))
     return [result + _truncation(g, a, rcond) if truncates else result, None]
 
@@ -200,11 +254,12 @@ def _lstsq_pullback(
     a, b = inputs
     cutoff = np.full((1, 1), rcond)
     p = pseudo_inverse(a, cutoff, truncates)
-    to_b = p.mT @ g
+    to_b = adjoint(p) @ g
     if not wanted[0]:
         return [None, to_b]
-    to_a = (b - a @ x) @ (p @ to_b).mT - to_b @ x.mT + (p.mT @ x) @ (g - p @ (a @ g)).mT
-    return [to_a + _truncation(g @ b.mT, a, cutoff) if truncates else to_a, to_b]
+    to_a = (b - a @ x) @ adjoint(p @ to_b) - to_b @ adjoint(x)
+    to_a = to_a + (adjoint(p) @ x) @ adjoint(g - p @ (a @ g))
+    return [to_a + _truncation(g @ adjoint(b), a, cutoff) if truncates else to_a, to_b]
 
 
 def pseudo_inverse(a: Array, rcond: Array, truncates: bool) -> Array:
@@ -218,5 +273,6 @@ lstsq = Primitive(
     lambda a, b, rcond, truncates: np.linalg.lstsq(a, b, rcond)[0],
     lambda a, b, **params: Spec((a.shape[1], b.shape[1]), a.dtype),
     _lstsq_pullback,
+    takes_complex=True,
     checks=True,
 )

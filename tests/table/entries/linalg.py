@@ -17,13 +17,31 @@ def separated(shape):
 
 
 def squared(f):
-    """The same factors without their signs, which are LAPACK's choice and may jump."""
+    """The same factors without their signs or phases, which are LAPACK's choice and may jump."""
 
     def unsigned(a, **options):
-        return [x * x for x in f(a, **options)]
+        return [x * x.conj() for x in f(a, **options)]
 
     unsigned.__name__ = f"{f.__name__}_squared"
     return unsigned
+
+
+def as_complex(f):
+    """Whether NumPy's results are real depends on the data. A trace's are always complex."""
+
+    def widened(a):
+        found = f(a)
+        return [x + 0j for x in found] if isinstance(found, tuple) else found + 0j
+
+    widened.__name__ = f.__name__
+    return widened
+
+
+def spiralling(shape):
+    """Real matrices with a complex pair of eigenvalues, and one large element in each vector."""
+    return between(shape, -0.2, 0.2).map(
+        lambda a: a + np.array([[1, -4, 0], [1, 1, 0], [0, 0, 5]], a.dtype)
+    )
 
 
 def triangular(a, b, **options):
@@ -45,6 +63,13 @@ ENTRIES = [
     op(squared(la.eigh), separated("n n"), UPLO="U"),
     op(la.eigvalsh, separated("... n n")),
     op(la.eigvalsh, separated("n n"), UPLO="U"),
+    op(squared(as_complex(la.eig)), separated("... n n")),
+    op(squared(as_complex(la.eig)), spiralling("3 3")),
+    op(as_complex(la.eigvals), separated("... n n")),
+    op(
+        as_complex(np.roots),
+        between("4", -0.1, 0.1).map(lambda p: p + np.array([2, -1, 3, 6], p.dtype)),
+    ),
     op(squared(la.svd), separated("... m n"), full_matrices=False),
     op(squared(la.svd), separated("3 2")),
     op(squared(la.svd), separated("N N"), hermitian=True),
