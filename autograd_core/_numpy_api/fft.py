@@ -35,6 +35,8 @@ def transform(kind: str, x: Array, n: Any, axis: Any, norm: Any, call: str) -> A
         raise ValueError(f"{call} needs at least one point along axis {axis}, not {n}.")
     if is_from_real and is_complex(x.dtype):
         raise TypeError(f"{call} takes real values, not {x.dtype}. Use a complex transform.")
+    if is_to_real and x.dtype != np.float16:  # only a complex transform has a form in C
+        x = x.astype(np.result_type(x.dtype, 1j), copy=False)
     x = resized(x, n // 2 + 1 if is_to_real else n, axis)
     if kind == "hfft":
         return fourier(conj(x), kind="irfft", n=n, axis=axis, norm=OTHER_NORM[norm])

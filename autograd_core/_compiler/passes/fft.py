@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._core import Array, Spec, real_dtype
+from ..._core import Array, Spec
 from ..._ir.function import Value
 from ..._ops.elementwise import chain
 from ..._ops.fft import OTHER_NORM, multiplicities, resized
@@ -56,10 +56,8 @@ def _shape_rule(x: Spec, *_: Spec, wanted: Transform) -> Any:
 short_fft = Unlisted("short_fft", _short_fft, _shape_rule)
 
 
-def fourier_form(builder: Splitter, value: Value, x: Parts | Value) -> Parts | Value | None:
+def fourier_form(builder: Splitter, value: Value, x: Parts | Value) -> Parts | Value:
     """The split form of `fourier`."""
-    if real_dtype(value.dtype) == np.float16:
-        return None
     re, im = builder.parts(x, value.dtype)
     given = (re,) if builder.vanishes(im) else (re, im)
     results = builder.traced(functools.partial(in_parts, **value.params), *given)
