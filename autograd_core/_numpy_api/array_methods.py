@@ -96,12 +96,16 @@ def _reflected(ufunc: np.ufunc) -> Any:
     return apply
 
 
+def _opts_out(operand: Any) -> bool:
+    """Whether it asks that an operator be left to it, as `pytest.approx` and `ag.sparse` do."""
+    return getattr(operand, "__array_ufunc__", True) is None
+
+
 def _equality(ufunc: np.ufunc) -> Any:
     apply = _binary(ufunc)
 
     def compare(self: Any, other: Any) -> Any:
-        opts_out = getattr(other, "__array_ufunc__", ufunc) is None  # as pytest.approx does
-        if other is None or type(other) is str or opts_out:
+        if other is None or type(other) is str or _opts_out(other):
             return NotImplemented
         return apply(self, other)
 
@@ -189,6 +193,12 @@ class ArrayMethods(BaseTensor):
             return RULES[np.square](self)  # as NumPy's operator does, which gives int8
         return self._power(exponent)
 
+    def __matmul__(self, other: Any) -> Self:
+        return NotImplemented if _opts_out(other) else self._matmul(other)
+
+    def __imatmul__(self, other: Any) -> Self:
+        return NotImplemented if _opts_out(other) else self._imatmul(other)
+
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
@@ -218,7 +228,7 @@ class ArrayMethods(BaseTensor):
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
     _power, __rpow__, __ipow__ = _arithmetic(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    _matmul, __rmatmul__, _imatmul = _arithmetic(np.matmul)
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)

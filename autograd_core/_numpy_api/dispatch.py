@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._core import state
+from .._core import BaseTensor, state
 from .labels import composite
 from .promotion import for_function
 
@@ -27,10 +27,9 @@ class _Rules(dict[Any, Callable[..., Any]]):
             return self[key]
         if isinstance(key, np.ufunc) and key.__name__ == "clip":  # `array.clip(t, high)` calls this
             return self[np.clip]
-        raise TypeError(
-            f"{describe(key)} has no derivative rule, so it cannot take a Tensor. Give it one with "
-            "ag.custom_vjp, or call it on t.detach().numpy() if no gradient should pass through it."
-        )
+        from .refusals import missing_rule
+
+        raise missing_rule(describe(key))
 
 
 RULES = _Rules()
@@ -38,7 +37,9 @@ RULES = _Rules()
 
 def _is_from_scipy(key: Any) -> bool:
     special = sys.modules.get("scipy.special")
-    return special is not None and any(key is known for known in vars(special).values())
+    known = vars(special).values() if special is not None else ()
+    # With SCIPY_ARRAY_API set, the public names are wrappers around the ufuncs.
+    return any(key is x or key is getattr(x, "__wrapped__", None) for x in known)
 
 
 def describe(key: Any) -> str:
@@ -73,3 +74,29 @@ def implements(*functions: Any) -> Callable[[F], F]:
         return rule
 
     return register
+
+
+class _EinopsWatcher:
+    """Gives einops a back end for tensors, whichever of the two libraries is imported first.
+
+    einops has no hook but a subclass of its own, which can be made only once it is imported. So
+    this sits among Python's module finders, where it finds nothing.
+    """
+
+    backend: type | None = None  # einops refers to its subclasses only weakly
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        base = name.startswith("einops.") and sys.modules.get("einops._backends")
+        if self.backend is None and hasattr(base, "NumpyBackend"):
+            members = {
+                "framework_name": "autograd_core",
+                "is_appropriate_type": staticmethod(lambda x: isinstance(x, BaseTensor)),
+                "from_numpy": staticmethod(lambda x: BaseTensor._convert(x)),
+                "to_numpy": staticmethod(lambda x: x.numpy()),
+            }
+            self.backend = type("TensorBackend", (vars(base)["NumpyBackend"],), members)
+
+
+_watcher = _EinopsWatcher()
+_watcher.find_spec("einops._backends")
+sys.meta_path.insert(0, _watcher)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any, NoReturn
 
 import numpy as np
@@ -44,6 +45,31 @@ _NO_DATA = (
     "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
     "t -= step inside `with ag.no_grad():`."
 )
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def _array_namespace(self: Tensor, /, *, api_version: str | None = None) -> Any:
+    """The module `autograd_core.array_api`, which follows the Python array API standard."""
+    if api_version is not None and api_version not in _API_VERSIONS:
+        raise ValueError(f"api_version must be None or in {_API_VERSIONS}, not {api_version!r}.")
+    return import_module("autograd_core.array_api")  # by name, since it is a layer above this
+
+
+class _ExportRefused(TypeError, BufferError):
+    """A refusal like any other, and also the error that DLPack asks for."""
+
+
+class _NamespaceMethod:
+    """Hides `__array_namespace__` from xarray, which would prefer it to NumPy's richer hooks.
+
+    It would then refuse to index by several arrays, and find no `nanmean`, `pad` or `einsum`.
+    """
+
+    def __get__(self, instance: Tensor | None, owner: Any = None) -> Callable[..., Any]:
+        module = str(sys._getframe(1).f_globals.get("__name__"))
+        if module.startswith("xarray.") and module != "xarray.namedarray._array_api":
+            raise AttributeError("__array_namespace__")
+        return _array_namespace.__get__(instance, owner)
 
 
 class Tensor(ArrayMethods):
@@ -98,6 +124,14 @@ class Tensor(ArrayMethods):
                 'on an NVIDIA GPU, install the `cuda` extra and use ag.jit(step, backend="cuda").'
             )
         return self
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Tensor:
+        """The array API's name for `to`."""
+        if stream is not None:
+            raise ValueError("to_device: the CPU has no streams. Leave out stream=.")
+        return self.to(device)
+
+    __array_namespace__ = _NamespaceMethod()
 
     @property
     def name(self) -> str | None:
@@ -194,6 +228,13 @@ class Tensor(ArrayMethods):
     def data(self, value: Any) -> None:
         raise AttributeError(_NO_DATA)
 
+    @property
+    def strides(self) -> NoReturn:
+        """Tensors have no `.strides`, since a view made with them would be a plain array."""
+        from .refusals import missing_strides
+
+        raise missing_strides()
+
     # Reading values into Python
 
     def numpy(self) -> NDArray[Any]:
@@ -216,16 +257,9 @@ class Tensor(ArrayMethods):
         refuse_traced(node, how)
         cut = (node.scopes & open_scopes) - may_drop
         if keeps_graph(cut):
-            way_out = (
-                "t.item(), t.numpy() or t.detach()" if cut <= permanent_scopes else "t.detach()"
-            )
-            raise TypeError(
-                f"{how} would drop this tensor's gradient. To keep it, use NumPy on the tensor: "
-                "np.sin(t) for math.sin(t), np.stack([a, b]) for np.array([a, b]), X @ t for "
-                "X.dot(t), and np.zeros_like(t, shape=...) for an array to write tensors into. "
-                "Call .to_numpy() on pandas data, and wrap SciPy's functions in ag.custom_vjp. "
-                f"To drop it on purpose, use {way_out}."
-            )
+            from .refusals import dropped_gradient
+
+            raise dropped_gradient(how, cut)
         return node.value
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -233,7 +267,34 @@ class Tensor(ArrayMethods):
             raise ValueError(
                 "a Tensor never shares its memory with an array. Leave out copy=False."
             )
-        return np.array(self._raw_value("conversion to a NumPy array", set()), dtype)
+        may_drop: set[Any] = set()
+        if dtype is not None and np.dtype(dtype).kind in "iub" and self.requires_grad:
+            from .callers import Caller
+
+            may_drop = open_scopes if Caller().is_casting() else may_drop  # as for int(t)
+        return np.array(self._raw_value("conversion to a NumPy array", may_drop), dtype)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy is False:
+            raise BufferError("a Tensor never shares its memory. Leave out copy=False.")
+        try:
+            values: Any = np.asarray(self._raw_value("export through DLPack", set()))
+        except TypeError as error:
+            raise _ExportRefused(*error.args) from None
+        return values.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=True
+        )
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def __float__(self) -> float:
         return float(self._raw_value("float()", set()).item())
@@ -244,6 +305,10 @@ class Tensor(ArrayMethods):
     # Truth values and integers have a derivative of 0, so these conversions lose no gradient.
 
     def __bool__(self) -> bool:
+        if str(sys._getframe(1).f_globals.get("__name__")).startswith("scipy.optimize."):
+            from .refusals import refuse_search
+
+            refuse_search(sys._getframe(1))
         return bool(self._raw_value("`if`, `while` or bool()", open_scopes))
 
     def __int__(self) -> int:
@@ -391,29 +456,16 @@ def refuse_dropping_imag(source: np.dtype[Any], target: np.dtype[Any]) -> None:
 def refuse_traced(node: Node, how: str) -> None:
     """Raise if `node` stands for many values: those of later calls, or of other examples."""
     if scopes := tracing_only(node.scopes):
+        from .refusals import refuse_frozen
+
         recording(scopes)  # raises if the value has escaped
-        error = TypeError(frozen_message(scopes, how))
-        for scope in scopes:
-            scope.note_error(error, node)
-        raise error
+        refuse_frozen(node, scopes, how)
 
 
 def frozen_message(scopes: Scopes, how: str) -> str:
-    name = next((x for x in reversed(state.transforms) if x in scopes), next(iter(scopes))).name
-    if "`if`" in how:
-        fix = (
-            "Branch with ag.cond(test, if_true, if_false), loop with ag.while_loop, choose between "
-            "values with np.where(test, a, b), and write &, | and ~ for and, or and not."
-        )
-    else:
-        fix = (
-            "Choose between values with np.where(condition, a, b) or ag.cond, index an array with "
-            "ag.tensor(array)[index], build arrays with np.stack or np.zeros_like(t), or return "
-            "the tensor and read it outside."
-        )
-    return (
-        f"{how} needs the value of a tensor that ag.{name} is tracing, and would freeze it. {fix}"
-    )
+    from . import refusals
+
+    return refusals.frozen_message(scopes, how)
 
 
 def holds_tensor(data: Any, depth: int = 0) -> bool:
@@ -441,7 +493,10 @@ def numeric_copy(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     if isinstance(data, np.matrix):
         raise TypeError("`*` on an np.matrix would change its meaning. Use np.asarray(M) and `@`.")
     if hasattr(data, "toarray"):
-        raise TypeError("a sparse matrix cannot meet a tensor. Use M.toarray(), or ag.custom_vjp.")
+        raise TypeError(
+            "a SciPy sparse matrix cannot meet a tensor. Multiply with ag.sparse(M) @ t or "
+            "t @ ag.sparse(M), and use M.toarray() for anything else."
+        )
     if dtype is not None and np.iscomplexobj(data):
         refuse_dropping_imag(np.asarray(data).dtype, np.dtype(dtype))
     value = np.array(data, dtype)

@@ -50,7 +50,7 @@ def test_static_arguments_compile_again_and_draw_a_warning():
 def test_reading_a_traced_value_is_refused(read):
     outside = ag.tensor(1.0)
     for f in (lambda x: read(x), lambda x: read(x.detach()), lambda x: read(outside)):
-        with pytest.raises(TypeError, match=r"np\.where"):
+        with pytest.raises(TypeError, match=r"np\.where|autograd_core\.numpy"):
             ag.jit(f)(np.array(1.0))
 
 

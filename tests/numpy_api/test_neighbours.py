@@ -18,8 +18,8 @@ def test_the_clip_method_of_a_plain_array():
     ("f", "fix"),
     [
         (lambda t: sparse.csr_matrix(np.eye(3)).todense() * t[:, None], "np.asarray"),
-        (lambda t: t @ sparse.eye(3), "toarray"),
-        (lambda t: sparse.eye(3) @ t, "custom_vjp"),
+        (lambda t: t @ sparse.eye(3), "ag.sparse"),
+        (lambda t: sparse.eye(3) @ t, "ag.sparse"),
         (lambda t: pd.DataFrame(np.eye(3)) @ t, "to_numpy"),
     ],
 )

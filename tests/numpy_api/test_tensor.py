@@ -38,22 +38,20 @@ def test_leaves_are_floating_point():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (1j, "complex"),
-        (np.ones(2, complex), "complex"),
         ("text", "holds numbers"),
         (None, "holds numbers"),
         (np.ma.array([1.0], mask=[True]), "mask"),
     ],
 )
-def test_what_is_not_a_real_number_is_refused(data, cause):
+def test_what_is_not_a_number_is_refused(data, cause):
     with pytest.raises(TypeError, match=cause):
         ag.tensor(data)
 
 
 @pytest.mark.parametrize("other", [1j, np.ones(2, complex), np.complex64(1)])
-def test_complex_operands_are_refused(other):
-    with pytest.raises(TypeError, match="complex"):
-        ag.tensor([1.0, 2.0], requires_grad=True) * other
+def test_complex_operands_keep_their_imaginary_part(other):
+    product = ag.tensor([1.0, 2.0], requires_grad=True) * other
+    np.testing.assert_array_equal(product.numpy(), np.array([1.0, 2.0]) * other, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, np.uint8, bool])

@@ -1,0 +1,199 @@
+"""The errors for code that wants a tensor's bare values. Each names the user's call and one fix."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._core import Node, Scopes, differentiated, permanent_scopes, read, recording, state
+from .callers import Caller, module_of, package_of
+from .promotion import tensors_in
+
+_MODULE = "`import autograd_core.numpy as np`"
+_IMPORT = f"Write {_MODULE} in place of `import numpy as np`."
+_OWN_RULE = "Give the call a derivative rule with ag.custom_vjp."
+_USE_TENSOR = "Compute with the tensor itself."
+_BRANCH = (
+    "Branch with ag.cond(test, if_true, if_false), loop with ag.while_loop, choose between "
+    "values with np.where(test, a, b), and write &, | and ~ for and, or and not."
+)
+_CONVERSIONS = ("conversion to a NumPy array", "float()", "complex()")
+_OUTSIDE_NUMPY = {
+    **{name: f"scipy.special.{name}" for name in ("erf", "erfc", "gamma")},
+    **{"lgamma": "scipy.special.gammaln", "fsum": "np.sum", "phase": "np.angle"},
+}
+_ROOT_FINDERS = "bisect brent broyden1 broyden2 anderson fsolve newton ridder root toms748"
+# The other functions of `scipy.optimize` look for a point where a gradient is zero.
+_NOT_SEARCHES = "approx_fprime check_grad isotonic lin lsq_linear milp nnls quadratic rosen"
+
+
+def dropped_gradient(how: str, cut: Scopes) -> TypeError:
+    """The error for reading a value by the means `how`, which would cut the scopes `cut`."""
+    caller = Caller()
+    way_out = "t.item(), t.numpy() or t.detach()" if cut <= permanent_scopes else "t.detach()"
+    if how not in _CONVERSIONS:
+        call, fix = how, _USE_TENSOR
+    elif function := caller.scipy_function():
+        call, fix = _scipy_advice(function, caller)
+        error = TypeError(
+            f"{call} converts a tensor to a plain array, which would drop the gradient. {fix}"
+        )
+        caller.insist_on(error)
+        return error
+    else:
+        call, fix = _advice(how, caller)
+    error = TypeError(
+        f"{call} would drop this tensor's gradient. {fix} To drop it on purpose, use {way_out}."
+    )
+    if caller.is_writing:
+        caller.insist_on(error)
+    return error
+
+
+def missing_rule(function: str) -> TypeError:
+    """The error for a function of NumPy's or SciPy's that was passed on to a tensor in vain."""
+    caller = Caller()
+    outer = caller.scipy_function() if caller.inside else None
+    if outer is None or outer == function:
+        return TypeError(
+            f"{function} has no derivative rule, so it cannot take a Tensor. Give it one with "
+            "ag.custom_vjp, or call it on t.detach().numpy() if no gradient should pass through it."
+        )
+    call, fix = _scipy_advice(outer, caller)
+    return TypeError(f"{call} calls {function}, which has no derivative rule. {fix}")
+
+
+class _MissingAttribute(TypeError, AttributeError):
+    """A refusal that also makes `hasattr` false."""
+
+
+def missing_strides() -> Exception:
+    caller = Caller()
+    if package_of(caller.asker) != "scipy":
+        return AttributeError("a tensor has no .strides. Use slices, or sliding_window_view.")
+    call, fix = _scipy_advice(caller.scipy_function() or "scipy", caller)
+    return _MissingAttribute(
+        f"{call} reads the memory of a plain array, and not of a tensor. {fix}"
+    )
+
+
+def refuse_frozen(node: Node, scopes: Scopes, how: str) -> NoReturn:
+    """Refuse to read `node`, which stands for many values in the tracing `scopes`."""
+    if _is_laziness_test():
+        raise TypeError("a traced tensor has no one value.")
+    caller = Caller()
+    error = TypeError(frozen_message(scopes, how, caller))
+    for scope in scopes:
+        scope.note_error(error, node)
+    if caller.is_writing or "scipy" in map(package_of, caller.inside):
+        caller.insist_on(error)
+    raise error
+
+
+def _is_laziness_test() -> bool:
+    """array-api-compat tries `bool(x)` to learn that `x` is traced, and then reads no values."""
+    frame: Any = sys._getframe()
+    while frame.f_back is not None and package_of(frame) == "autograd_core":
+        frame = frame.f_back
+    return frame.f_code.co_name == "is_lazy_array" and "array_api_compat" in module_of(frame)
+
+
+def frozen_message(scopes: Scopes, how: str, caller: Caller | None = None) -> str:
+    name = next((x for x in reversed(state.transforms) if x in scopes), next(iter(scopes))).name
+    caller = caller or Caller()
+    if function := caller.scipy_function():
+        how, fix = _scipy_advice(function, caller)
+    elif "`if`" in how:
+        fix = _BRANCH
+    elif "gives a shape" in how:
+        fix = "Keep the shape fixed, for example with np.where(mask, x, 0) in place of x[mask]."
+    elif caller.instruction in ("BINARY_SUBSCR", "[]") and not caller.inside:  # unlike np.r_[t]
+        fix = "Write ag.tensor(array)[i] for array[i], and x[i + np.arange(n)] for x[i : i + n]."
+    else:
+        is_conversion = how in _CONVERSIONS or caller.is_writing
+        how, fix = _advice(how, caller) if is_conversion else (how, _USE_TENSOR)
+        if fix == _USE_TENSOR:
+            fix += " Choose between values with np.where, and read results outside the function."
+    return (
+        f"{how} needs the value of a tensor that ag.{name} is tracing, and would freeze it. {fix}"
+    )
+
+
+def refuse_search(frame: FrameType) -> None:
+    """Raise if the code of `scipy.optimize` in `frame` is about to branch on a tracked value.
+
+    A solver that steers by comparisons ends at a number whose gradient is missing, or is that of
+    its last few steps. The compiled ones compare first, and then miss the error of `float`.
+    """
+    values = [x for name, x in frame.f_locals.items() if name != "args"]
+    values += [item for x in values if isinstance(x, dict) for item in x.values()]
+    if any(differentiated(recording(read(x).scopes)) for x in tensors_in(values)):
+        caller = Caller()
+        call, fix = _scipy_advice(caller.scipy_function() or "scipy.optimize", caller)
+        raise TypeError(
+            f"{call} searches by comparing plain numbers, which would drop the gradient. {fix}"
+        )
+
+
+def _advice(how: str, caller: Caller) -> tuple[str, str]:
+    """What to call a conversion outside SciPy, and the fix for it."""
+    library, name = package_of(caller.frame), caller.name
+    source = type(caller.owner) if caller.callee is None else caller.callee
+    module = str(getattr(source, "__module__", None))
+    if library in ("pandas", "xarray"):
+        return library, f"Call .to_numpy() on the {library} data before it meets the tensor."
+    if caller.is_writing:
+        return "writing into a plain array", f"Make the array with {_MODULE}."
+    if module in ("math", "cmath"):
+        name = caller.callee.__name__
+        other = f"np.{name}" if hasattr(np, name) else _OUTSIDE_NUMPY.get(name, "NumPy's functions")
+        return f"{module}.{name}", f"Use {other}."
+    if name == "dot" and caller.callee is None:
+        return "A.dot(t) on a plain array", f"Write A @ t, or make A with {_MODULE}."
+    if module.startswith("numpy.random"):
+        return f"{name}()", "Draw with plain parameters, and then scale: mean + sd * noise."
+    if "-packages" in caller.frame.f_code.co_filename and library != "autograd_core":
+        return library, _OWN_RULE  # its imports are not the user's to change
+    if how != _CONVERSIONS[0]:
+        return how, _USE_TENSOR
+    if module.startswith("numpy") and caller.callee is not None:
+        path = [part for part in module.split(".")[1:2] if part in ("fft", "linalg", "polynomial")]
+        return ".".join(["np", *path, caller.callee.__name__]), _IMPORT
+    if name and not caller.inside and not isinstance(caller.owner, np.ndarray):
+        return f"{name}()", _OWN_RULE  # compiled code of some other library
+    return how, _IMPORT
+
+
+def _scipy_advice(function: str, caller: Caller) -> tuple[str, str]:
+    """What to call a function or method of SciPy's, and the fix for it."""
+    _, subpackage, *path = function.split(".")
+    name = path[-1] if path else ""
+    methods = {frame.f_code.co_name for frame in caller.inside}
+    if subpackage == "sparse" and methods & {"__matmul__", "__rmatmul__", "__mul__", "__rmul__"}:
+        return "a SciPy sparse matrix", "Multiply with ag.sparse(M) @ t or t @ ag.sparse(M)."
+    if _has_counterpart(subpackage, path):
+        return function, f"Use autograd_core.{function}."
+    if isinstance(caller.callee, np.ufunc):  # it was given a list of tensors
+        return function, "Join the tensors with np.stack first."
+    if subpackage == "integrate" and name in ("solve_ivp", "integrate"):
+        return function, "Use autograd_core.scipy.integrate.odeint."
+    if subpackage != "optimize" or name.startswith(tuple(_NOT_SEARCHES.split())):
+        return function, _OWN_RULE
+    if name == "fixed_point":
+        return function, "Use ag.fixed_point(f, x0)."
+    if name != "brent" and any(word in name for word in _ROOT_FINDERS.split()):
+        return function, "Use ag.root(f, x0), which can run this solver through solve=."
+    return function, "Find the zero of the gradient with ag.root(ag.grad(f), x0)."
+
+
+def _has_counterpart(subpackage: str, path: list[str]) -> bool:
+    """Whether `autograd_core.scipy` has a function of its own under this name."""
+    found: Any = import_module("autograd_core.scipy")  # by name, since it is a layer above this
+    for name in (subpackage, *path):
+        found = getattr(found, name, None)
+    module = found.__name__ if isinstance(found, ModuleType) else getattr(found, "__module__", "")
+    return bool(path) and str(module).startswith("autograd_core.")

@@ -1,0 +1,126 @@
+"""The standard's functions that make a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._numpy_api.dispatch import RULES
+from .._numpy_api.promotion import strong
+from .._numpy_api.tensor import Tensor, as_tensor
+from ._naming import named
+from ._types import DType
+
+
+def _made(function: Any, device: str | None, *args: Any, **options: Any) -> Tensor:
+    """NumPy would not pass these calls on, since no argument need be a tensor."""
+    return RULES[function](*args, **options).to(device or "cpu")
+
+
+def _of_shape(function: Any) -> Callable[..., Tensor]:
+    def make(shape: Any, *, dtype: DType = None, device: str | None = None) -> Tensor:
+        return _made(function, device, shape, dtype)
+
+    return named(make, function)
+
+
+def _like(function: Any) -> Callable[..., Tensor]:
+    def make(x: Tensor, /, *, dtype: DType = None, device: str | None = None) -> Tensor:
+        return _made(function, device, as_tensor(x), dtype)
+
+    return named(make, function)
+
+
+empty, ones, zeros = map(_of_shape, (np.empty, np.ones, np.zeros))
+empty_like, ones_like, zeros_like = _like(np.empty_like), _like(np.ones_like), _like(np.zeros_like)
+
+
+def asarray(
+    obj: Any, /, *, dtype: DType = None, device: str | None = None, copy: bool | None = None
+) -> Tensor:
+    """`obj` as a tensor. Gradients flow through it, also to tensors in nested lists."""
+    result = strong(as_tensor(obj, dtype)).to(device or "cpu")
+    is_copy = not isinstance(obj, Tensor) or result.dtype != obj.dtype
+    if copy is False and is_copy:
+        raise ValueError(
+            "asarray: only a tensor of the same dtype needs no copy. Leave out copy=False."
+        )
+    return result.copy("K") if copy and not is_copy else result
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A copy of another library's array. A tensor keeps its gradient, as in `asarray`."""
+    if not isinstance(x, Tensor):
+        x = np.from_dlpack(x)
+        if copy is False:
+            raise BufferError("from_dlpack: a Tensor never shares memory. Leave out copy=False.")
+    return asarray(x, device=device, copy=copy)
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType = None,
+    device: str | None = None,
+) -> Tensor:
+    """Numbers `step` apart, from `start` up to but not including `stop`."""
+    return _made(np.arange, device, start, stop, step, dtype=dtype)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DType = None,
+    device: str | None = None,
+) -> Tensor:
+    """A matrix with ones on its `k`th diagonal, and zeros elsewhere."""
+    return _made(np.eye, device, n_rows, n_cols, k, dtype)
+
+
+def full(shape: Any, fill_value: Any, *, dtype: DType = None, device: str | None = None) -> Tensor:
+    """A tensor of this shape, with `fill_value` everywhere."""
+    return _made(np.full, device, shape, fill_value, dtype)
+
+
+def full_like(
+    x: Tensor, /, fill_value: Any, *, dtype: DType = None, device: str | None = None
+) -> Tensor:
+    """A tensor of the shape and type of `x`, with `fill_value` everywhere."""
+    return _made(np.full_like, device, as_tensor(x), fill_value, dtype)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: int,
+    *,
+    dtype: DType = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """`num` evenly spaced numbers from `start` to `stop`."""
+    return _made(np.linspace, device, start, stop, num, endpoint, dtype=dtype)
+
+
+def meshgrid(*arrays: Tensor, indexing: Any = "xy") -> tuple[Tensor, ...]:
+    """The coordinates of every point of the grid that these vectors span."""
+    return RULES[np.meshgrid](*arrays, indexing=indexing)
+
+
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Each matrix, with zeros above its `k`th diagonal."""
+    return RULES[np.tril](as_tensor(x), k)
+
+
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """Each matrix, with zeros below its `k`th diagonal."""
+    return RULES[np.triu](as_tensor(x), k)

@@ -1,0 +1,158 @@
+"""A call that would lose a gradient is named in the error, with the one fix that applies."""
+
+import math
+import sys
+
+import numpy as np
+import pytest
+import scipy.fft
+from scipy import integrate, interpolate, linalg, ndimage, optimize, sparse, special, stats
+from scipy.optimize import brentq
+
+import autograd_core as ag
+
+X, A = np.array([1.3, 2.1, 2.9]), np.eye(3)
+IMPORT = "import autograd_core.numpy as np"
+FIXES = (IMPORT, "ag.custom_vjp", "ag.root", "ag.fixed_point", "ag.sparse", "autograd_core.scipy.")
+
+
+def written(key, value):
+    plain = np.zeros(3)
+    plain[key] = value
+    return plain
+
+
+def equation(a):
+    return lambda x: x * x - a
+
+
+def bowl(a):
+    return lambda x: np.sum(np.cosh(x - a))
+
+
+CASES = [
+    (lambda t: np.array([t[0], t[1]]), "np.array", IMPORT),
+    (lambda t: np.asarray(t), "np.asarray", IMPORT),
+    (lambda t: np.mean([t[0], t[1]]), "np.mean", IMPORT),
+    (lambda t: np.linalg.norm([t[0], t[1]]), "np.linalg.norm", IMPORT),
+    (lambda t: np.r_[t, 1], "conversion", IMPORT),
+    (lambda t: written(0, t[0]), "writing into a plain array", IMPORT),
+    (lambda t: written(..., t), "writing into a plain array", IMPORT),
+    (lambda t: A.dot(t), "A.dot(t)", IMPORT),
+    (lambda t: math.sin(t[0]), "math.sin", "np.sin"),
+    (lambda t: math.lgamma(t[0]), "math.lgamma", "scipy.special.gammaln"),
+    (lambda t: float(t[0]), "float()", "the tensor itself"),
+    (lambda t: np.from_dlpack(t), "export through DLPack", "the tensor itself"),
+    (lambda t: sparse.csr_array(A) @ t, "a SciPy sparse matrix", "ag.sparse"),
+    (lambda t: sparse.csr_matrix(A).dot(t), "a SciPy sparse matrix", "ag.sparse"),
+    (lambda t: t @ sparse.csr_array(A), "a SciPy sparse matrix", "ag.sparse"),
+    (lambda t: scipy.fft.dct(t), "scipy.fft.dct", "autograd_core.scipy.fft.dct"),
+    (lambda t: [scipy.fft.fft][0](t), "scipy.fft.fft", "autograd_core.scipy.fft.fft"),
+    (lambda t: special.erf([t[0], t[1]]), "scipy.special.erf", "np.stack"),
+    (lambda t: special.struve(0, t), "scipy.special.struve", "ag.custom_vjp"),
+    (lambda t: linalg.logm(t * A), "scipy.linalg.logm", "ag.custom_vjp"),
+    (lambda t: linalg.circulant(t), "scipy.linalg.circulant", "ag.custom_vjp"),
+    (lambda t: stats.weibull_min(t).pdf(1), "scipy.stats.weibull_min.pdf", "ag.custom_vjp"),
+    (lambda t: stats.gaussian_kde(t), "scipy.stats.gaussian_kde", "ag.custom_vjp"),
+    (lambda t: interpolate.CubicSpline(X, X)(t), "scipy.interpolate.CubicSpline", "ag.custom_vjp"),
+    (lambda t: ndimage.gaussian_filter(t, 1), "scipy.ndimage.gaussian_filter", "ag.custom_vjp"),
+    (lambda t: integrate.quad(equation(t[0]), 0, 1), "scipy.integrate.quad", "ag.custom_vjp"),
+    (lambda t: brentq(equation(t[0]), 0, 3), "scipy.optimize.brentq", "ag.root"),
+    (lambda t: brentq(equation(2), 0, t[2]), "scipy.optimize.brentq", "ag.root"),
+    (lambda t: optimize.bisect(equation(t[0]), 0, 3), "scipy.optimize.bisect", "ag.root"),
+    (lambda t: optimize.newton(equation(t[0]), 1), "scipy.optimize.newton", "ag.root"),
+    (lambda t: optimize.fsolve(equation(t), X), "scipy.optimize.fsolve", "ag.root"),
+    (lambda t: optimize.golden(bowl(t[0])), "scipy.optimize.golden", "ag.root(ag.grad"),
+    (lambda t: optimize.minimize_scalar(bowl(t[0])), "scipy.optimize.minimize_scalar", "ag.root"),
+    (lambda t: optimize.minimize(bowl(t), X), "scipy.optimize.minimize", "ag.root(ag.grad"),
+    (
+        lambda t: optimize.fixed_point(lambda x: np.cos(x) / t[0], 1),
+        "scipy.optimize.fixed_point",
+        "ag.fixed_point",
+    ),
+]
+WAYS = {
+    "backward": lambda f: f(ag.tensor(X, requires_grad=True)),
+    "grad": lambda f: ag.grad(f)(X),
+    "jit": lambda f: ag.jit(f, "numpy")(X),
+    "vmap": lambda f: ag.vmap(f)(X[None]),
+}
+
+
+@pytest.fixture
+def no_debugger():
+    """Under a debugger or coverage.py, some refusals are only the cause of another error."""
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    yield
+    sys.settrace(tracer)
+
+
+@pytest.mark.parametrize(("f", "call", "fix"), CASES, ids=[case[1] for case in CASES])
+def test_the_error_names_the_call_and_one_fix(f, call, fix, no_debugger):
+    for way in WAYS.values():
+        with pytest.raises(TypeError) as caught:
+            way(f)
+        message = str(caught.value)
+        assert message.startswith(f"{call} ") and fix in message
+        assert [other for other in FIXES if other in message and other not in fix] == []
+        assert sys.gettrace() is None
+
+
+def test_a_function_that_is_passed_on_is_named_too():
+    with pytest.raises(TypeError, match=r"^scipy\.linalg\.logm "):
+        ag.jacobian(linalg.logm)(A)
+
+
+def test_a_scalar_argument_reaches_a_solver():
+    with pytest.raises(TypeError, match=r"^scipy\.optimize\.brentq .*ag\.root"):
+        ag.grad(lambda a: brentq(lambda x, a: x * x - a, 0, 3, args=(a,)))(2.0)
+
+
+def test_the_fixes_for_solvers_work():
+    def by_brentq(a):
+        return ag.root(equation(a), 1.0, solve=lambda f, x0: brentq(f, 0, 3))
+
+    assert ag.grad(by_brentq)(4.0) == pytest.approx(0.25)
+    assert ag.grad(lambda a: ag.root(ag.grad(bowl(a**2)), 1.0))(1.5) == pytest.approx(3)
+
+
+def test_solvers_still_take_tensors_with_no_gradient_to_lose():
+    a = ag.tensor(4.0, requires_grad=True)
+    assert brentq(lambda x, a: (x * x - a).detach(), 0, 3, args=(a,)) == pytest.approx(2)
+    assert optimize.golden(ag.jit(bowl(a), "numpy")) == pytest.approx(4)
+    with ag.no_grad():
+        assert brentq(equation(a), 0, 3) == pytest.approx(2)
+
+
+def test_a_later_error_is_left_alone(no_debugger):
+    try:
+        written(0, ag.tensor(1.0, requires_grad=True))
+    except TypeError:
+        with pytest.raises(IndexError):
+            written(3, 1.0)
+    else:
+        pytest.fail("the write was accepted")
+
+
+def test_a_debugger_keeps_its_trace_function(no_debugger):
+    def debugger(frame, event, argument):
+        return None
+
+    sys.settrace(debugger)
+    with pytest.raises(ValueError) as caught:
+        written(0, ag.tensor(1.0, requires_grad=True))
+    assert sys.gettrace() is debugger and IMPORT in str(caught.value.__cause__)
+
+
+def test_only_a_cast_that_is_asked_for_gives_integers():
+    def f(t):
+        return t[np.int64(t) - 1].sum() + np.asarray(t, dtype=int).sum()
+
+    assert ag.grad(f)(X).tolist() == [1, 2, 0]
+    with pytest.raises(TypeError, match=IMPORT):
+        np.zeros(3, int)[:] = ag.tensor(X, requires_grad=True)
+
+
+def test_tensors_have_no_strides():
+    assert not hasattr(ag.tensor(X), "strides")
