@@ -4,6 +4,13 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
+from autograd_core._compiler.backends.c.lowerings import SPLIT_FORMS, has_kernel
+from autograd_core._compiler.passes.nested import optimize
+from autograd_core._compiler.passes.plan import plan
+from autograd_core._compiler.passes.split_complex import split_complex
+from autograd_core._compiler.program import Program
+from autograd_core._core import spec_of
+from autograd_core._ir.tracing import trace
 
 from .support import assert_same
 
@@ -40,3 +47,109 @@ def test_loops_and_branches():
         return *f(*args), *ag.grad(loss, (0, 1, 2))(*args)
 
     compare(with_gradient, normal(5), normal(9, 5), normal())
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_each_matrix_product_is_one_real_product(dtype):
+    def products(large, small, stack):
+        results = []
+        for turn in (lambda x: x, np.conj, np.transpose, lambda x: x.conj().T):
+            for other in (small, small.real, stack):
+                results += [turn(large) @ other, other.mT @ turn(large)]
+        return results
+
+    args = [normal(*shape, dtype=dtype) for shape in [(33, 33), (33, 2), (2, 33, 1)]]
+    steps = compare(products, *args).steps
+    assert sum(step.kind == "kernel" for step in steps) <= 24
+
+
+def test_products_of_tiny_real_and_empty_matrices():
+    def f(a, x, b):
+        return a @ a, x @ b, (1j * np.ones((2, 9))) @ x, b[:, :0] @ b[:0], b @ b.T, b[0] @ b[1]
+
+    compare(f, normal(40, 2, 2), normal(9, 7).real, normal(7, 5))
+
+
+def test_a_weight_gets_its_gradient_from_one_product_after_the_loop():
+    def loss(w, rows):
+        return abs(ag.scan(lambda h, x: (h @ w + x, None), rows[0], rows)[0]).sum()
+
+    steps = compare(ag.grad(loss), normal(16, 16) / 8, normal(7, 2, 16)).steps
+    end = max(i for i, step in enumerate(steps) if step.kind == "end")
+    assert [step.kind for step in steps[end:]].count("kernel") == 1
+
+
+def test_indexing_joining_and_reducing():
+    def f(z, x, index):
+        w = z.copy()
+        w[1:, ::2], w[index] = 2j, x
+        w.imag[0] += 1
+        return (
+            *(w, z[index, 1], z[..., ::-1], z.T.reshape(-1), np.concatenate([z, x[None]])),
+            *(z.sum(0), z.cumsum(1), z.prod(), z.prod(1, keepdims=True), z.cumprod(1)),
+            *(np.diagonal(z), np.roll(z, 1), z.astype(np.complex64), z[:0] * 2, x + 0j, z[0, 0]),
+            ag.grad(lambda z: abs(z[index] + z[1:].sum() + z[:-1, ..., 0].sum()).sum())(z),
+        )
+
+    compare(f, normal(4, 3), normal(3).real.astype(np.float32), np.array([2, -1, 2]))
+    with pytest.raises(IndexError, match="out of bounds"):
+        compiled = ag.jit(lambda z, i: z[i], "c")
+        compiled(normal(3), np.array([0]))
+        compiled(normal(3), np.array([3]))
+
+
+def test_the_chain_rule_takes_zero_times_inf_to_be_zero():
+    def loss(z):
+        return np.where(z == 0, 0, np.log(z) + 1 / z).real.sum()
+
+    with np.errstate(all="ignore"):
+        found = ag.jit(ag.grad(loss), "c")(np.array([0, 2j]))
+    np.testing.assert_allclose(found, [0, np.conj(1 / 2j - 1 / 2j**2)])
+
+
+def test_state_is_updated_in_place():
+    z, table = ag.tensor(normal(300)), ag.tensor(normal(5000))
+
+    @ag.jit
+    def step(turn, index):
+        table[index] = turn
+        z[...] = z * turn + 1
+
+    for index in range(3):
+        step(np.complex128(1j), np.array(index))
+    assert_same([z, table[:4]], [normal(300) * -1j + 1j, [1j, 1j, 1j, normal(5000)[3]]])
+    assert sum(step._last.executable.plan.scratch) < 300
+
+
+def test_a_checkpoint_still_saves_memory():
+    def scratch(wrap):
+        def loss(z):
+            for _ in range(4):
+                z = wrap(lambda z: z.cumsum() ** 2 + (z * z).cumsum() ** 2)(z)
+            return z.real.sum()
+
+        program = Program(
+            optimize(trace(ag.grad(loss), [spec_of(normal(999))])[0]), [0], [1], set()
+        )
+        return sum(plan(split_complex(program, SPLIT_FORMS), 64, has_kernel).scratch)
+
+    assert scratch(ag.checkpoint) < scratch(lambda f: f)
+
+
+def test_operations_without_a_form_run_in_numpy():
+    def f(z):
+        def step(z, _):
+            return np.maximum(z, z[::-1] * 1j), ag.call_out(copy, z.T, shape=(2, 3), dtype=complex)
+
+        wide = z.astype(np.clongdouble)
+        return *ag.scan(step, z, None, length=2), (wide * wide).astype(complex), wide[::-1]
+
+    def copy(z, out):
+        out[...] = z
+
+    compare(f, normal(3, 2), in_numpy=["maximum", "call_out", "astype", "multiply"])
+
+
+def test_both_parts_of_a_result_are_written_by_one_loop():
+    steps = compare(lambda z: z.cumsum(), normal(100)).steps
+    assert [step.kind for step in steps] == ["kernel", "kernel", "loop"]

@@ -108,13 +108,20 @@ def _with_consumers(
 def _with_siblings(
     groups: list[Group], bases: dict[Value, Value], states: dict[Value, Value | None], longest: int
 ) -> list[Group]:
-    """Walking forwards, each loop joins a recent one that made or read one of its operands."""
+    """Walking forwards, each loop joins a recent one that made or read one of its operands.
+
+    The loops that write the two halves of an array of pairs join too.
+    """
+    pairs = {
+        x: whole for group in groups if _is_pairs(whole := group.values[0]) for x in whole.inputs
+    }
     merged: list[Group] = []
     homes: dict[Value, Group] = {}
     last_seen: dict[Value, Group] = {}
     for group in groups:
         operands = {x for value in group.values for x in value.inputs}.difference(group.values)
         shared = [x for x in operands if x.shape == group.shape and x.data is None]
+        shared += [pairs[value] for value in group.values if value in pairs]
         earlier = [last_seen[x] for x in shared if x in last_seen]
         other = max(earlier, key=lambda x: x.position, default=None)
         if (
@@ -135,6 +142,12 @@ def _with_siblings(
         if group.shape is not None:
             last_seen.update(dict.fromkeys([*shared, *group.values], other))
     return merged
+
+
+def _is_pairs(value: Value) -> bool:
+    if value.op is not assemble or value.shape[-1:] != (2,):
+        return False
+    return [len(box[-1]) for box in value.params["boxes"]] == [1, 1]
 
 
 def _share_a_loop(a: Group, b: Group) -> bool:

@@ -165,11 +165,11 @@ def _copies_a_temporary(step: Step) -> bool:
 
 def _updates_pointwise(step: Step, old: Buffer, new: Buffer) -> bool:
     """Whether the step reads each element of `old` only where it writes that element of `new`."""
-    write, *other_pieces = (view for view in step.writes if view.buffer is new)
+    writes = [view for view in step.writes if view.buffer is new]  # disjoint pieces
     reads = [view for view in step.reads if view.buffer is old]
     reduces = any(value.op in REDUCTIONS for value in step.values)  # resets its totals first
-    is_whole = step.kind == "loop" and write.size == new.size and not reduces and not other_pieces
-    return is_whole and all(_same_elements(view, write) for view in reads)
+    is_whole = step.kind == "loop" and sum(view.size for view in writes) == new.size and not reduces
+    return is_whole and all(any(_same_elements(x, y) for y in writes) for x in reads)
 
 
 def _same_elements(a: View, b: View) -> bool:

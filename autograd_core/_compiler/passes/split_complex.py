@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._core import Array, Primitive, Spec, is_complex, real_dtype, select
+from ..._core import Array, Primitive, Spec, real_dtype, select
 from ..._ir.function import Function, Value, on_arrays
 from ..._ops import shape, slicing
 from ..._ops.elementwise import Elementwise
@@ -52,10 +52,12 @@ class Splitter(Rewriter):
     def __init__(self, forms: Forms) -> None:
         super().__init__()
         self.forms = forms
+        self.new: dict[Value, Any] = {}  # what stands for each old value
         self.sources: dict[Parts, Value] = {}  # the pairs that parts were read from
 
     def split(self, function: Function, args: Sequence[Any]) -> list[Any]:
-        new: dict[Value, Any] = dict(zip(function.inputs, args, strict=True))
+        new = self.new
+        new.update(zip(function.inputs, args, strict=True))
         for value in function.values:
             operands = [new[source] for source in value.inputs]
             if value.op is select and type(operands[0]) is tuple:
@@ -79,7 +81,7 @@ class Splitter(Rewriter):
             return result
         if not meets_complex:
             return self.kept(value, operands)
-        found = each(self.apply(InNumPy(value), *map(self.paired, operands)))
+        found = each(self.apply(OnPairs(value), *map(self.paired, operands)))
         results = [self.unpaired(x, y.dtype) for x, y in zip(found, each(value.spec), strict=True)]
         return packed_like(value.spec, results)
 
@@ -156,12 +158,13 @@ def regrouped(values: Iterable[Value], specs: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(Parts(next(rest), next(rest)) if is_split(x.dtype) else next(rest) for x in specs)
 
 
-class InNumPy(Unlisted):
-    """Computes a complex value as it is, but takes and gives pairs."""
+class OnPairs(Unlisted):
+    """A complex operation that takes and gives pairs. NumPy runs it, unless it has a kernel."""
 
     def __init__(self, value: Value) -> None:
         op, dtypes = value.op, [x.dtype for x in value.inputs]
         self.original = original = value.with_inputs(())
+        self.is_paired = [*map(is_split, dtypes)]
         spec = packed_like(value.spec, [_spec_of_pairs(y) for y in each(value.spec)])
 
         def compute(*inputs: Array) -> Array:
@@ -179,7 +182,7 @@ def as_pairs(z: Array) -> Array:
 
 
 def _as_complex(pairs: Array, dtype: np.dtype[Any]) -> Array:
-    if is_complex(pairs.dtype) or not is_complex(dtype):
+    if not is_split(dtype):
         return pairs
     is_adjacent = pairs.strides[-1] == pairs.itemsize
     return (pairs if is_adjacent else pairs.copy()).view(dtype)[..., 0]

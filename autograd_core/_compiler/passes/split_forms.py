@@ -2,7 +2,7 @@
 
 Elementwise forms round as NumPy does and keep the sign of each zero, which picks the side of a
 branch cut. So a real factor still meets the other's imaginary part, as a constant 0 that costs no
-memory. Only gradients and matrix products, where that sign means nothing, leave such terms out.
+memory.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from ..._ops.matmul import matmul
 from ..._ops.windows import overlap_add, windows
 from .operations import UnlistedElementwise
 from .split_complex import Form, Parts, Splitter, each_part
+from .split_products import bilinear, matrix_product
 
 # A formula is given the builder and the `Parts` of each operand, all in one precision.
 Formula = Callable[..., Any]
@@ -85,26 +86,6 @@ def times(builder: Splitter, a: Parts, b: Parts) -> Parts:
     )
 
 
-def _bilinear(builder: Splitter, value: Value, *operands: Any) -> Parts:
-    """Four real products, or fewer if a factor is real or imaginary."""
-    a, b = (builder.parts(x, value.dtype) for x in operands)
-
-    def combined(op: Primitive, *factors: tuple[Value, Value]) -> Value:
-        first, second = (
-            None if any(map(builder.vanishes, pair)) else builder.apply(value.op, *pair)
-            for pair in factors
-        )
-        if first and second:
-            return builder.apply(op, first, second)
-        if second and op is subtract:
-            return builder.apply(negative, second)
-        return first or second or builder.number(0, value.dtype, value.shape)
-
-    return Parts(
-        combined(subtract, (a.re, b.re), (a.im, b.im)), combined(add, (a.re, b.im), (a.im, b.re))
-    )
-
-
 def _scaled(builder: Splitter, z: Parts, factor: float) -> Parts:
     return Parts(*(builder.apply(multiply, x, builder.number(factor, x.dtype)) for x in z))
 
@@ -144,6 +125,25 @@ def _expm1(builder: Splitter, z: Parts) -> Parts:
     )
 
 
+_whole_power, _other_power = (
+    in_c(np.power, "ag_complex_whole_power{f}("),
+    in_c(np.power, "ag_complex_other_power{f}("),
+)
+
+
+def _power(builder: Splitter, z: Parts, exponent: Parts) -> Any:
+    """NumPy finds a small whole power by multiplying, which keeps 1j ** 2 real."""
+    (is_whole,) = builder.traced(
+        lambda u, v: (v == 0) & (abs(u) < 100) & (u == np.rint(u)), *exponent
+    )
+    if is_whole.uniform is not None:
+        return (_whole_power if is_whole.uniform else _other_power)(builder, z, exponent)
+    choices = zip(
+        _whole_power(builder, z, exponent), _other_power(builder, z, exponent), strict=True
+    )
+    return Parts(*(builder.apply(where, is_whole, *pair) for pair in choices))
+
+
 def _log1p(builder: Splitter, z: Parts) -> Any:
     return _log(builder, z._replace(re=builder.apply(add, z.re, builder.number(1, z.re.dtype))))
 
@@ -176,11 +176,31 @@ def _from_parts(builder: Splitter, value: Value, re: Value, im: Value) -> Any:
     return _broadcast(builder, builder.parts(Parts(re, im), value.dtype), value)
 
 
-def _linear(builder: Splitter, value: Value, *operands: Any) -> Parts:
+def _linear(builder: Splitter, value: Value, *operands: Any) -> Any:
     """Every operand but an index is part of the result, even a real one."""
     count = {indexing.gather: 1, indexing.scatter: 2}.get(value.op, len(operands))
-    data = (builder.parts(x, value.dtype) for x in operands[:count])
-    return each_part(builder, value, *data, *operands[count:])
+    data = [builder.parts(x, value.dtype) for x in operands[:count]]
+    if value.op not in _ON_PAIRS or data[0] not in builder.sources:
+        return each_part(builder, value, *data, *operands[count:])
+    # What lies in memory as pairs stays so, and writing to a few of them copies no others.
+    inputs = *map(builder.paired, data), *operands[count:]
+    pairs = builder.apply(value.op, *inputs, **value.params | _ON_PAIRS[value.op](value))
+    return builder.unpaired(pairs, value.dtype)
+
+
+def _key_for_pairs(key: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*key, slice(None)) if Ellipsis in key else key
+
+
+# The parameters that change when an operation is applied to pairs.
+_ON_PAIRS: dict[Primitive, Callable[[Value], dict[str, Any]]] = {
+    shape.reshape: lambda value: {"shape": (*value.shape, 2)},
+    slicing.get_slice: lambda value: {"key": _key_for_pairs(value.params["key"])},
+    slicing.set_slice: lambda value: {"key": _key_for_pairs(value.params["key"])},
+    slicing.add_slices: lambda value: {"keys": tuple(map(_key_for_pairs, value.params["keys"]))},
+    indexing.gather: lambda value: {},
+    indexing.scatter: lambda value: {},
+}
 
 
 _FORMULAS: dict[np.ufunc, Formula] = {
@@ -189,8 +209,9 @@ _FORMULAS: dict[np.ufunc, Formula] = {
     **{ufunc: _by_parts(UFUNCS[ufunc]) for ufunc in (np.add, np.subtract, np.negative, np.rint)},
     np.multiply: times,
     np.square: lambda builder, z: times(builder, z, z),
-    **{ufunc: in_c(ufunc) for ufunc in (np.divide, np.reciprocal, np.power, np.sqrt)},
-    **{ufunc: in_c(ufunc) for ufunc in (np.absolute, np.sign)},
+    **{ufunc: in_c(ufunc) for ufunc in (np.divide, np.reciprocal, np.sqrt, np.absolute, np.sign)},
+    **{ufunc: in_c(ufunc) for ufunc in (np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh)},
+    np.power: _power,
     np.exp: _exp,
     np.exp2: lambda builder, z: _exp(builder, _scaled(builder, z, math.log(2))),
     np.expm1: _expm1,
@@ -218,6 +239,6 @@ COMMON_FORMS: dict[Any, Form] = {
     complex_parts.from_parts: _from_parts,
     cast: _cast,
     where: _where,
-    chain: _bilinear,
-    matmul: _bilinear,
+    chain: bilinear,
+    matmul: matrix_product,
 }

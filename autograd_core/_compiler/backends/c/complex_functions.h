@@ -1,6 +1,6 @@
 // Functions of x + iy, with NumPy's results on branch cuts, at signed zeros and at inf and NaN. Each
 // gives the real part of its result if `part` is 0, and else the imaginary one. A loop that needs both
-// calls it twice, and the C compiler shares the work. All but the power have no branch, and vectorise.
+// calls it twice, and the C compiler shares the work. None has a branch, so loops vectorise.
 
 // An even power of two that brings the larger part into the range where its square is a normal number.
 ag_inline $T ag_safe_scale$f($T x, $T y, int root) {
@@ -89,6 +89,36 @@ ag_inline $T ag_complex_log$f($T x, $T y, int part) {
     return ag_unless_infinite$f(x, y, result + ag_pick$f(scale < 1, shift, ag_pick$f(scale > 1, -shift, 0)));
 }
 
+// cosh(x) or sinh(x), times the cosine or sine of y. A factor of exactly 0 wins over inf and NaN.
+ag_inline $T ag_growing_wave$f($T x, $T y, int is_sinh, int is_sine) {
+    $INT is_large = fabs$f(x) > 2 * $BIAS / 3;
+    $T factor = ag_exp$f(ag_pick$f(is_large, fabs$f(x) / 2, fabs$f(x))), wave = is_sine ? ag_sin$f(y) : ag_cos$f(y);
+    $T size = (factor + 1 / factor) / 2 * (is_sinh ? ag_tanh$f(x) : 1);
+    $T result = size * wave * ag_pick$f(is_large, factor, 1);
+    if (is_sine) result = ag_pick$f(y == 0, is_sinh ? y * copysign$f(1.0$f, x) : y, result);
+    else result = ag_pick$f((wave != wave) & (fabs$f(x) == INFINITY), INFINITY, result);
+    return is_sinh ? ag_pick$f((wave != wave) & (x == 0), x, result) : result;
+}
+
+ag_inline $T ag_complex_sinh$f($T x, $T y, int part) { return ag_growing_wave$f(x, y, !part, part); }
+
+ag_inline $T ag_complex_cosh$f($T x, $T y, int part) { return ag_growing_wave$f(x, y, part, part); }
+
+ag_inline $T ag_complex_sin$f($T x, $T y, int part) { return ag_complex_sinh$f(y, x, !part); }
+
+ag_inline $T ag_complex_cos$f($T x, $T y, int part) { return ag_complex_cosh$f(-y, x, part); }
+
+// (sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y), after dividing all by cosh^2 x.
+ag_inline $T ag_complex_tanh$f($T x, $T y, int part) {
+    $T rise = ag_tanh$f(x), slope = 4 * ag_sigmoid_slope$f(2 * x), cosine = ag_cos$f(y);
+    $T result = (part ? ag_sin$f(y) * cosine * slope : rise) / (rise * rise + cosine * cosine * slope);
+    $INT is_at_limit = (cosine != cosine) & (fabs$f(x) == INFINITY);
+    if (part) return ag_pick$f((y == 0) | is_at_limit, copysign$f(0.0$f, y), result);
+    return ag_pick$f((x == 0) | is_at_limit, rise, result);
+}
+
+ag_inline $T ag_complex_tan$f($T x, $T y, int part) { return ag_complex_tanh$f(y, x, !part); }
+
 // The direction of an infinite number, or else the number with 0 for NaN. `x` is either of its parts.
 ag_inline $T ag_heading$f($T x, $T other) {
     $T unit = copysign$f(ag_pick$f(fabs$f(x) == INFINITY, 1, 0), x);
@@ -103,25 +133,26 @@ ag_inline $T ag_c99_product$f($T x, $T y, $T u, $T v, int part) {
     return ag_pick$f(is_lost, INFINITY * (part ? a * d + b * c : a * c - b * d), part ? im : re);
 }
 
-// (x + iy) ** (u + iv). As in NumPy, a whole power below 100 is found by repeated squaring.
-ag_inline $T ag_complex_power$f($T x, $T y, $T u, $T v, int part) {
-    $T re = 1, im = 0, a = x, b = y, next;
-    if (u == 0 && v == 0) return !part;
-    if (v != 0 || !(fabs$f(u) < 100) || u != (int)u) {
-        a = ag_complex_log$f(x, y, 0), b = ag_complex_log$f(x, y, 1);
-        re = im = ag_complex_exp$f(ag_c99_product$f(u, v, a, b, 0), ag_c99_product$f(u, v, a, b, 1), part);
-    } else {
-        int n = (int)fabs$f(u), is_first = u >= 1 && u <= 3;
-        _Pragma("GCC unroll 7") for (int bit = 0; bit < 7; bit++) {
-            if (n >> bit & 1) {
-                if (is_first) re = a, im = b, is_first = 0;
-                else next = re * a - im * b, im = re * b + im * a, re = next;
-            }
-            next = a * a - b * b, b = a * b + b * a, a = next;
-        }
-        if (u < 0) re = im = ag_complex_divide$f(1, 0, re, im, part);
+// (x + iy) ** (u + iv) as exp((u + iv) log(x + iy)).
+ag_inline $T ag_complex_other_power$f($T x, $T y, $T u, $T v, int part) {
+    $T a = ag_complex_log$f(x, y, 0), b = ag_complex_log$f(x, y, 1);
+    $T result = ag_complex_exp$f(ag_c99_product$f(u, v, a, b, 0), ag_c99_product$f(u, v, a, b, 1), part);
+    return ag_pick$f((x == 0) & (y == 0), ag_pick$f(u > 0, 0, NAN), result);
+}
+
+// (x + iy) ** u for a whole u below 100, by repeated squaring. NumPy starts from 1 unless u is 1, 2 or 3.
+ag_inline $T ag_complex_whole_power$f($T x, $T y, $T u, $T v, int part) {
+    $T re = 1, im = 0, a = x, b = y, next, left = fabs$f(u);
+    (void)v;
+    _Pragma("GCC unroll 7") for (int bit = 0; bit < 7; bit++) {
+        $INT is_used = (int)ag_pick$f(left < 100, left, 0) >> bit & 1, is_first = bit < 2 ? u == bit + 1 : 0;
+        is_first |= (u == 3) & (bit == 0);
+        next = ag_pick$f(is_first, a, ag_pick$f(is_used, re * a - im * b, re));
+        im = ag_pick$f(is_first, b, ag_pick$f(is_used, re * b + im * a, im)), re = next;
+        next = a * a - b * b, b = a * b + b * a, a = next;
     }
-    return ag_pick$f((x == 0) & (y == 0), u > 0 ? 0 : NAN, part ? im : re);
+    $T result = ag_pick$f(u < 0, ag_complex_divide$f(1, 0, re, im, part), part ? im : re);
+    return ag_pick$f((x == 0) & (y == 0) & (u != 0), ag_pick$f(u > 0, 0, NAN), result);
 }
 
 #include <complex.h>

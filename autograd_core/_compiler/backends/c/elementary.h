@@ -5,6 +5,8 @@
 
 #define ag_kernel __attribute__((noinline))
 
+typedef struct { char bytes[SIZE0]; } ag_bytes_SIZES __attribute__((unused));
+
 ag_inline long ag_least(long a, long b) { return a < b ? a : b; }
 
 ag_inline long ag_clamp(long i, long low, long high) { return ag_least(i < low ? low : i, high); }

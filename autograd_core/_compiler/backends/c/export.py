@@ -16,9 +16,10 @@ from ...memory import Buffer, View
 from ...passes.control import CONTROL
 from ...passes.plan import plan
 from ...passes.schedule import Step
-from ...passes.split_complex import as_pairs, split_complex
+from ...passes.split_complex import OnPairs, as_pairs, split_complex
 from ...program import Program
 from .build import CompilerError
+from .complex_linalg import has_complex_code
 from .control import condition, has_control_flow, indented, row_address, swap
 from .helpers import as_portable, definitions_for
 from .kernel import Kernel, block, c_type, literal, nest
@@ -46,6 +47,7 @@ def portable_source(program: Program, weights: dict[int, Node], name: str) -> st
     for number, step in enumerate(planned.steps):
         if step.kind == "host":
             (value,) = step.values
+            value = value.op.original if isinstance(value.op, OnPairs) else value
             raise ValueError(
                 f"{value.op.name} of {each(value.spec)[0].dtype} has no C form, so it cannot be "
                 "exported. Compute that part outside the exported function."
@@ -135,6 +137,8 @@ def _has_kernel(value: Value) -> bool:
         return value.dtype.kind != "b"
     if value.op in BODIES:  # at any size, as there is no LAPACK to call
         return has_code(value)
+    if isinstance(value.op, OnPairs):
+        return has_complex_code(value, portable=True)
     return has_control_flow(value) or has_kernel(value)
 
 

@@ -20,6 +20,7 @@ _HEADERS = (
     "products.h",
     "linalg.h",
     "fft.h",
+    "complex_linalg.h",
 )
 _NAME = re.compile(r"\bag_\w+")
 _SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")

@@ -38,6 +38,8 @@ def comment_text(name: str) -> str:
 
 
 def c_type(dtype: np.dtype[Any]) -> str:
+    if dtype.itemsize > 8:  # a long double, real or complex, which is only ever copied
+        return f"ag_bytes_{dtype.itemsize}"
     key = f"{dtype.kind}{dtype.itemsize}"
     return _TYPES.get(key) or f"{'u' * (dtype.kind == 'u')}int{8 * dtype.itemsize}_t"
 

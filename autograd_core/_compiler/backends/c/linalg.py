@@ -28,7 +28,7 @@ from .stacks import flat_position
 _LANES_UP_TO = 20  # rows
 _UNROLLED_UP_TO = 4
 _MOST_COLUMNS = 32  # right-hand sides that are solved together
-_DOUBTFUL_PIVOT = 2.0**-36  # relative to its column
+DOUBTFUL_PIVOT = 2.0**-36  # relative to its column
 
 
 class _Writer:
@@ -135,7 +135,7 @@ def _offset(counter: str, view: View, axes: list[int]) -> str:
 
 def _factorise(w: _Writer, needs_inverse: bool) -> list[str]:
     w.array("rows", w.n)
-    doubtful = w.call("is_doubtful", w.n, "a", _DOUBTFUL_PIVOT)
+    doubtful = w.call("is_doubtful", w.n, "a", DOUBTFUL_PIVOT)
     check = w.fail_if(doubtful, w.call("is_singular", w.n, "a") if needs_inverse else "")
     return [*w.load("a", 0), f"{w.call('lu', w.n, 'a', 'rows')};", *check]
 
@@ -186,7 +186,7 @@ def _determinant(w: _Writer) -> list[str]:
 
 def _cholesky(w: _Writer) -> list[str]:
     fails = w.call("cholesky", w.n, "a")
-    doubtful = w.call("is_doubtful", w.n, "a", math.sqrt(_DOUBTFUL_PIVOT))
+    doubtful = w.call("is_doubtful", w.n, "a", math.sqrt(DOUBTFUL_PIVOT))
     return [
         *w.load("a", 0, transposed=True),
         *w.fail_if(f"{fails} || {doubtful}", fails),

@@ -96,7 +96,7 @@ def _row(step: Step, work: Statements) -> _Row | None:
     sizes = [view.dtype.itemsize for view in work.arguments]
     sizes += [4 if value.dtype == bool else value.dtype.itemsize for value in step.values]
     length = work.lengths[-1]
-    lanes = max(machine().vector_bytes // min(sizes), _SPREAD_LANES * bool(work.spread))
+    lanes = max(machine().vector_bytes // min(sizes), _SPREAD_LANES if work.spread else 1)
     lanes = min(lanes, 1 << length.bit_length() - 1)
     if work.is_in_place and length % lanes:
         return None

@@ -15,8 +15,9 @@ from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
 from ...passes.fft import fourier_form, short_fft
 from ...passes.schedule import Step
-from ...passes.split_complex import Forms
+from ...passes.split_complex import Forms, OnPairs
 from ...passes.split_forms import COMMON_FORMS
+from .complex_linalg import complex_kernel, has_complex_code
 from .fft import fft_kernel
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
@@ -27,7 +28,7 @@ from .products import beats_blas, product_kernel
 from .split_forms import C_FORMS
 
 # Each is given a step and the number of threads.
-Lowerings: TypeAlias = dict[Primitive, Callable[[Step, int], Kernel]]
+Lowerings: TypeAlias = dict[Primitive | type[Primitive], Callable[[Step, int], Kernel]]
 
 LOWERINGS: Lowerings = {
     matmul: product_kernel,
@@ -42,9 +43,15 @@ LOWERINGS: Lowerings = {
     short_fft: partial(fft_kernel, portable=True),
     linalg.refuse_at: refusal_kernel,
     **dict.fromkeys(BODIES, partial(linalg_kernel, portable=True)),
+    OnPairs: partial(complex_kernel, portable=True),
 }
 # These use this processor's vectors, and leave their rare cases to NumPy.
-_IN_PROCESS: Lowerings = LOWERINGS | dict.fromkeys(BODIES, linalg_kernel) | {short_fft: fft_kernel}
+_IN_PROCESS: Lowerings = {
+    **LOWERINGS,
+    **dict.fromkeys(BODIES, linalg_kernel),
+    short_fft: fft_kernel,
+    OnPairs: complex_kernel,
+}
 
 # How each complex operation is written in real ones. The others run in NumPy.
 SPLIT_FORMS: Forms = {
@@ -59,6 +66,8 @@ def has_kernel(value: Value) -> bool:
         return beats_blas(value)
     if value.op in BODIES:
         return has_code(value) and beats_lapack(value)
+    if isinstance(value.op, OnPairs):
+        return has_complex_code(value)
     return value.op in LOWERINGS or has_statements(value)
 
 
@@ -71,4 +80,5 @@ def step_kernel(
 ) -> Kernel:
     if step.kind == "loop":
         return loop_kernel(step, state, inline_constants, threads)
-    return lowerings.get(step.values[0].op, own_kernel)(step, threads)
+    op = step.values[0].op
+    return (lowerings.get(op) or lowerings.get(type(op), own_kernel))(step, threads)

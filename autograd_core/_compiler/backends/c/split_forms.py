@@ -9,7 +9,7 @@ import numpy as np
 
 from ...._core import Spec, real_dtype
 from ...._ir.function import Function, Value
-from ...._ops import reduction, shape
+from ...._ops import linalg, reduction, shape
 from ...._ops.elementwise import UFUNCS
 from ...._transforms.control.branch import Branch
 from ...._transforms.control.loop import Loop
@@ -63,19 +63,21 @@ def _running_product(builder: Splitter, value: Value, z: Parts) -> Parts | None:
     return Parts(*(builder.apply(shape.transpose, x, axes=back) for x in results[2:]))
 
 
+def _check_derivative(builder: Splitter, value: Value, g: Parts, undefined: Value) -> Any:
+    return Parts(*(builder.apply(value.op, x, undefined, **value.params) for x in g))
+
+
 def _from_library(ufunc: np.ufunc) -> Form:
     name = ufunc.__name__.replace("arc", "a")
     return elementwise(in_c(ufunc, f"ag_complex_call{{f}}(c{name}{{f}}, "))
 
 
-_IN_LIBRARY = (
-    *(np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh),
-    *(np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh),
-)
+_IN_LIBRARY = (np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh)
 
 C_FORMS: dict[Any, Form] = {
     Loop: _loop,
     Branch: _branch,
+    linalg.refuse_at: _check_derivative,
     reduction.reduce_prod: _running_product,
     reduction.cumprod: _running_product,
     **{UFUNCS[ufunc]: _from_library(ufunc) for ufunc in _IN_LIBRARY},

@@ -159,8 +159,11 @@ class _Loops:
     def key(self, view: View) -> tuple[Any, ...]:
         """Views with one key share a pointer, as an update in place must: each is `restrict`.
 
-        So do an array's components. Other views do not, so that equal kernels have equal text.
+        So do an array's components, and the two halves of a pair, which the compiler then moves as
+        whole vectors. Other views do not, so that equal kernels have equal text.
         """
+        if self.strides[view.strides][-1:] == (2,) and not self.has_components:
+            return _place(view._replace(offset=view.offset // 2 * 2))
         return _memory(view) if self.is_spread(view) else _place(view)
 
     def pointer(self, view: View) -> int:
