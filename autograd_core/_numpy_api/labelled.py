@@ -54,6 +54,13 @@ class Labelled(Tensor):
         return self._relabel(self._plain.detach())
 
     @property
+    def values(self) -> Tensor:
+        """The tensor without its labels."""
+        return self._plain
+
+    data = values  # type: ignore[assignment]  # xarray's other name for it
+
+    @property
     def variable(self) -> NoReturn:
         """xarray asks its right operand for this. Without it, it would pair by position."""
         if library_of(self._like) != "xarray":
@@ -127,6 +134,8 @@ def _plain(x: Any) -> Any:
         return x._plain if type(x) is Labelled else x
     if not has_labels(x):
         _warn_of_units(x)
+    elif library_of(x) == "xarray" and isinstance(x.data, Tensor):  # it can hold any kind of array
+        return x.data
     return as_tensor(x)
 
 
@@ -187,7 +196,7 @@ def _made_up(x: Any, rng: np.random.Generator, with_labels: bool) -> Any:
     like = labels_of(x)
     if like is None and not isinstance(x, Tensor):
         return x.copy() if type(x) is np.ndarray else x
-    values = np.array(read(as_tensor(x)).value)
+    values = np.array(read(_plain(x)).value)
     if is_differentiable(values.dtype):
         numbers = rng.uniform(0.5, 1.5, values.shape)
         if is_complex(values.dtype):

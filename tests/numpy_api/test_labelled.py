@@ -18,6 +18,7 @@ S = pd.Series([1.0, 2.0, 4.0])
 GAPS = pd.Series([1.0, np.nan, 4.0, 6.0])
 SHUFFLED = pd.Series([5.0, 7.0, 9.0], [2, 0, 1])
 SHIFTED = pd.Series([1.0, 2.0, 3.0], [1, 2, 3])
+WAVES = pd.Series([1 + 1j, np.nan, 3 - 2j, 2j])
 FRAME = pd.DataFrame({"a": S, "b": [3.0, 1.0, 7.0], "c": [0.5, 2.0, 1.0]})
 TABLE = xr.DataArray([[1.0, 2.0], [3.0, 4.0]], dims=("x", "y"))
 ALONG_X = xr.DataArray([1.0, 10.0], dims="x")
@@ -57,6 +58,10 @@ def written(k):
         lambda k: (k * TABLE).std() + ((k * TABLE).sum(axis=1) * TABLE).sum(),
         lambda k: np.sum(sum(row * ALONG_X for row in k * TABLE)),
         lambda k: (k * EARLY * LATE).mean() + (k * EARLY).cumsum().sum(),
+        lambda k: (k * EARLY).data[::2].sum() + (k * S).values.std(),
+        lambda k: (k * LATE * xr.DataArray(k * S.to_numpy(), coords={"t": [1, 2, 3]})).std(),
+        lambda k: (k * WAVES).std() + abs((k * WAVES).cumsum().mean() + (k * WAVES[::-1]).prod()),
+        lambda k: (k * EARLY * (1 + 2j)).conj().imag.sum(),
         written,
     ],
 )

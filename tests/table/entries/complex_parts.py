@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..entry import complexes, integers, nonzero, op, positive
+from ..entry import between, complexes, integers, nonzero, op, positive
 
 # Each is tried on both sides of its branch cuts, and in every quadrant.
 WITH_CUTS = (
@@ -27,11 +27,17 @@ def with_one_part_missing(z):
     return np.nan_to_num(z), np.nansum(z), np.nanmean(z), np.nanstd(z), np.nanmin(z)
 
 
+EMATH = ("sqrt", "log", "log2", "log10", "arcsin", "arccos", "arctanh")
+
 ENTRIES = [
     op(lambda a: (np.real(a), np.imag(a), np.isreal(a), np.iscomplex(a)), "*"),
     op(lambda a: (np.angle(a), np.angle(a, deg=True)), "*"),
     op(np.real_if_close, "*").data_dependent(),
     op(lambda z: np.real_if_close(z * z.conj()), complexes("n")).data_dependent(),
+    *(op(getattr(np.emath, name), nonzero("2 n")).data_dependent() for name in EMATH),
+    op(np.emath.logn, between("", 2, 3), nonzero("n")).data_dependent(),
+    op(np.emath.power, nonzero("n"), "n").data_dependent(),
+    op(np.emath.power, positive("n"), integers("n", -2, 2)).data_dependent(),
     op(with_parts_written, complexes("N m"), "m").without("complex", because="parts are real"),
     op(with_tied_real_parts, integers("4", 0, 2), "4").without("complex", because="it parts ties"),
     op(with_one_part_missing, complexes("4")),
