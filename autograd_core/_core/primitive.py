@@ -132,9 +132,10 @@ class Primitive:
     def _refuse_complex(self, values: list[Array]) -> None:
         for x in values:
             if type(x) is complex or is_complex(getattr(x, "dtype", None)):
+                name = (state.call and state.call.entry_point()) or self.name
                 raise TypeError(
-                    f"{getattr(state.call, 'label', self.name)} has no rule for complex numbers. "
-                    "Apply it to real values, such as z.real, z.imag or abs(z)."
+                    f"{name} has no rule for complex numbers. Apply it to real values, such as "
+                    "z.real, z.imag or abs(z)."
                 )
 
     def _must_not_run(self, scopes: Scopes) -> bool:

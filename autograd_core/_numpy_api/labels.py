@@ -14,7 +14,7 @@ from .._core import LARGE_BYTES, BaseTensor, state
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_PLAIN = {int, float, bool, type(None)}
+_PLAIN = {int, float, complex, bool, type(None)}
 _CONTAINERS = (tuple, list, dict)
 _MOST_AXES = 64  # NumPy's limit, which also ends the loop over a list that contains itself
 _MOST_ITEMS, _MOST_DEPTH = 16, 3  # of the containers that are recorded item by item
@@ -53,6 +53,14 @@ class Call:
         self.kwargs = kwargs
         self.definition = definition
         self.results: dict[int, Any] | None = None
+
+    def entry_point(self) -> str | None:
+        """The name of the engine's function that the user's code called, if this lies in one."""
+        name = None
+        call: Call | None = self
+        while call and not call.is_cluster and call.definition.module.startswith("autograd_core."):
+            name, call = call.label, call.parent
+        return name
 
 
 def _summary(x: Any, depth: int = 0) -> Any:

@@ -31,7 +31,8 @@ def from_pairs(pairs: Array) -> Array:
 
 
 def _from_parts(re: Array, im: Array) -> Array:
-    z = np.empty(np.broadcast_shapes(re.shape, im.shape), np.result_type(re, im, np.complex64))
+    shape, dtype = np.broadcast_shapes(re.shape, im.shape), np.result_type(re, im, np.complex64)
+    z = np.empty_like(re if re.shape == shape else im, dtype, shape=shape)
     z.real, z.imag = re, im
     return z[()]
 

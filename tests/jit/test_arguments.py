@@ -180,8 +180,8 @@ def test_bad_requests():
         ag.jit(abs, backend="fortran")
     with pytest.raises(TypeError, match="takes a function"):
         ag.jit(3)
-    with pytest.raises(TypeError, match="complex"):
-        ag.jit(abs)(np.ones(2, complex))
+    with pytest.raises(TypeError, match="holds numbers"):
+        ag.jit(abs)(np.array(["text"]))
 
 
 def test_too_many_operations_are_refused(monkeypatch):
