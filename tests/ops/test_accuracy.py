@@ -81,7 +81,13 @@ def test_compiled(family, dtype):
     limits = np.finfo(dtype)
     for f, columns, (value, found) in zip(family, inputs, results, strict=True):
         rtol = ILL_CONDITIONED.get(f, ULPS) * limits.eps
-        np.testing.assert_allclose(value, f(*columns), rtol, limits.tiny, err_msg=f.__name__)
+        wanted = f(*columns)
+        if f in (sp.gammaln, sp.psi, sp.betaln):  # SciPy loses digits near zeros and poles
+            with mp.workdps(60):
+                rows = np.transpose(columns).tolist()
+                wanted = [float(family[f][0](*map(mp.mpf, row))) for row in rows]
+        atol = 2 * limits.eps if f is sp.betaln else limits.tiny  # its terms cancel near a zero
+        np.testing.assert_allclose(value, wanted, rtol, atol, err_msg=f.__name__)
         assert_accurate(f, dtype, found)
 
 

@@ -62,8 +62,10 @@ SLOPES = [
 
 
 def edges(f):
-    rows = itertools.product(EDGES, repeat=getattr(f, "nin", 1))
-    return list(np.array(list(rows)).T.copy())
+    rows = list(itertools.product(EDGES, repeat=getattr(f, "nin", 1)))
+    if f is sp.betaln:  # for two huge arguments, SciPy's value loses digits or is NaN
+        rows = [row for row in rows if not (1e300 in row and row[0] >= 1e300 <= row[1])]
+    return list(np.array(rows).T.copy())
 
 
 def gradients(f, *columns):
@@ -135,8 +137,8 @@ def test_softmax_family_over_any_axes(shape, axis):
 
 
 def test_an_argument_without_a_rule_is_refused():
-    with pytest.raises(TypeError, match=r"scipy\.special\.gammainc has no derivative rule for a"):
-        ag.grad(sp.gammainc)(2.0, 1.0)
+    with pytest.raises(TypeError, match=r"scipy\.special\.jv has no derivative rule for the order"):
+        ag.grad(sp.jv)(2.0, 1.0)
     with pytest.raises(TypeError, match=r"scipy\.special\.struve .*custom_vjp"):
         sp.struve(1, ag.tensor(1.0))
 

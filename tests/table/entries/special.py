@@ -1,15 +1,18 @@
 import numpy as np
 from scipy import special as sp
 
+from autograd_core.scipy import special, stats
+
 from ..entry import between, integers, nonzero, op, positive
 
 EVERYWHERE = [np.sinc, np.i0, np.deg2rad, np.radians, np.rad2deg, np.degrees, np.modf]
 EVERYWHERE += [sp.expit, sp.log_expit, sp.expm1, sp.exp2, sp.exp10, sp.exprel, sp.erf, sp.erfc]
-EVERYWHERE += [sp.erfcx, sp.ndtr, sp.log_ndtr, sp.i0, sp.i1, sp.j0, sp.j1]
+EVERYWHERE += [sp.ndtr, sp.rgamma, sp.i0, sp.i1, sp.j0, sp.j1]
 POSITIVE = [sp.entr, sp.log1p, sp.psi, sp.gamma, sp.gammaln, sp.loggamma, sp.gammasgn]
-POSITIVE += [sp.y0, sp.y1, sp.k0, sp.k1, sp.expi, sp.exp1]
+POSITIVE += [sp.y0, sp.y1, sp.k0, sp.k1, sp.k0e, sp.k1e, sp.expi, sp.exp1]
 OF_TWO = [sp.xlogy, sp.xlog1py, sp.rel_entr, sp.kl_div, sp.beta, sp.betaln]
-OF_TWO += [sp.boxcox, sp.boxcox1p]
+OF_TWO += [sp.boxcox, sp.boxcox1p, sp.gammainc, sp.gammaincc]
+NO_RULE = "its rule is written for real numbers"
 
 ENTRIES = [
     *(op(f, "*") for f in EVERYWHERE),
@@ -17,9 +20,18 @@ ENTRIES = [
     *(op(f, nonzero("*")) for f in (np.frexp, np.spacing, sp.cbrt, sp.i0e, sp.i1e)),
     *(op(f, between("*", 0.1, 0.9)) for f in (sp.logit, sp.erfinv, sp.erfcinv, sp.ndtri)),
     *(op(f, positive("*"), positive("*")) for f in OF_TWO),
-    *(op(f, 1.5, positive("*")) for f in (sp.gammainc, sp.gammaincc)),
-    *(op(f, 1.5, positive("*")) for f in (sp.jv, sp.yv, sp.iv, sp.ive, sp.kv)),
-    op(sp.betainc, 1.5, 2.5, between("*", 0.1, 0.9)),
+    *(op(f, "*").refuses_complex(because=NO_RULE) for f in (sp.erfcx, sp.log_ndtr)),
+    *(op(f, 1.5, positive("*")) for f in (sp.jv, sp.yv, sp.iv, sp.kv, sp.kve)),
+    *(
+        op(f, 1.5, positive("*")).refuses_complex(because="its scale is not holomorphic")
+        for f in (sp.jve, sp.yve, sp.ive)
+    ),
+    *(op(f, 2.0, positive("*")) for f in (sp.yn, sp.kn)),
+    op(sp.betainc, positive("*"), positive("*"), between("*", 0.1, 0.9)),
+    op(sp.betaincc, 1.5, 2.5, between("*", 0.1, 0.9)),
+    op(sp.stdtr, positive("*"), "*"),
+    op(special.logsumexp, "n M", 1, positive("M")),
+    op(stats.poisson.logpmf, integers("n"), positive("n")),
     op(sp.huber, positive("*"), "*"),
     op(np.logaddexp2, "*", "*"),
     op(np.heaviside, "*", "*"),

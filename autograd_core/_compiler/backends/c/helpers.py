@@ -16,6 +16,7 @@ from .machine import machine
 # Each may use the definitions of those before it.
 _HEADERS = (
     "elementary.h",
+    "special.h",
     "complex_functions.h",
     "products.h",
     "linalg.h",

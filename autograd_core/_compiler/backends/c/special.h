@@ -3,7 +3,7 @@
 // The polynomials interpolate at Chebyshev's points, and are right to 5e-17.
 
 // A function too long to inline at each use. GCC gives it a version for vectors.
-#define ag_by_lanes _Pragma("omp declare simd notinbranch") static inline __attribute__((const))
+#define ag_by_lanes _Pragma("omp declare simd notinbranch") static inline
 
 // The highest power comes first.
 ag_inline double ag_polynomial(const double *coefficients, int count, double x) {
@@ -51,12 +51,13 @@ ag_by_lanes double ag_gammaln(double x) {
 ag_by_lanes double ag_betaln(double a, double b) {
     double small = ag_pick(a < b, a, b), large = ag_pick(a < b, b, a);
     int64_t poles_cancel = (small == rint(small)) & (large == rint(large)) & (small + large < 1);
-    small = ag_pick(poles_cancel & (large > 0), 1 - small - large, small);
+    small = ag_pick(poles_cancel & (large > 0) & (small > -0x1p31), 1 - small - large, small);
     double sum = small + large;
     double rise = (large - 0.5) * ag_log1p(small / large) + small * (ag_log(sum) - 1);
     rise = ag_pick(large == INFINITY, small * large, rise + (ag_stirling_rest(sum) - ag_stirling_rest(large)));
     rise = ag_pick((large < 10) | (sum < 10), ag_gammaln(sum) - ag_gammaln(large), rise);
-    return ag_pick((large <= 0) & (large == rint(large)), INFINITY, ag_gammaln(small) - rise);
+    int64_t is_pole = ((small <= 0) & (small == rint(small))) | ((large <= 0) & (large == rint(large)));
+    return ag_pick(is_pole, INFINITY, ag_gammaln(small) - rise);
 }
 
 // digamma(c) - digamma(a), for positive a and c = a + b. Each term has b as a factor, so none cancels.
@@ -70,25 +71,24 @@ ag_inline double ag_positive_rise(double a, double b, double c) {
     }
     double sum = p * ag_fma(p + q, divided_difference, 0.5);
     _Pragma("GCC unroll 9") for (int k = 9; k > 0; k--) sum += 1 / ((a + k) * ((c + k) * q));
-    return ag_pick(c == INFINITY, c, ag_fma(b * q, sum, b / c / a) + ag_log1p(b * p));
+    return ag_pick(c == INFINITY, b / a, ag_fma(b * q, sum, b / c / a) + ag_log1p(b * p));
 }
 
 // digamma(1 - x) - digamma(x) for a negative x, and otherwise 0.
 ag_inline double ag_reflection(double x) {
-    double near = x - rint(x);
-    return ag_pick(x < 0, 3.141592653589793 * ag_sine_over_pi(0.5 - fabs(near)) / ag_sine_over_pi(near), 0);
+    double near = x - rint(x), cosine = 3.141592653589793 * ag_sine_over_pi(0.5 - fabs(near));
+    return ag_pick(x < 0, ag_pick(near == 0, NAN, cosine / ag_sine_over_pi(near)), 0);
 }
 
 // As the rise from its own zero, which comes in two pieces, it keeps its digits there.
 ag_by_lanes double ag_digamma(double x) {
     double y = ag_pick(x < 0, 1 - x, x), zero = 1.4616321449683622;
-    double result = ag_positive_rise(zero, y - zero - 9.549995429965697e-17, y) - ag_reflection(x);
-    return ag_pick((x < 0) & (x == rint(x)), NAN, result);
+    return ag_positive_rise(zero, y - zero - 9.549995429965697e-17, y) - ag_reflection(x);
 }
 
 // digamma(a + b) - digamma(a).
 ag_by_lanes double ag_digamma_rise(double a, double b) {
-    double c = a + b, start = ag_pick(a < 0, 1 - a, a), end = ag_pick(c < 0, 1 - c, c);
+    double c = a + b, start = ag_pick(a < 0, 1 - a, fabs(a)), end = ag_pick(c < 0, 1 - c, fabs(c));
     double rise = ag_positive_rise(start, ag_pick((a < 0) | (c < 0), end - start, b), end);
     return rise + (ag_reflection(a) - ag_reflection(c));
 }
