@@ -24,6 +24,8 @@ from ._transforms.control.branches import checkpoint as checkpoint
 from ._transforms.control.branches import cond as cond
 from ._transforms.control.loops import scan as scan
 from ._transforms.control.loops import while_loop as while_loop
+from ._transforms.conveniences import elementwise_grad as elementwise_grad
+from ._transforms.conveniences import flatten as flatten
 from ._transforms.custom import custom_vjp as custom_vjp
 from ._transforms.grad import grad as grad
 from ._transforms.grad import value_and_grad as value_and_grad

@@ -25,6 +25,7 @@ from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.tensor import Tensor, numeric_copy
 from .argument_labels import ArgumentLabels
 from .dataclass_arguments import Opened, Policy
+from .outside_arrays import OutsideArrays
 
 # A tensor's role in `backward`: it has no gradient, collects one, or passes one on.
 PLAIN, LEAF, TRACKED = "plain", "leaf", "tracked"
@@ -81,6 +82,7 @@ class Arguments:
     key: tuple[Any, ...]
     labels: ArgumentLabels | None = None
     dataclasses: Opened | None = None
+    arrays: OutsideArrays | None = None
 
 
 def describe(
@@ -89,11 +91,12 @@ def describe(
     outside: Container[int],
     static: Container[tuple[Structure, int]] = (),
     policy: Policy | None = None,
+    arrays: OutsideArrays | None = None,
 ) -> Arguments:
     """`outside` has the ids of tensors that the function also reaches without its arguments.
 
     `static` has the scalars whose values it needs, each as a structure and a place in its leaves.
-    `policy` says which dataclasses to take apart.
+    `policy` says which dataclasses to take apart, and `arrays` which outside arrays are constants.
     """
     leaves, structure = flatten((args, kwargs), never)
     opened = None
@@ -137,7 +140,7 @@ def describe(
             key.append((type(leaf), leaf if _is_hashable(leaf) else _Identity(leaf)))
         places.append(place)
     labels = ArgumentLabels(leaves) if any(IS_FOREIGN[type(x)] for x in leaves) else None
-    return Arguments(leaves, structure, places, data, (*key, labels), labels, opened)
+    return Arguments(leaves, structure, places, data, (*key, labels), labels, opened, arrays)
 
 
 def _form(array: Any) -> tuple[Any, ...]:

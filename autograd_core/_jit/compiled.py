@@ -26,6 +26,7 @@ from .choose_backend import BACKENDS, prepare
 from .dataclass_arguments import Policy
 from .fast_call import FastCall, fast_call
 from .launch import NO_MATCH, Launcher
+from .outside_arrays import OutsideArrays
 from .pickling import renamed_for_pickle
 from .trace import StaticScalars, trace_call
 
@@ -49,7 +50,7 @@ class Compiled:
         self._function, self._wanted_backend, self._check = f, backend, check
         self._eager: set[Any] = set()  # the keys of calls that no one program can serve
         self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
-        self._dataclasses = Policy()
+        self._dataclasses, self._arrays = Policy(), OutsideArrays()
         self._is_suspect = False  # it has been seen to read something that no guard sees
         self._has_advised = False
         self._backstop = Backstop()
@@ -208,7 +209,7 @@ class Compiled:
         return difference is not None
 
     def _describe(self, args: Any, kwargs: Any) -> Arguments:
-        return describe(args, kwargs, self._outside, self._static, self._dataclasses)
+        return describe(args, kwargs, self._outside, self._static, self._dataclasses, self._arrays)
 
     def _name(self) -> str:
         return getattr(self, "__name__", "the function")
@@ -238,7 +239,8 @@ class Compiled:
             uses = capture.trace.values + capture.trace.grads
             self._outside.update((id(use.tensor), use.tensor) for use in uses)
             args, kwargs = unflatten(arguments.structure, arguments.leaves)
-            if self._describe(args, kwargs).places != arguments.places:
+            wrote_a_constant = any(use.constant and use.is_written for use in uses)
+            if wrote_a_constant or self._describe(args, kwargs).places != arguments.places:
                 capture.undo()
                 return None
             launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
@@ -251,7 +253,12 @@ class Compiled:
         except StaticScalars as needed:
             self._static |= {(arguments.structure, position) for position in needed.positions}
             return None
-        except Uncompilable as why:
+        except Exception as why:
+            if self._arrays.give_way():
+                self._forget()
+                return None
+            if not isinstance(why, Uncompilable):
+                raise
             self._eager.add(key)
             warn(f"{self._name()} runs eagerly, which is slower, because {why}")
             return None

@@ -55,6 +55,8 @@ class Launcher:
             return State(use.tensor, use.is_read, before, use.is_written, after)
 
         self.values, self.grads = list(map(state, trace.values)), list(map(state, trace.grads))
+        # Holding these nodes also keeps other compiled code from overwriting their memory.
+        self._constants = [(use.tensor, use.constant) for use in trace.values if use.constant]
         state_slots = set(range(self._slots))
         self.data = [self._port(node, inputs) for node in trace.data]
         self.assigned = {i: self._port(node, outputs) for i, node in trace.assigned.items()}
@@ -109,6 +111,9 @@ class Launcher:
         for tensor, _, before, _, _ in self.values:
             if _kind(before) != (role_of(tensor._node), tensor.shape, tensor.dtype):
                 return f"requires_grad of {tensor.name or 'a tensor'}"
+        for tensor, node in self._constants:
+            if tensor._node is not node:
+                return tensor.name or f"an outside array of shape {tensor.shape}"
         for tensor, is_read, before, _, _ in self.grads:
             if is_read and (before is None) != (tensor._grad is None):
                 return f"whether {tensor.name or 'a tensor'} has a .grad"

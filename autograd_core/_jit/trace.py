@@ -26,6 +26,7 @@ from .._numpy_api.tensor import Tensor
 from .._transforms.stand_ins import was_written_in_copy
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
 from .dataclass_arguments import made_anew, note_statics
+from .outside_arrays import OutsideArrays
 
 MAX_OPERATIONS = 1_000_000
 
@@ -42,6 +43,7 @@ class Use:
     after: Node | None = None
     is_written: bool = False
     held: Any = None  # keeps a large value of `after` alive, as its tensor would
+    constant: Node | None = None  # what was read in place of `before`; see `OutsideArrays`
 
 
 @dataclass
@@ -76,9 +78,9 @@ class _CallTracer(Tracer):
 
     scope: _CallScope
 
-    def __init__(self, lines: Lines | None) -> None:
+    def __init__(self, lines: Lines | None, arrays: OutsideArrays) -> None:
         super().__init__(_CallScope("jit"))
-        self.lines = lines
+        self.lines, self.arrays = lines, arrays
         self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
@@ -118,8 +120,9 @@ class _CallTracer(Tracer):
             node = self.input_node(tensor._node.value, role_of(tensor._node), tensor)
             node.name = tensor._node.name
             use = self.values[id(tensor)] = Use(tensor, True, node, node)
+            use.constant = tensor._node if self.arrays.is_constant(tensor) else None
         assert use.after is not None
-        return use.after
+        return use.constant if use.constant and use.after is use.before else use.after
 
     def write(self, tensor: Any, node: Node) -> None:
         if self.is_inside(tensor):
@@ -128,6 +131,8 @@ class _CallTracer(Tracer):
             self.read(tensor)
             use = self.values[id(tensor)]
             use.after, use.held = node, node.held
+            if use.constant:
+                self.arrays.note_write(tensor)
 
     def read_grad(self, tensor: Any) -> Tensor | None:
         if self.is_inside(tensor):
@@ -296,7 +301,7 @@ def _trace_call(
     needs_data: bool,
 ) -> Trace:
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
-    tracer = _CallTracer(lines)
+    tracer = _CallTracer(lines, arguments.arrays or OutsideArrays())
     tracer.scope.needs_data = needs_data
     result = Trace(tracer)
 

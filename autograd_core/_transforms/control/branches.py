@@ -18,6 +18,7 @@ from ..._core import Node, is_numeric, read, wrap
 from ..._ir.tracing import forgetting_errors
 from ..._ir.tree import Structure, flatten, paths, paths_in, unflatten
 from ..._numpy_api.arguments import is_traced
+from ..._numpy_api.array_tensor import ArrayTensor
 from ..._numpy_api.promotion import is_weak
 from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
@@ -27,6 +28,8 @@ from ..boundary import any_tensor, leave
 from . import bodies
 from .branch import Branch, Checkpoint
 from .parts import common_dtype, copied, matching, row_major, tensors_of, truth, typed
+
+_PLAIN = (Tensor, ArrayTensor)  # not stand-ins, weights or tensors with labels
 
 
 def cond(
@@ -50,7 +53,7 @@ def cond(
     arrays = [as_tensor(x) for x in chosen(leaves, is_array)]
 
     def call(branch: Callable[..., Any], given: Sequence[Tensor]) -> Any:
-        copies = [copied(x) if type(x) is Tensor else x for x in leaves]
+        copies = [copied(x) if type(x) in _PLAIN else x for x in leaves]
         return branch(*unflatten(structure, replaced(copies, is_array, given)))
 
     choose = _traced_choice if is_traced(choice) else _known_choice
@@ -173,7 +176,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         results = list(map(_as_weak_as, found, results))
         # A result that needed no tracing is a new tensor too, or tracking would change what it is.
         leaves = [
-            row_major(wrap(read(x))) if type(x) is Tensor and not flag else x
+            row_major(wrap(read(x))) if type(x) in _PLAIN and not flag else x
             for x, flag in zip(leaves, inside, strict=True)
         ]
         return unflatten(structure, replaced(leaves, inside, results))
