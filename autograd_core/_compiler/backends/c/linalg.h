@@ -197,3 +197,85 @@ ag_inline void ag_cofactors$v(long n, $V *a, $V *e, $V *work) {
     }
     ag_times$v(n, p, 1, n, e ? e : q, n, 1, a);
 }
+
+// z += x y. If `is_pair`, each matrix is followed by its derivative, which the product rule gives.
+ag_inline void ag_add_product$v(long n, int is_pair, const $V *x, const $V *y, $V *z) {
+    for (long term = 0; term < (is_pair ? 3 : 1); term++) {
+        const $V *left = x + (term == 1) * n * n, *right = y + (term == 2) * n * n;
+        for (long i = 0; i < n; i++) {
+            $V row[n], *sum = z + (term > 0) * n * n + i * n;
+            for (long j = 0; j < n; j++) row[j] = sum[j];
+            for (long k = 0; k < n; k++) {
+                $SIMD for (long j = 0; j < n; j++) row[j] += left[i * n + k] * right[k * n + j];
+            }
+            for (long j = 0; j < n; j++) sum[j] = row[j];
+        }
+    }
+}
+
+// Replaces `a`, a matrix or such a pair, by its exponential: it is halved until its norm is at most 1,
+// put into Taylor's series four terms at a time (Paterson and Stockmeyer), and squared as often.
+// `work` is 6 times as large as `a`. Gives 1 if the norm is over `most`.
+ag_inline int ag_expm$v(long n, int is_pair, $V *a, $V *work, double most) {
+    long size = (1 + is_pair) * n * n;
+    $V norm = $ZERO, scale = $ZERO + 1, *powers = work + size, *next = work + 5 * size;
+    for (long i = 0; i < n; i++) {
+        $V sum = $ZERO;
+        for (long j = 0; j < n; j++) sum += ag_abs$v(a[i * n + j]);
+        if (ag_any$v((sum <= most) == 0)) return 1;
+        norm = ag_choose$v(sum > norm, sum, norm);
+    }
+    while (ag_any$v(norm * scale > 1)) scale = ag_choose$v(norm * scale > 1, scale / 2, scale);
+    for (long i = 0; i < 5 * size; i++) work[i] = $ZERO;
+    for (long i = 0; i < n; i++) work[i * n + i] += 1;
+    for (long i = 0; i < size; i++) powers[i] = scale * a[i];
+    for (long k = 1; k < 4; k++) ag_add_product$v(n, is_pair, powers, work + k * size, powers + k * size);
+    double factor = 1 / 121645100408832000.0;  // 1 / 19!
+    for (long k = 16; k >= 0; k -= 4) {
+        for (long i = 0; i < size; i++) next[i] = $ZERO;
+        if (k < 16) ag_add_product$v(n, is_pair, a, work + 4 * size, next);
+        for (long j = 3; j >= 0; factor *= k + j--) {
+            if (k + j < 2) factor = 1;  // exactly
+            $SIMD for (long i = 0; i < size; i++) next[i] += factor * work[j * size + i];
+        }
+        for (long i = 0; i < size; i++) a[i] = next[i];
+    }
+    for (; ag_any$v(scale < 1); scale *= 2) {
+        for (long i = 0; i < size; i++) next[i] = $ZERO;
+        ag_add_product$v(n, is_pair, a, a, next);
+        for (long i = 0; i < size; i++) a[i] = ag_choose$v(scale < 1, next[i], a[i]);
+    }
+    return 0;
+}
+
+#include <stdlib.h>
+ag_inline double *ag_allocate(long count) { return malloc(count * sizeof(double)); }
+
+// Elimination with partial pivoting, for the `columns` of x. Row i of `a` starts at column i - lower,
+// and has room for the `lower` further diagonals that exchanges fill. Gives 1 if a pivot is no larger
+// than `tolerance` times its column, or if that is not 0 and a result is not finite.
+ag_inline int ag_solve_banded(long n, long lower, long upper, long columns, double *a, double *x, double tolerance) {
+    long reach = lower + upper, down = lower + reach;  // element (i, j) is a[i * down + j]
+    a += lower;
+    for (long k = 0; k < n; k++) {
+        double *top = a + k * down + k, column = 0;
+        long below = n - 1 - k < lower ? n - 1 - k : lower, best = 0;
+        for (long i = 1; i <= below; i++) best = fabs(top[i * down]) > fabs(top[best * down]) ? i : best;
+        ag_exchange(best, top, top + best * down, reach + 1, 1);
+        ag_exchange(best, x + k * columns, x + (k + best) * columns, columns, 1);
+        for (long i = 1; i <= reach && i <= k; i++) column += fabs(top[-i * down]);
+        if (fabs(*top) <= tolerance * column) return 1;
+        for (long i = 1; i <= below; i++) {
+            double factor = top[i * down] / *top;
+            ag_subtract(top + i * down + 1, factor, top + 1, reach, 1);
+            ag_subtract(x + (k + i) * columns, factor, x + k * columns, columns, 1);
+        }
+    }
+    for (long k = n - 1; k >= 0; k--) {
+        double *top = a + k * down + k, *row = x + k * columns;
+        for (long j = n - 1 - k < reach ? n - 1 - k : reach; j > 0; j--)
+            ag_subtract(row, top[j], row + j * columns, columns, 1);
+        for (long c = 0; c < columns; c++) row[c] /= *top;
+    }
+    return tolerance > 0 && ag_any_not_finite(x, n * columns);
+}

@@ -1,4 +1,4 @@
-"""Kernels for linear systems, determinants and their derivatives. The algorithms are in linalg.h.
+"""Kernels for linear systems, determinants and exponentials. The algorithms are in linalg.h.
 
 Each copies a matrix into a work array, factorises it there and copies the result out. A stack of
 tiny matrices is taken a vector's worth at a time, with one matrix in each lane.
@@ -18,7 +18,7 @@ import numpy as np
 
 from ...._core import Primitive
 from ...._ir.function import Value
-from ...._ops import linalg
+from ...._ops import linalg, matrix_functions
 from ...memory import View, merge_axes
 from ...passes.schedule import Step
 from .kernel import Kernel, loop, nest, part_count, position
@@ -29,6 +29,7 @@ _LANES_UP_TO = 20  # rows
 _UNROLLED_UP_TO = 4
 _MOST_COLUMNS = 32  # right-hand sides that are solved together
 DOUBTFUL_PIVOT = 2.0**-36  # relative to its column
+_MOST_NORM = 256  # for expm. Beyond it, SciPy finds how few squarings will do, and loses less
 
 
 class _Writer:
@@ -203,6 +204,18 @@ def _cofactors(w: _Writer) -> list[str]:
     return [*lines, *not_finite, *w.store(w.own("a", f"r * {w.n} + c"))]
 
 
+def _expm(w: _Writer) -> list[str]:
+    count, size = len(w.value.inputs), w.n**2  # a direction follows the matrix
+    w.array("a", count * size)
+    w.array("work", 6 * count * size)
+    lines = []
+    for number in range(count):
+        element = w.own("a", f"{number * size} + r * {w.n} + c")
+        lines += w.each_element(w.n, f"{element} = {w.given(number, 'r', 'c')};")
+    fails = w.call("expm", w.n, count - 1, "a", "work", 1e300 if w.portable else _MOST_NORM)
+    return [*lines, *w.fail_if(fails, fails), *w.store(element)]
+
+
 # Each operation's code, and the most rows at which it beats LAPACK and the return to Python.
 BODIES: dict[Primitive, tuple[Callable[[_Writer], list[str]], int]] = {
     linalg.solve: (_solve, 80),
@@ -212,11 +225,12 @@ BODIES: dict[Primitive, tuple[Callable[[_Writer], list[str]], int]] = {
     linalg.slogdet: (_determinant, 80),
     linalg.cholesky: (_cholesky, 80),
     linalg.cofactors: (_cofactors, 48),
+    matrix_functions.expm: (_expm, 32),
 }
 
 
 def has_code(value: Value) -> bool:
-    """Derivatives of `det` past the second are left to NumPy."""
+    """Derivatives of `det` past the second, and of `expm` past the first, are left to NumPy."""
     return len(value.inputs) <= 2 and all(x.size and x.dtype.kind == "f" for x in value.inputs)
 
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from ...._core import Primitive
 from ...._ir.function import Value
 from ...._ops import indexing, linalg, reduction
+from ...._ops.banded import solve_banded
 from ...._ops.fft import fourier
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
@@ -17,7 +18,9 @@ from ...passes.fft import fourier_form, short_fft
 from ...passes.schedule import Step
 from ...passes.split_complex import Forms, OnPairs
 from ...passes.split_forms import COMMON_FORMS
+from .banded import banded_kernel
 from .complex_linalg import complex_kernel, has_complex_code
+from .embedding import EMBEDDED_FORMS
 from .fft import fft_kernel
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
 from .kernel import Kernel
@@ -42,6 +45,7 @@ LOWERINGS: Lowerings = {
     reduction.cumprod: scan_kernel,
     short_fft: partial(fft_kernel, portable=True),
     linalg.refuse_at: refusal_kernel,
+    solve_banded: partial(banded_kernel, portable=True),
     **dict.fromkeys(BODIES, partial(linalg_kernel, portable=True)),
     OnPairs: partial(complex_kernel, portable=True),
 }
@@ -50,6 +54,7 @@ _IN_PROCESS: Lowerings = {
     **LOWERINGS,
     **dict.fromkeys(BODIES, linalg_kernel),
     short_fft: fft_kernel,
+    solve_banded: banded_kernel,
     OnPairs: complex_kernel,
 }
 
@@ -57,6 +62,7 @@ _IN_PROCESS: Lowerings = {
 SPLIT_FORMS: Forms = {
     **COMMON_FORMS,
     **C_FORMS,
+    **EMBEDDED_FORMS,
     fourier: fourier_form,
 }
 
