@@ -8,6 +8,7 @@ from ._numpy_api.labels import cluster as cluster
 from ._numpy_api.labels import composite as composite
 from ._numpy_api.network import affine as affine
 from ._numpy_api.network import softmax_loss as softmax_loss
+from ._numpy_api.sparse import sparse as sparse
 from ._numpy_api.stable_functions import check_range as check_range
 from ._numpy_api.stable_functions import log_softmax as log_softmax
 from ._numpy_api.stable_functions import logsumexp as logsumexp
