@@ -1,0 +1,216 @@
+"""The Runge-Kutta pair of Dormand and Prince, and the choice of its step sizes.
+
+The coefficients and the test for stiffness are from Hairer and Wanner, *Solving Ordinary
+Differential Equations*, sections II.5 and IV.2. The code runs on arrays and on traced tensors.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._core import Array, real_dtype
+from .._ops.indexing import in_range
+
+# The slopes of the solution and of its sensitivities, from a time and their values.
+System: TypeAlias = Callable[..., Sequence[Array]]
+
+_NODES = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0)
+_WEIGHTS = (
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (44 / 45, -56 / 15, 32 / 9),
+    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+)
+_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+
+DEFAULT_MXSTEP = 100_000
+_STIFF_STEPS = 200  # after so many, their pace decides whether the end can be reached
+_EPS = float(np.finfo(np.float64).eps)
+_STUCK, _STIFF, _TOO_MANY = 1, 2, 3
+
+
+def _combined(weights: Sequence[float], slopes: Sequence[Array]) -> Array:
+    terms = [weight * slope for weight, slope in zip(weights, slopes, strict=True) if weight]
+    return functools.reduce(operator.add, terms)
+
+
+def _stages(
+    system: System, t: Array, end: Array, values: Sequence[Array], slopes: list[Sequence[Array]]
+) -> list[list[Array]]:
+    """The values at each stage, of which the last is the result. Adds the others' `slopes`."""
+    h, stages = end - t, []
+    dtype = real_dtype(values[0].dtype)
+    short = h if h.dtype == dtype else h.astype(dtype)
+    for node, weights in zip(_NODES, _WEIGHTS, strict=True):
+        columns = zip(values, zip(*slopes, strict=True), strict=True)
+        stages.append([y + short * _combined(weights, column) for y, column in columns])
+        if len(stages) < len(_NODES):
+            slopes.append(system(end if node == 1 else t + node * h, *stages[-1]))
+    return stages
+
+
+def advance(system: System, y: Array, t: Array, end: Array) -> Array:
+    """The solution after one step from `t` to `end`."""
+    return _stages(system, t, end, [y], [system(t, y)])[-1][0]
+
+
+class Progress(NamedTuple):
+    """How far the search for step sizes has come. No gradient flows through it."""
+
+    t: Array
+    h: Array  # the length of the next step to try
+    values: list[Array]
+    slopes: list[Array]
+    attempts: Array  # since the last output
+    stiff_steps: Array  # less the other steps
+    stiff_since: Array  # the time from which they were counted
+    has_arrived: Array  # at the next output
+    failure: Array  # 0, or why it cannot go on
+
+    @property
+    def goes_on(self) -> Array:
+        return ~self.has_arrived & (self.failure == 0)
+
+    def departing(self) -> Progress:
+        return self._replace(attempts=np.int64(0), has_arrived=np.False_)
+
+
+class Control(NamedTuple):
+    """`odeint`'s settings, for a solution from the time `first` to the time `last`."""
+
+    first: Array
+    last: Array
+    rtol: Array
+    atol: Array
+    h0: float
+    hmin: float
+    hmax: float
+    mxstep: int
+    tcrit: Array
+
+    @np.errstate(all="ignore")
+    def start(self, system: System, values: list[Array]) -> Progress:
+        slopes, h = list(system(self.first, *values)), np.float64(self.h0)
+        if not self.h0:  # short enough to change the solution by a hundredth
+            pace = _largest(self.rtol * abs(slopes[0]) / self._tolerance(abs(values[0])))
+            h = np.fmin(1e-4 * abs(self.last - self.first), 0.01 / pace)
+            h = np.maximum(h, self._shortest(self.first, 10_000))
+        t, zero = self.first, np.int64(0)
+        return Progress(t, self._limited(h), values, slopes, zero, zero, t, np.False_, zero)
+
+    def attempt(self, system: System, old: Progress, target: Array) -> Progress:
+        """Try one step towards `target`, and stay at `old.t` if its error is too large."""
+        t, stop = old.t, target
+        for critical in self.tcrit:
+            stop = np.where((critical - t) * (stop - critical) > 0, critical, stop)[()]
+        is_cut = abs(stop - t) <= old.h
+        end = _pick(is_cut, stop, t + np.sign(stop - t) * old.h)
+        h, slopes = abs(end - t), [old.slopes]
+        *_, before, values = _stages(system, t, end, old.values, slopes)  # type: ignore[arg-type]
+        slopes.append(list(system(end, *values)))
+
+        error, is_stiff = self._judged(h, t, old.values, before, values, slopes)
+        is_good = error <= 1
+
+        # The error grows as h⁵. A step that an output cut short says little of the next one.
+        proposed = h * np.fmin(np.fmax(0.9 * error**-0.2, 0.2), 10)
+        proposed = self._limited(_pick(is_good & is_cut, np.maximum(proposed, old.h), proposed))
+        t, has_arrived = _pick(is_good, end, t), is_good & (end == target)
+
+        stiff_steps = _pick(is_stiff & ~is_cut, old.stiff_steps + 1, old.stiff_steps - 1)
+        stiff_steps = _pick(is_good, stiff_steps, old.stiff_steps)
+        is_due, is_reset = (
+            stiff_steps >= _STIFF_STEPS,
+            (stiff_steps <= 0) | (stiff_steps >= _STIFF_STEPS),
+        )
+        reach = abs(t - old.stiff_since) / _STIFF_STEPS * max(self.mxstep, DEFAULT_MXSTEP)
+        is_hopeless, attempts = is_due & (abs(self.last - t) > reach), old.attempts + 1
+        failure = _pick(attempts >= self.mxstep, np.int64(_TOO_MANY), old.failure)
+        failure = _pick(is_hopeless, np.int64(_STIFF), failure)
+        failure = _pick(has_arrived, old.failure, failure)
+        failure = _pick(~is_good & ~(h > 1.5 * self._shortest(t)), np.int64(_STUCK), failure)
+        return Progress(
+            t,
+            np.maximum(proposed, self._shortest(t)),
+            [_pick(is_good, *pair) for pair in zip(values, old.values, strict=True)],
+            [_pick(is_good, *pair) for pair in zip(slopes[-1], old.slopes, strict=True)],
+            attempts,
+            _pick(is_reset, np.int64(0), stiff_steps),
+            _pick(is_reset, t, old.stiff_since),
+            has_arrived,
+            failure,
+        )
+
+    def _judged(
+        self, h: Array, t: Array, old: Any, before: Any, new: Any, slopes: list[Any]
+    ) -> tuple[Array, Array]:
+        """A step's error in units of the tolerance, and whether stability or a jump limits it."""
+        can_shrink = h > self._shortest(t, 1000)
+        error, change, distance = np.float64(0), np.float64(0), np.float64(0)
+        has_jump = np.False_
+        for order, column in enumerate(zip(*slopes, strict=True)):
+            size = np.maximum(abs(old[order]), abs(new[order]))
+            tolerance = self._tolerance(size)
+            if order:  # a sensitivity is a sum of terms, which may cancel down to their rounding
+                tolerance = tolerance + 100 * np.finfo(size.dtype).eps * size.max()
+            scale = 1 / tolerance + 0 * size  # NaN where the step overflowed
+            found = _largest(abs(_combined(_ERROR, column)) * scale)
+            # Across a jump in the slope, the estimate is about a hundred times too small. A smooth
+            # slope changes by far more than the estimate.
+            is_jump = found > 1e-3 * _largest(abs(column[-1] - column[0]) * scale)
+            found = h * _pick(is_jump & can_shrink, 100 * found, found)
+            has_jump = has_jump | (is_jump & (found > 0.01))
+            # A sensitivity that is not finite has no say. The derivative will show it.
+            counts = can_shrink & (found > error) & (found < np.inf)
+            error = _pick(counts, found, error) if order else found
+            if order < 2:  # the last two stages have one time, so they show the fastest decay
+                change = np.fmax(change, _largest(abs(column[-1] - column[-2]) * scale))
+                distance = np.fmax(distance, _largest(abs(new[order] - before[order]) * scale))
+        return error, has_jump | (h * change > distance)
+
+    def require_success(self, progress: Progress) -> None:
+        """Raise if it has failed, and give the time that it reached. Compiled code does so too."""
+        too_short = f"needs steps shorter than hmin={self.hmin:g}, " * bool(self.hmin)
+        reasons = {
+            _STUCK: f"the solution {too_short}grows without bound there, or func gives NaN or inf. "
+            "Correct func or its arguments, or end t earlier.",
+            _STIFF: "the system is stiff, or keeps switching, so the rest would take more than "
+            f"{max(self.mxstep, DEFAULT_MXSTEP):,} steps. Raise mxstep, or take implicit steps "
+            "with ag.root in an ag.scan.",
+            _TOO_MANY: f"mxstep={self.mxstep:,} steps did not reach the next time in t. Raise "
+            "mxstep, unless the system is stiff or explodes.",
+        }
+        for code, reason in reasons.items():
+            message = f"scipy.integrate.odeint stopped at t = {{value}}: {reason}"
+            # Any time is out of this range.
+            time = _pick(progress.failure == code, progress.t, np.float64(-1.5e308))
+            in_range(time, low=-1.7e308, high=-1.4e308, message=message)
+
+    def _tolerance(self, size: Array) -> Array:
+        return self.atol + self.rtol * size
+
+    def _limited(self, h: Array) -> Array:
+        return np.minimum(h, self.hmax) if self.hmax else h
+
+    def _shortest(self, t: Array, margin: int = 1) -> Array:
+        """A shorter step would be lost in the rounding of the time."""
+        return self.hmin + margin * 4 * _EPS * (abs(t) + _EPS * abs(self.last - self.first))
+
+
+def _largest(x: Array) -> Array:
+    found = x.max()
+    return found if found.dtype == np.float64 else found.astype(np.float64)
+
+
+def _pick(test: Array, if_true: Any, if_false: Any) -> Array:
+    """`np.where` for one truth value, which Python is quicker to choose by if it is known."""
+    if isinstance(test, np.bool_):
+        return if_true if test else if_false
+    return np.where(test, if_true, if_false)
