@@ -8,10 +8,10 @@ element is a NumPy scalar. Views, writes and all else go to the rules, as for an
 from __future__ import annotations
 
 import dis
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -51,14 +51,10 @@ class ArrayTensor(Tensor):
     def __setitem__(self, key: Any, value: Any) -> None:
         if _is_swapped_row(self, key, value):
             value = wrap(value._node)
-        is_direct = self._view is None and state.observer is None and _acts_as_array(self, (value,))
-        if not is_direct or (given := _constants((key, value), [])) is NEEDS_RULE:
-            return super().__setitem__(key, value)
-        is_shared = reusable_memory(self, NO_SCOPES) is None
-        if is_shared and self._node.kept.ndim > 1:
-            note_partial_write(self)
-        point(self, Node(np.array(self._node.value, copy=is_shared)))
-        self._node.value[given[0]] = given[1]
+        if not (
+            _acts_as_array(self, (value,)) and _write(np.ndarray.__setitem__, self, key, value)
+        ):
+            super().__setitem__(key, value)
 
     def __iter__(self) -> Iterator[Any]:
         if _acts_as_array(self, ()):
@@ -93,17 +89,30 @@ def _is_swapped_row(x: Tensor, key: Any, row: Any) -> bool:
     return is_compiled and row._view.previous is x._view and row._view.is_stale()
 
 
+def _write(method: Callable[..., Any], x: Tensor, *args: Any) -> bool:
+    """Write with a method of NumPy's, if nothing but `x` need hear of it."""
+    if x._view is not None or state.observer is not None:
+        return False
+    if (given := _constants(args, [])) is NEEDS_RULE:
+        return False
+    is_shared = reusable_memory(x, NO_SCOPES) is None
+    if is_shared and x.ndim > 1:
+        note_partial_write(x)
+    point(x, Node(np.array(x._node.value, copy=is_shared)))
+    return method(x._node.value, *given) is not NotImplemented
+
+
 def _acts_as_array(x: Tensor, others: Sequence[Any]) -> bool:
     """A quick first test, for a method of `x`."""
     for operand in (x, *others):
         if isinstance(operand, Tensor) and operand._node.scopes:
             return False
-    return not _is_library(sys._getframe(2))
+    return not _is_library(sys._getframe(2).f_globals.get("__name__", ""))
 
 
-def _is_library(frame: FrameType) -> bool:
+@functools.cache
+def _is_library(module: str) -> bool:
     """The library's own code counts on getting a tensor from each operation on a tensor."""
-    module = frame.f_globals.get("__name__", "")
     is_ours = module.partition(".")[0] in ("autograd_core", "nn", "optim")
     return is_ours and module != __name__ and not module.startswith("autograd_core.numpy")
 
@@ -155,12 +164,11 @@ def _held(result: Any, arrays: list[Any]) -> Any:
     if type(result) is np.ndarray:
         if not result.flags.writeable:
             return NEEDS_RULE
-        if not can_hold(result) or any(
-            x is result or np.may_share_memory(x, result) for x in arrays
-        ):
-            return result
-        return holding(result)
-    if isinstance(result, tuple | list):
+        for array in arrays:
+            if array is result or np.may_share_memory(array, result):
+                return result
+        return holding(result) if can_hold(result) else result
+    if isinstance(result, (tuple, list)):
         parts = [_held(x, arrays) for x in result]
         return NEEDS_RULE if any(x is NEEDS_RULE for x in parts) else _rebuilt(result, parts)
     return result
@@ -179,7 +187,7 @@ def holding(array: Any) -> Tensor:
 
 def like_array(result: Any) -> Any:
     """A new result of a rule, which acts as an array too if it is constant."""
-    if isinstance(result, tuple | list):
+    if isinstance(result, (tuple, list)):
         return _rebuilt(result, [*map(like_array, result)])
     if type(result) is Tensor and not result._node.scopes:
         if result._is_result and not result.shape:
@@ -203,6 +211,14 @@ def _method(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Call
     return method
 
 
+def _in_place(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: ArrayTensor, other: Any) -> Any:
+        is_done = _acts_as_array(self, (other,)) and _write(of_array, self, other)
+        return self if is_done else of_tensor(self, other)
+
+    return method
+
+
 _member: Any
 for _name, _member in (vars(ArrayMethods) | {"item": Tensor.item}).items():
     if _name in vars(ArrayTensor) or _name.startswith("__array") or not hasattr(np.ndarray, _name):
@@ -211,4 +227,5 @@ for _name, _member in (vars(ArrayMethods) | {"item": Tensor.item}).items():
         _getter = _method(operator.attrgetter(_name), _member.fget)
         setattr(ArrayTensor, _name, _member.getter(_getter))
     elif callable(_member):
-        setattr(ArrayTensor, _name, _method(getattr(np.ndarray, _name), _member))
+        _make = _in_place if _name.startswith("__i") and _name != "__invert__" else _method
+        setattr(ArrayTensor, _name, _make(getattr(np.ndarray, _name), _member))

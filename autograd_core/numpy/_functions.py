@@ -61,12 +61,13 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = (*args, *kwargs.values()) if kwargs else args
-    first = given[0] if given else None
-    if isinstance(first, Tensor) and first._node.scopes:
-        for x in given:
-            if type(x) is list or type(x) is tuple:
-                break
-        else:  # the commonest call in a function that is being differentiated
+    is_tracked = False
+    for x in given:
+        if type(x) is list or type(x) is tuple:
+            break
+        is_tracked = is_tracked or (isinstance(x, Tensor) and bool(x._node.scopes))
+    else:
+        if is_tracked and isinstance(given[0], Tensor):  # the commonest call under a transform
             return function(*args, **kwargs)
     if not (tensors := tensors_among(given)):
         return function(*args, **kwargs)
