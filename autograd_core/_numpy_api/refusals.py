@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -71,10 +71,11 @@ class _MissingAttribute(TypeError, AttributeError):
     """A refusal that also makes `hasattr` false."""
 
 
-def missing_strides() -> Exception:
+def missing_attribute(message: str) -> Exception:
+    """The error for an attribute of arrays that gives access to their memory."""
     caller = Caller()
     if package_of(caller.asker) != "scipy":
-        return AttributeError("a tensor has no .strides. Use slices, or sliding_window_view.")
+        return AttributeError(message)
     call, fix = _scipy_advice(caller.scipy_function() or "scipy", caller)
     return _MissingAttribute(
         f"{call} reads the memory of a plain array, and not of a tensor. {fix}"
@@ -106,7 +107,10 @@ def frozen_message(scopes: Scopes, how: str, caller: Caller | None = None) -> st
     name = next((x for x in reversed(state.transforms) if x in scopes), next(iter(scopes))).name
     caller = caller or Caller()
     if function := caller.scipy_function():
+        is_conversion = how in _CONVERSIONS
         how, fix = _scipy_advice(function, caller)
+        if fix == _OWN_RULE and not is_conversion:  # it may well take a tensor that has values
+            fix = f"Call it outside ag.{name}, or give it a derivative rule with ag.custom_vjp."
     elif "`if`" in how:
         fix = _BRANCH
     elif "gives a shape" in how:
@@ -124,15 +128,17 @@ def frozen_message(scopes: Scopes, how: str, caller: Caller | None = None) -> st
 
 
 def refuse_search(frame: FrameType) -> None:
-    """Raise if the code of `scipy.optimize` in `frame` is about to branch on a tracked value.
+    """Raise if `frame` is a solver of `scipy.optimize` that branches on a tracked value.
 
     A solver that steers by comparisons ends at a number whose gradient is missing, or is that of
     its last few steps. The compiled ones compare first, and then miss the error of `float`.
     """
     values = [x for name, x in frame.f_locals.items() if name != "args"]
     values += [item for x in values if isinstance(x, dict) for item in x.values()]
-    if any(differentiated(recording(read(x).scopes)) for x in tensors_in(values)):
-        caller = Caller()
+    if not any(differentiated(recording(read(x).scopes)) for x in tensors_in(values)):
+        return
+    caller = Caller()
+    if any(module_of(x).startswith("scipy.optimize") for x in caller.inside):  # not a quadrature
         call, fix = _scipy_advice(caller.scipy_function() or "scipy.optimize", caller)
         raise TypeError(
             f"{call} searches by comparing plain numbers, which would drop the gradient. {fix}"
@@ -195,5 +201,4 @@ def _has_counterpart(subpackage: str, path: list[str]) -> bool:
     found: Any = import_module("autograd_core.scipy")  # by name, since it is a layer above this
     for name in (subpackage, *path):
         found = getattr(found, name, None)
-    module = found.__name__ if isinstance(found, ModuleType) else getattr(found, "__module__", "")
-    return bool(path) and str(module).startswith("autograd_core.")
+    return str(getattr(found, "__module__", "")).startswith("autograd_core.")

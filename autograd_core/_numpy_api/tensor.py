@@ -45,6 +45,7 @@ _NO_DATA = (
     "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
     "t -= step inside `with ag.no_grad():`."
 )
+_SEARCHING_MODULES = ("scipy.optimize.", "scipy._lib._elementwise_iterative_method")
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -53,6 +54,15 @@ def _array_namespace(self: Tensor, /, *, api_version: str | None = None) -> Any:
     if api_version is not None and api_version not in _API_VERSIONS:
         raise ValueError(f"api_version must be None or in {_API_VERSIONS}, not {api_version!r}.")
     return import_module("autograd_core.array_api")  # by name, since it is a layer above this
+
+
+def _memory_attribute(name: str, instead: str) -> property:
+    def refuse(self: Tensor) -> NoReturn:
+        from .refusals import missing_attribute
+
+        raise missing_attribute(f"a tensor has no .{name}. Use {instead}.")
+
+    return property(refuse, doc="Tensors lack this, since no gradient could follow raw memory.")
 
 
 class _ExportRefused(TypeError, BufferError):
@@ -228,12 +238,8 @@ class Tensor(ArrayMethods):
     def data(self, value: Any) -> None:
         raise AttributeError(_NO_DATA)
 
-    @property
-    def strides(self) -> NoReturn:
-        """Tensors have no `.strides`, since a view made with them would be a plain array."""
-        from .refusals import missing_strides
-
-        raise missing_strides()
+    strides = _memory_attribute("strides", "slices or sliding_window_view")
+    view = _memory_attribute("view", "t[...] for a view, or t.astype(dtype) to convert")
 
     # Reading values into Python
 
@@ -305,7 +311,7 @@ class Tensor(ArrayMethods):
     # Truth values and integers have a derivative of 0, so these conversions lose no gradient.
 
     def __bool__(self) -> bool:
-        if str(sys._getframe(1).f_globals.get("__name__")).startswith("scipy.optimize."):
+        if str(sys._getframe(1).f_globals.get("__name__")).startswith(_SEARCHING_MODULES):
             from .refusals import refuse_search
 
             refuse_search(sys._getframe(1))

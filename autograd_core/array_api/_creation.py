@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._numpy_api.array_tensor import ArrayTensor
 from .._numpy_api.dispatch import RULES
 from .._numpy_api.promotion import strong
 from .._numpy_api.tensor import Tensor, as_tensor
@@ -42,6 +43,8 @@ def asarray(
 ) -> Tensor:
     """`obj` as a tensor. Gradients flow through it, also to tensors in nested lists."""
     result = strong(as_tensor(obj, dtype)).to(device or "cpu")
+    if type(result) is ArrayTensor:  # whose elements and sums would be NumPy's scalars
+        result = result[...]
     is_copy = not isinstance(obj, Tensor) or result.dtype != obj.dtype
     if copy is False and is_copy:
         raise ValueError(

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from .._numpy_api.dispatch import RULES
 from .._numpy_api.tensor import Tensor, as_tensor
+from . import special
 
 Axes = int | tuple[int, ...]
 
@@ -100,4 +103,22 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
 
 def where(condition: Tensor, x1: Any, x2: Any, /) -> Tensor:
     """`x1` where the condition holds, and `x2` elsewhere."""
+    caller = sys._getframe(1)
+    if caller.f_code.co_name == "logsumexp":
+        x1 = _with_exact_derivatives(x1, caller)
     return RULES[np.where](as_tensor(condition), x1, x2)
+
+
+def _with_exact_derivatives(result: Tensor, caller: FrameType) -> Tensor:
+    """The counterpart's result, if this is the last step of SciPy's own `logsumexp`.
+
+    SciPy merges the terms that tie for the largest, and drops those of weight 0. That leaves the
+    value right, but not the derivatives: at `a = [0, 0]` the Hessian would be 0.
+    """
+    if caller.f_globals.get("__name__") != "scipy.special._logsumexp":
+        return result
+    given = caller.f_locals
+    if result is not given.get("out"):
+        return result
+    found = special.logsumexp(given["a"], given["axis"], given["b"], True, given["return_sign"])
+    return found[0] if given["return_sign"] else found

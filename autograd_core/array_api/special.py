@@ -14,7 +14,7 @@ from .._numpy_api.dispatch import RULES
 
 def __getattr__(name: str) -> Any:
     if not name.startswith("_"):
-        found = getattr(import_module("..scipy.special", __package__), name)
+        found = getattr(import_module("..scipy.special", __package__), name)  # imports SciPy
         if not isinstance(found, np.ufunc) and found.__module__.startswith("autograd_core."):
             return found
         with contextlib.suppress(TypeError):

@@ -25,12 +25,13 @@ def counterpart(original: AnyFunction) -> Callable[[AnyFunction], AnyFunction]:
     """Use the decorated function when an argument holds a tensor, and SciPy's otherwise."""
 
     def decorate(function: AnyFunction) -> AnyFunction:
-        on_tensors = composite(function)
+        # The guards of `jit` look into the functions in a closure, but not into a tuple. In SciPy's
+        # they would find a random generator or a dispatcher, and distrust a pure function.
+        forms = original, composite(function)
 
         @functools.wraps(function)
         def either(*args: Any, **kwargs: Any) -> Any:
-            has_tensor = holds_tensor((*args, *kwargs.values()))
-            return (on_tensors if has_tensor else original)(*args, **kwargs)
+            return forms[holds_tensor((*args, *kwargs.values()))](*args, **kwargs)
 
         return either
 

@@ -8,6 +8,7 @@ import pytest
 
 import autograd_core as ag
 import autograd_core.array_api as xp
+import autograd_core.numpy as anp
 
 NOT_STANDARD = ("Device", "ArrayAPIStrictFlags", "__version__")
 MODULES = {"": (xp, strict), "linalg.": (xp.linalg, strict.linalg), "fft.": (xp.fft, strict.fft)}
@@ -256,6 +257,13 @@ def test_asarray_copies_as_asked():
     for data, dtype in ((t, xp.float32), ([1.0], None), (np.ones(1), None)):
         with pytest.raises(ValueError, match="copy=False"):
             xp.asarray(data, dtype=dtype, copy=False)
+
+
+def test_asarray_of_a_constant_from_the_numpy_module_gives_only_tensors():
+    made = anp.zeros(2)
+    viewed = xp.asarray(made, copy=False)
+    viewed[0] = 1
+    assert made.tolist() == [1, 0] and isinstance(viewed[0] + viewed.sum(), ag.Tensor)
 
 
 def test_makers_pass_gradients_on():

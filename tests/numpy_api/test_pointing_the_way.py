@@ -10,6 +10,7 @@ from scipy import integrate, interpolate, linalg, ndimage, optimize, sparse, spe
 from scipy.optimize import brentq
 
 import autograd_core as ag
+import autograd_core.scipy as ours
 
 X, A = np.array([1.3, 2.1, 2.9]), np.eye(3)
 IMPORT = "import autograd_core.numpy as np"
@@ -48,6 +49,20 @@ CASES = [
     (lambda t: t @ sparse.csr_array(A), "a SciPy sparse matrix", "ag.sparse"),
     (lambda t: scipy.fft.dct(t), "scipy.fft.dct", "autograd_core.scipy.fft.dct"),
     (lambda t: [scipy.fft.fft][0](t), "scipy.fft.fft", "autograd_core.scipy.fft.fft"),
+    (special.logsumexp, "scipy.special.logsumexp", "autograd_core.scipy.special.logsumexp"),
+    (
+        lambda t: stats.norm(t).logpdf(0),
+        "scipy.stats.norm.logpdf",
+        "autograd_core.scipy.stats.norm",
+    ),
+    (lambda t: ours.stats.t.expect(args=[t[0]]), "scipy.stats.t.expect", "ag.custom_vjp"),
+    (lambda t: linalg.expm(t * A), "scipy.linalg.expm", "autograd_core.scipy.linalg.expm"),
+    (lambda t: linalg.toeplitz(t), "scipy.linalg.toeplitz", "autograd_core.scipy.linalg.toeplitz"),
+    (
+        lambda t: integrate.solve_ivp(lambda s, y: -t * y, (0, 1), X),
+        "scipy.integrate.solve_ivp",
+        "autograd_core.scipy.integrate.odeint",
+    ),
     (lambda t: special.erf([t[0], t[1]]), "scipy.special.erf", "np.stack"),
     (lambda t: special.struve(0, t), "scipy.special.struve", "ag.custom_vjp"),
     (lambda t: linalg.logm(t * A), "scipy.linalg.logm", "ag.custom_vjp"),

@@ -3,10 +3,12 @@
 import importlib
 import sys
 
+import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse.linalg
 
+import autograd_core as ag
 import autograd_core.scipy as ours
 
 
@@ -47,3 +49,23 @@ def test_without_scipy_the_import_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "autograd_core.scipy")
     with pytest.raises(ImportError, match=r"autograd-core\[scipy\]"):
         importlib.import_module("autograd_core.scipy")
+
+
+def test_the_guards_of_jit_see_all_that_these_modules_read():
+    matrix = np.array([[2.0, 1], [0, 3]])
+
+    def f(x):
+        solved = ours.linalg.solve(matrix, ours.fft.dct(x)) * ours.optimize.rosen(matrix[0])
+        return ours.special.logsumexp(ours.special.erf(solved / 1000), b=matrix[1])
+
+    compiled, x = ag.jit(f, "numpy"), np.array([0.3, 0.7])
+    for _ in range(2):
+        assert compiled(x).item() == pytest.approx(f(x))
+        assert compiled._last.guard.is_complete
+        matrix += 1
+
+
+@pytest.mark.parametrize("transform", [ag.jit, ag.vmap])
+def test_a_draw_from_scipys_own_distribution_is_noticed(transform):
+    with pytest.raises(TypeError, match="draws from"):
+        transform(lambda x: x + ours.stats.weibull_min.rvs(1))(np.zeros(2))
