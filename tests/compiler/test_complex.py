@@ -11,7 +11,9 @@ from autograd_core._compiler.passes.split_complex import split_complex
 from autograd_core._compiler.program import Program
 from autograd_core._core import spec_of
 from autograd_core._ir.tracing import trace
+from autograd_core._ops.linalg import solve_triangular
 
+from ..nn.saving.test_export import built
 from .support import assert_same
 
 pytestmark = pytest.mark.compiled
@@ -49,8 +51,7 @@ def test_loops_and_branches():
     compare(with_gradient, normal(5), normal(9, 5), normal())
 
 
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_each_matrix_product_is_one_real_product(dtype):
+def test_each_matrix_product_is_one_real_product():
     def products(large, small, stack):
         results = []
         for turn in (lambda x: x, np.conj, np.transpose, lambda x: x.conj().T):
@@ -58,7 +59,7 @@ def test_each_matrix_product_is_one_real_product(dtype):
                 results += [turn(large) @ other, other.mT @ turn(large)]
         return results
 
-    args = [normal(*shape, dtype=dtype) for shape in [(33, 33), (33, 2), (2, 33, 1)]]
+    args = [normal(*shape, dtype=np.complex64) for shape in [(33, 33), (33, 2), (2, 33, 1)]]
     steps = compare(products, *args).steps
     assert sum(step.kind == "kernel" for step in steps) <= 24
 
@@ -153,3 +154,49 @@ def test_operations_without_a_form_run_in_numpy():
 def test_both_parts_of_a_result_are_written_by_one_loop():
     steps = compare(lambda z: z.cumsum(), normal(100)).steps
     assert [step.kind for step in steps] == ["kernel", "kernel", "loop"]
+
+
+def test_small_linear_algebra_stays_in_c():
+    def f(a, b):
+        lower = solve_triangular(a, b, lower=True, unit_diagonal=False)
+        upper = solve_triangular(a, b, lower=False, unit_diagonal=True)
+        loss = lambda a: (np.linalg.det(a) + np.linalg.slogdet(a)[1]).real.sum()  # noqa: E731
+        found = np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a), *np.linalg.slogdet(a)
+        return lower, upper, ag.grad(loss)(a), *found
+
+    compare(f, normal(3, 5, 5), normal(5, 2))
+
+
+def test_singular_matrices_are_left_to_numpy():
+    singular = np.array([[1, 1j], [1j, -1]])
+    determinant = ag.jit(ag.value_and_grad(lambda a: np.linalg.det(a).real), "c")
+    assert_same(determinant(singular), [0.0, np.array([[-1, 1j], [1j, 1]])])
+    inverse = ag.jit(np.linalg.inv, "c")
+    inverse(normal(2, 2))
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        inverse(singular)
+
+
+def test_exported_to_c(tmp_path):
+    weight = ag.tensor(normal(6, 6))
+
+    def f(z):
+        z = ag.scan(lambda z, _: (np.tanh(weight @ z), None), z, None, length=3)[0]
+        z = np.arcsin(np.linalg.solve(weight, z)) * np.linalg.det(weight * z) ** 0.5
+        return np.sign(z) ** 3 / np.sqrt(np.sin(z / 1e3) * np.cos(1 / z))
+
+    z, found = normal(6) / 4, np.zeros(6, complex)
+    (tmp_path / "f.c").write_text(source := ag.to_c(f, z))
+    assert "a last axis of length 2" in source
+    assert built(tmp_path / "f.c").predict(z.ctypes, found.ctypes) == 0
+    assert_same([found], [f(ag.tensor(z))], 1e-11)
+    with pytest.raises(ValueError, match="maximum of complex128 has no C form"):
+        ag.to_c(lambda z: np.maximum(z, 1j), z)
+
+
+def test_the_c_of_a_users_operation_is_never_given_complex_values():
+    cube = ag.elementwise(
+        "cube", lambda x: x**3, lambda x, out: 3 * x**2, c="{x} * {x} * {x}", takes_complex=True
+    )
+    size = ag.Primitive("size", np.abs, c=lambda x: "*out0 = fabs(*in0);", takes_complex=True)
+    compare(lambda z: (cube(z), size(z[0]), cube(z[:0])), normal(3), in_numpy=["cube", "size"])

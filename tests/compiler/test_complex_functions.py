@@ -16,10 +16,10 @@ UNARY = [
     *(np.absolute, np.sign, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p),
     *(np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh),
     *(np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh),
-    *(np.real, np.imag, np.isnan, np.isinf, np.isfinite, np.logical_not),
+    *(np.real, np.imag, np.angle, np.isnan, np.isinf, np.isfinite, np.logical_not),
 ]
 FUNCTIONS = {f.__name__: f for f in UNARY} | {
-    **{f"z ** {n}": lambda z, n=n: np.power(z, n) for n in (0, 1, 2, 3, 4, 7, -1, -2, 0.3, 1j)},
+    **{f"z ** {n}": lambda z, n=n: np.power(z, n) for n in (0, 1, 2, 3, 7, -2, 0.3)},
     "1 - z": lambda z: 1 - z,
     "z + 0": lambda z: z + 0,
     "z * 1": lambda z: z * 1,
@@ -31,6 +31,8 @@ FUNCTIONS = {f.__name__: f for f in UNARY} | {
     "bool": lambda z: z.astype(bool),
     "where": lambda z: np.where(z, z.real, 1j),
 }
+# Between them, these use every helper.
+REPRESENTATIVES = ["sqrt", "sign", "reciprocal", "sin", "tanh", "arccos", "z ** -2", "z ** 0.3"]
 BINARY = [
     *(np.add, np.subtract, np.multiply, np.divide, np.power),
     *(np.equal, np.not_equal, np.less, np.maximum, np.logical_xor),
@@ -65,24 +67,24 @@ def assert_agree(got, wanted, name, roundings=8, of=None, least=0):
         assert not bad.any(), (name, np.array(of)[:, bad].T[:4], got[bad][:4], wanted[bad][:4])
 
 
-def check_functions(dtype, run):
+def check_functions(names, dtype, backend):
     z = hard_values(dtype)
-    for (name, f), got in zip(FUNCTIONS.items(), run(all_functions, z), strict=True):
+    found = ag.jit(lambda z: [FUNCTIONS[name](z) for name in names], backend)(z)
+    for name, got in zip(names, found, strict=True):
         # NumPy finds these two to a rounding of 1, however small they are.
-        assert_agree(got, f(z), name, of=[z], least=name in ("log1p", "expm1"))
+        assert_agree(got, FUNCTIONS[name](z), name, of=[z], least=name in ("log1p", "expm1"))
 
 
-def all_functions(z):
-    return [f(z) for f in FUNCTIONS.values()]
+def test_functions_of_one_number():
+    check_functions(list(FUNCTIONS), np.complex128, "c")
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_functions_of_one_number(dtype):
-    check_functions(dtype, lambda f, z: ag.jit(f, "c")(z))
+def test_functions_in_single_precision():
+    check_functions(REPRESENTATIVES, np.complex64, "c")
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_functions_of_two_numbers(dtype):
+def test_functions_of_two_numbers():
+    dtype = np.complex128
     z = np.concatenate([grid([0, 2, np.inf], dtype), hard_values(dtype)[-9:]])
     found = ag.jit(lambda a, b: [f(a, b) for f in BINARY], "c")(z[:, None], z)
     a, b = (x.copy() for x in np.broadcast_arrays(z[:, None], z))

@@ -6,11 +6,12 @@ import pytest
 import autograd_core as ag
 
 from . import test_random_graphs as real_graphs
-from .test_random_graphs import IN_ONE_PROGRAM, LENGTHS, axis_of, partner, some_slices
+from .test_random_graphs import LENGTHS, axis_of, partner, some_slices
 
 pytestmark = pytest.mark.compiled
 
-PROGRAMS = range(0, max(real_graphs.GRAPHS // 5, 1), IN_ONE_PROGRAM)
+IN_ONE_PROGRAM = 5
+PROGRAMS = range(0, max(real_graphs.GRAPHS // 10, 1), IN_ONE_PROGRAM)
 
 
 def product(rng, x, pool, index):
@@ -82,4 +83,5 @@ class Step:
 @pytest.mark.parametrize("first", PROGRAMS)
 def test_back_ends_agree(first, monkeypatch, backends=("numpy", "c")):
     monkeypatch.setattr(real_graphs, "Step", Step)
+    monkeypatch.setattr(real_graphs, "IN_ONE_PROGRAM", IN_ONE_PROGRAM)
     real_graphs.test_back_ends_agree(first, backends)

@@ -102,8 +102,8 @@ class Rewriter:
     def rewritten(self, value: Value) -> Value:
         op = value.op
         rewrite = _REWRITES.get(op) or (_with_one_dtype if isinstance(op, Elementwise) else None)
-        if isinstance(op, Elementwise) and any(is_complex(x.dtype) for x in (value, *value.inputs)):
-            rewrite = None  # z * 1 is not z, and abs(z) needs all of z. Its parts are rewritten.
+        if is_complex(value.dtype) and isinstance(op, Elementwise):
+            rewrite = None  # even z * 1 can change the sign of a zero. Its parts are rewritten.
         return (rewrite and rewrite(self, value)) or self.add(value)
 
     def add(self, value: Value) -> Value:
@@ -225,8 +225,11 @@ def _with_one_dtype(builder: Rewriter, value: Value) -> None:
     """A C expression expects operands of one type. For a comparison it is not the result's."""
     is_test = value.dtype.kind == "b"
     dtype = np.result_type(*(x.dtype for x in value.inputs)) if is_test else value.dtype
+    first = 1 if value.op is where else 0
+    others = [x.dtype for x in value.inputs[first:] if x.dtype != dtype]
+    if not others or any(map(is_complex, others)):  # abs(z) is real, but needs all of z
+        return
     if dtype.kind in value.op.code and value.op is not cast:
-        first = 1 if value.op is where else 0
         converted = [builder.converted(x, dtype) for x in value.inputs[first:]]
         value.inputs = (*value.inputs[:first], *converted)
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def test_functions_of_one_number(cuda, nvrtc):
-    functions.check_functions(np.complex128, lambda f, z: ag.jit(f, "cuda")(z))
+    functions.check_functions(functions.REPRESENTATIVES, np.complex128, "cuda")
     assert nvrtc(cuda[0]).startswith(b"\x7fELF")
 
 
