@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._core import Array, Primitive, Spec, is_complex
+from .._core import Array, Primitive, Spec, is_complex, spec_of
 from .complex_parts import adjoint, conj, imag, real
 from .elementwise import where
 from .linalg import each_matrix, negligible, refuse_at, resolution, solve, stacked
@@ -44,30 +44,54 @@ def _eig(a: Array, order: Array = None) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _equal_pairs(a: Array, w: Array, v: Array) -> Array:
+def _equal_pairs(a: Array, w: Array, v: Array) -> Array | None:
+    """Which values rounding cannot tell apart, or None if the vectors of those are dependent."""
     try:
         left = abs(np.linalg.inv(v))
     except LinAlgError:
-        raise LinAlgError(_DEFECTIVE) from None
+        return None
     # A first-order bound on each value's error, which a bad scaling of the matrix does not inflate.
     # At a Jordan block, the values lie at most 2 pi times as far apart as the residual predicts.
     residual = 4 * abs(a @ v - v * w) + resolution(a) * (abs(a) @ abs(v))
     error = (left.mT * residual).sum(axis=-2, keepdims=True)
     ties = ~(abs(w - w.mT) > error + error.mT) & ~np.eye(a.shape[-1], dtype=bool)
     is_independent = left.max(axis=-1, initial=0) < np.finfo(a.dtype).eps ** -0.25
-    if np.any(ties.any(axis=-1) & ~is_independent):
+    return None if np.any(ties.any(axis=-1) & ~is_independent) else ties
+
+
+def _with_full_eigenspaces(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
+    """LAPACK can give dependent vectors where independent ones exist, as for a matrix of ones."""
+    if (ties := _equal_pairs(a, w, v)) is not None:
+        return ties, 0
+    basis, eye, limit = v.copy(), np.eye(len(a), dtype=bool), resolution(a) * np.linalg.norm(a)
+    is_close = abs(w - w.mT) <= limit
+    for members in np.unique(is_close[is_close.sum(axis=1) > 1], axis=0):
+        _, s, vh = np.linalg.svd(a - w[0, members].mean() * eye)
+        if s[-members.sum()] > limit:
+            raise LinAlgError(_DEFECTIVE)
+        basis[:, members] = adjoint(vh[-members.sum() :])
+    if (ties := _equal_pairs(a, w, basis)) is None:
         raise LinAlgError(_DEFECTIVE)
-    return ties
+    return ties | (is_close & ~eye), basis - v
 
 
-# Which pairs of eigenvalues rounding cannot tell apart. It raises for a defective matrix whatever
-# the cotangent: in the sum of w**2 at [[0, 1], [0, 0]] that is 0, but the gradient is not.
-_ties = stacked(
-    "equal_eigenvalues",
-    _equal_pairs,
+def _examine_value(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
+    if (ties := _equal_pairs(a, w, v)) is not None:
+        return ties, np.zeros_like(v)
+    return each_matrix(
+        _with_full_eigenspaces, _examine.shape_rule(*map(spec_of, (a, w, v))), a, w, v
+    )
+
+
+# The pairs of equal eigenvalues, and what must be added to their vectors to make a basis. It raises
+# for a defective matrix whatever the cotangent: in the sum of w**2 at [[0, 1], [0, 0]] that is 0,
+# but the gradient is not.
+_examine: Primitive = stacked(
+    "examine_eigenvalues",
+    _examine_value,
     None,
-    lambda a, w, v: a,
-    lambda _: np.dtype(bool),
+    lambda a, w, v: [a, a],
+    lambda dtype: [np.dtype(bool), complex_dtype(dtype)],
     checks=True,
 )
 
@@ -87,7 +111,8 @@ def _through_normalisation(g: Array, a: Array, w: Array, v: Array) -> Array:
 def _eig_pullback(g: Array, out: Array, inputs: list[Array], wanted: list[bool]) -> list[Array]:
     a, (w, v), (to_w, to_v) = inputs[0], out, filled(g, out)
     w, to_w, uses_vectors = w[..., None, :], to_w[..., None, :], g[1] is not None and a.size > 0
-    ties, eye = _ties(a, w, v), np.eye(a.shape[-1], dtype=bool)
+    ties, completion = _examine(a, w, v)
+    v, eye = v + completion, np.eye(a.shape[-1], dtype=bool)
     differs = uses_vectors or abs(to_w - to_w.mT) > negligible(to_w)
     to_w = refuse_at(to_w, (ties & differs).any(axis=-2, keepdims=True), message=_REPEATED)
     inner = shared_diagonal(to_w, eye.astype(np.finfo(a.dtype).dtype), ties, w)

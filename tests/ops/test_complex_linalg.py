@@ -83,7 +83,7 @@ def test_eig_of_real_matrices_to_third_order():
         assert ag.vjp(la.eigvals, a)[0].dtype == la.eigvals(a).dtype
         assert_right(unordered, a, order=1)
     assert np.iscomplexobj(la.eigvals(random(5, 5)))
-    assert_right(la.eig, random(5, 5), order=3)
+    assert_right(lambda a: [x * x for x in la.eig(a)], random(5, 5), order=3)  # signs can jump
 
 
 def test_traced_eigenvalues_are_always_complex():
@@ -137,6 +137,12 @@ def test_repeated_eigenvalues_with_enough_vectors(a):
         assert np.isnan(ag.grad(lambda a: gradient(a)[1, 0].real)(a)).any()
     except la.LinAlgError as error:
         assert "no derivative" in str(error)
+
+
+def test_a_matrix_of_ones_is_not_taken_for_defective():
+    for n in range(3, 7):
+        assert_right(lambda a: abs(la.eigvals(a)).max(), np.ones((n, n)), order=1)
+        assert_right(lambda a: np.sum(la.eig(a)[0] ** 2), np.ones((2, n, n)), order=1)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
