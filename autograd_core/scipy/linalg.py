@@ -14,13 +14,15 @@ import scipy.linalg
 
 from .._core import Array, Primitive, real_dtype, spec_of
 from .._numpy_api.arguments import floating, is_traced, require
-from .._numpy_api.linalg import linear_system, matrices
+from .._numpy_api.linalg import linear_system, matrices, real_if_possible
 from .._numpy_api.shapes import at_least
 from .._numpy_api.tensor import as_tensor
-from .._ops import banded, lu, matrix_functions, nonsymmetric, spectral
+from .._ops import banded, matrix_functions, nonsymmetric, spectral
 from .._ops import linalg as ops
 from .._ops.complex_parts import adjoint, conj
 from .._ops.indexing import in_range
+from .._ops.lu import exchange_rows
+from .._ops.lu import lu_factor as pivoted_lu
 from ._wrapping import counterpart, scipys_own
 
 __getattr__, __dir__ = scipys_own(__name__)
@@ -170,7 +172,7 @@ def cho_solve(
 @counterpart(scipy.linalg.lu_factor)
 def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     """L and U in one matrix, and the row exchanges. The derivative holds those exchanges fixed."""
-    return lu.lu_factor(matrices(_checked("lu_factor", a, check_finite), "lu_factor"))
+    return pivoted_lu(matrices(_checked("lu_factor", a, check_finite), "lu_factor"))
 
 
 @counterpart(scipy.linalg.lu_solve)
@@ -193,10 +195,10 @@ def lu_solve(
     message = f"lu_solve: the pivot {{value}} is not one of the {n} rows. Use those of lu_factor."
     pivots = in_range(pivots, low=0, high=n, message=message)
     if trans in (0, "N"):
-        x = _triangular(factors, lu.exchange_rows(x, pivots), True, unit=True)
+        x = _triangular(factors, exchange_rows(x, pivots), True, unit=True)
         return like_b(_triangular(factors, x, False))
     x = _triangular(factors, _triangular(factors, x, False, trans=trans), True, True, trans)
-    return like_b(lu.exchange_rows(x, pivots, undo=True))
+    return like_b(exchange_rows(x, pivots, undo=True))
 
 
 @counterpart(scipy.linalg.solve_banded)
@@ -376,6 +378,27 @@ def pinv(
     cutoff = as_tensor(cutoff, np.float64)
     inverse = spectral.pseudo_inverse(a, cutoff[..., None, None], is_truncated)
     return (inverse, np.linalg.matrix_rank(a, rtol=cutoff)) if return_rank else inverse
+
+
+@counterpart(scipy.linalg.eig)
+def eig(
+    a: Array,
+    b: Array = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """Complex eigenvalues, and the right eigenvectors of `np.linalg.eig`."""
+    fix = "Call it on one matrix alone, such as solve(b, a), or a.conj().T for left vectors"
+    _refuse("eig", fix, b=b is not None, left=left, homogeneous_eigvals=homogeneous_eigvals)
+    a = _square("eig", a, check_finite)
+    if not right:
+        return nonsymmetric.eigvals(a)
+    w, v = nonsymmetric.eig(a)
+    return w, real_if_possible(a, w, v)[1]
 
 
 @counterpart(scipy.linalg.eigvals)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.linalg import LinAlgError
 
 import autograd_core as ag
@@ -74,8 +75,9 @@ def test_a_long_banded_system_takes_linear_memory():
 
 def test_sylvester():
     a, b = random(4, 4), random(2, 2)
-    x = la.solve_sylvester(ag.tensor(a), b, B).numpy()
+    x = la.solve_sylvester(ag.tensor(a), b, B).numpy()  # SciPy's fails for these mixed types
     np.testing.assert_allclose(a @ x + x @ b, B, atol=1e-12)
+    assert_right(lambda a: la.solve_sylvester(a, a[:2, :2].T, a[:, 2:]), A)
     assert_right(lambda a: la.solve_continuous_lyapunov(a, A), -A)
     with pytest.raises(LinAlgError, match="share an eigenvalue"):
         la.solve_sylvester(ag.tensor(a), -a.T, a)
@@ -117,6 +119,8 @@ def test_sqrtm_refuses_a_singular_matrix_and_a_change_of_type():
         lambda a: [*la.svd(a), *la.qr(a), *la.qr(a[:, :2], mode="economic"), *la.qr(a, mode="r")],
         lambda a: [la.pinv(a[:3]), *la.pinv(a, atol=1.5, rtol=0.4, return_rank=True)],
         lambda a: [la.toeplitz(a[0]), la.toeplitz(a, a[0, :3]), la.block_diag(a[:, None], 2, a[0])],
+        lambda a: [*la.eig(a), la.eig(a, right=False)],
+        lambda a: [x * x for x in la.eig(a.real)],  # their signs jump with rounding
         lambda a: [la.solve(a[0, 0], B[:, 0]), la.expm(a[0, 0])],
     ],
 )
@@ -137,6 +141,10 @@ def test_the_others(f):
 def test_eigh_has_the_signs_of_scipy(f):
     np.testing.assert_allclose(f(ag.tensor(A))[1], f(A)[1], atol=1e-12)
     assert_right(lambda a: [x * x for x in f(a)], A, order=1)  # they jump with rounding
+
+
+def test_no_import_hides_a_name_of_scipy():
+    assert all(callable(getattr(la, x)) == callable(getattr(scipy.linalg, x)) for x in dir(la))
 
 
 @pytest.mark.parametrize(

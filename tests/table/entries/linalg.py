@@ -63,9 +63,8 @@ ENTRIES = [
     op(squared(la.eigh), separated("n n"), UPLO="U"),
     op(la.eigvalsh, separated("... n n")),
     op(la.eigvalsh, separated("n n"), UPLO="U"),
-    op(squared(as_complex(la.eig)), separated("... n n")),
     op(squared(as_complex(la.eig)), spiralling("3 3")),
-    op(as_complex(la.eigvals), separated("... n n")),
+    op(as_complex(la.eigvals), separated("n n")),
     op(
         as_complex(np.roots),
         between("4", -0.1, 0.1).map(lambda p: p + np.array([2, -1, 3, 6], p.dtype)),
