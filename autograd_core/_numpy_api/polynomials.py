@@ -157,6 +157,8 @@ def polyfit(
     design = vander(x, int(deg) + 1)
     if w is not None:
         w = as_tensor(w).reshape(x.shape)
+        if is_complex(w.dtype) and not (is_complex(x.dtype) and is_complex(y.dtype)):
+            raise TypeError("polyfit cannot give real data complex weights. Use abs(w).")
         design, y = design * w[:, None], y * on_axis(w, 0, y.ndim)
     scale = np.sqrt(np.square(design).sum(axis=0))  # unit columns improve the conditioning
     design = design / scale
