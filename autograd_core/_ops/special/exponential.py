@@ -39,13 +39,13 @@ holomorphic(
     sp.xlogy,
     lambda x, y, out: np.log(y),
     lambda x, y, out: _ratio(x, y),
-    code="{x} == 0 && {y} == {y} ? 0 : {x} * ag_log{f}({y})",
+    code="ag_pick{f}(({x} == 0) & ({y} == {y}), 0, {x} * ag_log{f}({y}))",
 )
 holomorphic(
     sp.xlog1py,
     lambda x, y, out: np.log1p(y),
     lambda x, y, out: _ratio(x, 1 + y),
-    code="{x} == 0 && {y} == {y} ? 0 : {x} * ag_log1p{f}({y})",
+    code="ag_pick{f}(({x} == 0) & ({y} == {y}), 0, {x} * ag_log1p{f}({y}))",
 )
 ufunc(sp.rel_entr, lambda x, y, out: _log_ratio(x, y) + 1, lambda x, y, out: -_ratio(x, y))
 ufunc(sp.kl_div, lambda x, y, out: _log_ratio(x, y), lambda x, y, out: 1 - _ratio(x, y))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._core import Array
-from ..elementwise import Slope, chain, ufunc, where
+from ..elementwise import Elementwise, Slope, chain, in_float64, ufunc, where
 from ..transcendental import softplus
 from .gamma import digamma, digamma_rise
 from .tails import beta_tail, gamma_tail
@@ -108,12 +108,20 @@ def log1p_square(x: Array) -> Array:
     return np.log1p(x * where(is_large, np.sign(x), x)) * where(is_large, 2.0, 1.0)
 
 
-def _log_half_step(a: Array) -> Array:
+def _half_step(a: Array) -> Array:
     """log(gamma(a + 1/2) / gamma(a) / sqrt(a)). For a large a its terms would cancel."""
     inverse, series = 1 / a, 0.0
     for coefficient in (691 / 180224, -31 / 18432, 17 / 14336, -1 / 640, 1 / 192, -1 / 8):
         series = series * inverse * inverse + coefficient
     return where(a > 12, series * inverse, sp.gammaln(a + 0.5) - sp.gammaln(a) - np.log(a) / 2)
+
+
+_log_half_step = Elementwise(
+    "log_half_step",
+    in_float64(_half_step),
+    [lambda a, out: digamma_rise(a, a.dtype.type(0.5)) - 0.5 / a],
+    f"{math.log(math.pi) / 2} - ag_betaln({{x}}, 0.5) - ag_log({{x}}) / 2",
+)
 
 
 def _finite(df: Array) -> Array:

@@ -38,7 +38,7 @@ def _integral(
         reach = np.log(250 / shape.min(initial=1, where=shape > 1e-300))
         t = np.arange(-3.75, reach, _STEP)
         nodes = np.exp(t - np.exp(-t))
-        total = integrand(unit * nodes, *rows) @ (nodes * (1 + np.exp(-t)))
+        total = np.einsum("ij,j", integrand(unit * nodes, *rows), nodes * (1 + np.exp(-t)))
         result.flat[places] = total * abs(unit[:, 0]) * _STEP
     return result
 
@@ -46,7 +46,8 @@ def _integral(
 def _weighted(exponent: Array, *powers: tuple[Array, int]) -> Array:
     product = np.exp(exponent)
     for factor, power in powers:
-        product = chain(product, factor**power) if power else product
+        if power:  # a factor may overflow where the density has long been 0
+            np.multiply(product, factor**power, out=product, where=product != 0)
     return product
 
 

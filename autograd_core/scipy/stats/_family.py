@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._core import Array, BaseTensor
+from ..._numpy_api.stable_functions import stop_gradient
 from ..._ops.elementwise import where
 from ..._ops.special.ufuncs import whole_number
 from .._operands import double
@@ -128,6 +129,8 @@ class Family:
             return direct(z, *shapes)
         assert self.log_tail is not None
         tail, rest = (f(z, *shapes) for f in (self.cdf, self.sf)[:: -int(side)])
+        # Only its value is more exact than `1 - tail`, so the slopes need not be found twice.
+        rest = stop_gradient(rest) + (stop_gradient(tail) - tail)
         is_most, is_far = tail > 0.5, tail < _FAR
         log = where(is_most, np.log1p(-where(is_most, rest, 0)), np.log(where(is_far, 1, tail)))
         return where(is_far, self.log_tail(z, *shapes, where(is_far, side, 0.0)), log)
