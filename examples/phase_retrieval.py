@@ -8,7 +8,7 @@ import numpy as np
 
 import autograd_core as ag
 
-SIZE, MASKS, STEPS, MOMENTUM, NOISE = 48, 10, 600, 0.9, 0.01
+SIZE, MASKS, STEPS, MOMENTUM, NOISE = 32, 16, 300, 0.9, 0.01
 
 # The specimen: a disc that absorbs light, and a ring that only delays it.
 y, x = np.meshgrid(*[np.linspace(-1, 1, SIZE)] * 2, indexing="ij")

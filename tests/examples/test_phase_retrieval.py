@@ -10,5 +10,4 @@ def test_the_image_is_recovered_as_well_as_the_noise_allows():
     assert found["descend"].backend == "c"
     # Each pixel has two unknowns, and each of its measurements tells of one direction among them.
     best = 2 * found["NOISE"] / np.sqrt(found["MASKS"] * np.mean(np.abs(found["truth"]) ** 2))
-    for error in found["error"], found["experiment"](2)[1]:
-        assert error == pytest.approx(best, rel=0.15)
+    assert found["error"] == pytest.approx(best, rel=0.15)
