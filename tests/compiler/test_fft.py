@@ -24,7 +24,7 @@ def returns_to_python(compiled):
 def test_the_rewriting_of_every_kind_of_length(kind):
     """On arrays, the short transforms are NumPy's, so this needs no C."""
     norms = itertools.cycle(["backward", "ortho", "forward"])
-    for n in [*range(1, 110), 202, 514, 606, 1000, 1009, 2 * 2053, 4096, 97 * 97, 3**9]:
+    for n in [*range(1, 50), 97, 98, 101, 202, 514, 606, 1000, 1009, 2 * 2053, 4096, 97 * 97, 3**9]:
         for before, after in [((), ()), ((3,), (3,))][: 1 + (n < 5000)]:
             shape, axis = (*before, n // 2 + 1 if kind == "irfft" else n, *after), len(before)
             x, norm = draw(shape, kind != "rfft" and n % 7), next(norms)

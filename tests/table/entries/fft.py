@@ -1,19 +1,14 @@
-"""Fourier transforms."""
+"""Fourier transforms. They share one primitive, and tests/numpy_api/test_fft.py has the details."""
 
-import numpy as np
+from numpy import fft
 
 from ..entry import op
 
 ENTRIES = [
-    op(np.fft.fft, "n M"),
-    op(np.fft.ifft, "n m", 3, 0, norm="ortho"),
-    op(np.fft.rfft, "N m", axis=0, norm="forward"),
-    op(np.fft.irfft, "n 3"),
-    op(np.fft.hfft, "N", 5),
-    op(np.fft.ihfft, "N", 4),
-    op(lambda a: (np.fft.fft2(a), np.fft.ifft2(a, (2, 3))), "N M"),
-    op(lambda a: np.fft.irfft2(np.fft.rfft2(a) ** 2, a.shape), "N M"),
-    op(lambda a: (np.fft.fftn(a, axes=(0, 0)), np.fft.ifftn(a)), "N M"),
-    op(lambda a: np.fft.irfftn(np.fft.rfftn(a, (3, 4), (1, 0)), axes=(0, 1)), "N M"),
-    op(lambda a: (np.fft.fftshift(a), np.fft.ifftshift(a, 1)), "n m"),
+    op(lambda a: fft.ifft(fft.fft(a) ** 2, 3, 0, "ortho"), "n M"),
+    op(lambda a: fft.ihfft(fft.hfft(fft.irfft(a, axis=0), 3)), "3 N"),
+    op(fft.rfft, "N m", axis=0, norm="forward"),
+    op(lambda a: fft.ifftn(fft.fftn(fft.ifft2(fft.fft2(a)), axes=[0]), axes=[1]), "2 2"),
+    op(lambda a: fft.irfftn(fft.rfftn(fft.irfft2(fft.rfft2(a)))), "2 2"),
+    op(lambda a: (fft.fftshift(a), fft.ifftshift(a, 1)), "n m"),
 ]
