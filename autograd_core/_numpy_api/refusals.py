@@ -163,7 +163,8 @@ def _advice(how: str, caller: Caller) -> tuple[str, str]:
     if module.startswith("numpy.random"):
         return f"{name}()", "Draw with plain parameters, and then scale: mean + sd * noise."
     if "-packages" in caller.frame.f_code.co_filename and library != "autograd_core":
-        return library, _OWN_RULE  # its imports are not the user's to change
+        # Its imports are not the user's to change.
+        return library, "It takes plain arrays, unless ag.custom_vjp gives the call a rule."
     if how != _CONVERSIONS[0]:
         return how, _USE_TENSOR
     if module.startswith("numpy") and caller.callee is not None:
