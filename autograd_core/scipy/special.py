@@ -15,7 +15,7 @@ from .._core import Array, is_complex, is_differentiable
 from .._numpy_api import stable_functions as stable
 from .._numpy_api.promotion import is_weak
 from .._ops.elementwise import chain, where
-from .._ops.special import gamma
+from .._ops.special.gamma import polygamma as _polygamma
 from .._ops.special.ufuncs import sp
 from ._operands import double, operand, refuse_if
 from ._wrapping import counterpart, scipys_own
@@ -87,7 +87,7 @@ def log_softmax(x: Array, axis: Axes = None) -> Array:
 def polygamma(n: Array, x: Array) -> Array:
     """Derivative number `n` of `digamma`, differentiable by `x`."""
     x = operand(x)
-    return gamma.polygamma(x.astype(np.result_type(x.dtype, np.float64)), double(n))
+    return _polygamma(x.astype(np.result_type(x.dtype, np.float64)), double(n))
 
 
 @counterpart(scipy.special.multigammaln)

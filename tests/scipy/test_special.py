@@ -39,6 +39,11 @@ def test_logsumexp_by_weights_of_any_sign():
     assert unweighted(np.array([0, 1e4, inf])).tolist() == [1, 0, 0]
 
 
+def test_every_other_name_is_scipys():
+    replaced = {name for name in sp.__all__ if getattr(special, name) is not getattr(sp, name)}
+    assert replaced == {"logsumexp", "softmax", "log_softmax", "polygamma", "multigammaln"}
+
+
 def test_softmax_is_over_all_axes_by_default():
     for name in "softmax", "log_softmax":
         for axis in (), (1,):

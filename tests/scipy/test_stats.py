@@ -191,7 +191,8 @@ def test_frozen_distributions_and_scipys_other_methods():
         assert ag.grad(same.cdf)(0.3) == pytest.approx(scipys.pdf(0.3))
         assert (same.ppf(0.3), same.pdf(0.3)) == (scipys.ppf(0.3), scipys.pdf(0.3))
     assert stats.norm.rvs(random_state=1) == scipy.stats.norm.rvs(random_state=1)
-    assert stats.uniform is scipy.stats.uniform
+    replaced = {x for x in scipy.stats.__all__ if getattr(stats, x) is not getattr(scipy.stats, x)}
+    assert replaced == {*SHAPES, "dirichlet", "multivariate_normal"}
     assert importlib.import_module("autograd_core.scipy.stats.norm") is stats.norm
 
 
