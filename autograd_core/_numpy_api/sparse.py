@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .._ops.complex_products import by_parts, parts_of
 from .._ops.sparse import sparse_product
 from .labels import composite
 from .tensor import Tensor, as_tensor, holds_tensor, numeric_copy
+
+_TABLES = ("columns", "row_starts", "entries", "imag_entries")  # the last only if it is complex
 
 
 class SparseMatrix:
@@ -25,8 +27,10 @@ class SparseMatrix:
     def __init__(
         self, tables: list[Array], shape: tuple[int, int], dtype: np.dtype[Any], transposed: bool
     ) -> None:
-        # The column of each entry, the start of each row, the real parts and any imaginary ones.
-        self._tables = [x if isinstance(x, Tensor) else wrap(Node(x)) for x in tables]
+        self._tables = [
+            x if isinstance(x, Tensor) else wrap(Node(x)).named(name)
+            for x, name in zip(tables, _TABLES, strict=False)
+        ]
         self._shape, self._dtype, self._transposed = shape, dtype, transposed
 
     @property
@@ -68,6 +72,14 @@ class SparseMatrix:
 
     def __rmatmul__(self, x: Any) -> Any:
         return _matmul(_operand(x), self)
+
+    def __mul__(self, other: Any = None) -> NoReturn:
+        raise TypeError(
+            "a matrix from ag.sparse only multiplies with @. Write A @ x for np.dot(A, x), and "
+            "scale or negate the product, as in -2 * (A @ x)."
+        )
+
+    __rmul__ = __neg__ = __mul__
 
     def __repr__(self) -> str:
         return f"<ag.sparse {self._shape[0]}x{self._shape[1]} {self._dtype}, {self.nnz} entries>"

@@ -82,14 +82,20 @@ def _with_sensitivities(
         found, highest = derived.pushed(lower, primals, tangents, is_last)
         return [*found, *highest]
 
-    return lambda t, *values: slopes(order + 1, t, *values, *parameters)
+    def system(t: Array, *values: Array) -> list[Array]:
+        # One singular point, such as that of sqrt at 0, must not end a sensitivity for good.
+        first, *others = slopes(order + 1, t, *values, *parameters)
+        return [first, *(np.where(np.isfinite(x), x, 0) for x in others)]
+
+    return system
 
 
 def as_slope(found: Any, y: Array) -> Array:
     """What the user's function returned, in the shape of `y`."""
     if found is None:
         raise TypeError("scipy.integrate.odeint: func returned None. Return dy/dt.")
-    slope = as_tensor(found) if holds_tensor(found) else np.array(found)
+    # A copy, since the function may fill the same array again.
+    slope = as_tensor(found).copy() if holds_tensor(found) else np.array(found)
     if slope.shape == y.shape:
         return slope
     if [n for n in slope.shape if n != 1] != [n for n in y.shape if n != 1]:

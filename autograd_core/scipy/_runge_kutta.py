@@ -1,7 +1,7 @@
 """The Runge-Kutta pair of Dormand and Prince, and the choice of its step sizes.
 
-The coefficients and the test for stiffness are from Hairer and Wanner, *Solving Ordinary
-Differential Equations*, sections II.5 and IV.2. The code runs on arrays and on traced tensors.
+A step has order 5, and its difference from one of order 4 estimates its error. The code has no
+branch on the data, so it runs on arrays and on traced tensors.
 """
 
 from __future__ import annotations
@@ -126,10 +126,8 @@ class Control(NamedTuple):
 
         stiff_steps = _pick(is_stiff & ~is_cut, old.stiff_steps + 1, old.stiff_steps - 1)
         stiff_steps = _pick(is_good, stiff_steps, old.stiff_steps)
-        is_due, is_reset = (
-            stiff_steps >= _STIFF_STEPS,
-            (stiff_steps <= 0) | (stiff_steps >= _STIFF_STEPS),
-        )
+        is_due = stiff_steps >= _STIFF_STEPS
+        is_reset = is_due | (stiff_steps <= 0)
         reach = abs(t - old.stiff_since) / _STIFF_STEPS * max(self.mxstep, DEFAULT_MXSTEP)
         is_hopeless, attempts = is_due & (abs(self.last - t) > reach), old.attempts + 1
         failure = _pick(attempts >= self.mxstep, np.int64(_TOO_MANY), old.failure)
@@ -162,12 +160,13 @@ class Control(NamedTuple):
                 tolerance = tolerance + 100 * np.finfo(size.dtype).eps * size.max()
             scale = 1 / tolerance + 0 * size  # NaN where the step overflowed
             found = _largest(abs(_combined(_ERROR, column)) * scale)
-            # Across a jump in the slope, the estimate is about a hundred times too small. A smooth
-            # slope changes by far more than the estimate.
-            is_jump = found > 1e-3 * _largest(abs(column[-1] - column[0]) * scale)
-            found = h * _pick(is_jump & can_shrink, 100 * found, found)
-            has_jump = has_jump | (is_jump & (found > 0.01))
-            # A sensitivity that is not finite has no say. The derivative will show it.
+            # Across a jump in the slope, the estimate is a thousandth of the jump or more, and up
+            # to a hundred times too small. It is a far smaller part of a smooth change.
+            roughness = 1e5 * found / _largest(abs(column[-1] - column[0]) * scale)
+            caution = _pick(can_shrink & (roughness > 1), np.minimum(roughness, 100), 1.0)
+            found = h * caution * found
+            has_jump = has_jump | ((caution == 100) & (found > 0.01))
+            # A sensitivity that overflows has no say. The derivative will show it.
             counts = can_shrink & (found > error) & (found < np.inf)
             error = _pick(counts, found, error) if order else found
             if order < 2:  # the last two stages have one time, so they show the fastest decay

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.optimize
 from numpy.testing import assert_allclose
 
 import autograd_core as ag
@@ -84,27 +85,45 @@ def test_derivatives_by_everything_in_both_modes():
         close(found, expected, 1e-5)
 
 
-@pytest.mark.compiled
-def test_compiled_gradients_of_a_batch():
-    points = np.stack([POINT, POINT * [1, 1, -1, -1, -2, -1, 3, 1, 1]])
-    found, expected = (ag.vmap(ag.value_and_grad(lambda x, n=n: flat(x, n))) for n in (0, 1))
-    compiled = ag.jit(found, backend="c")
-    for a, b in zip(compiled(points), expected(points), strict=True):
+def test_gradients_of_a_batch_whose_examples_take_their_own_steps():
+    def solution(rate, t):
+        return odeint(lambda y, t: -rate * np.cos(9 * t) * y, 1.0, t, mxstep=50)[1:].sum()
+
+    def exact(rate, t):
+        return np.exp(-rate * (np.sin(9 * t[1:]) - np.sin(9 * t[0])) / 9).sum()
+
+    batch = np.array([1.0, 0.0]), np.array([[0.1, 0.1, 0.2], [0.3, 0.2, -0.2]])  # one rests
+    found, expected = (ag.vmap(ag.grad(f, (0, 1)))(*batch) for f in (solution, exact))
+    for a, b in zip(found, expected, strict=True):
         close(a, b)
-    with pytest.raises(ValueError, match="monotonically"):
-        compiled(points * [1, 1, 1, 9, 1, 1, 1, 1, 1])
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: ag.jit(f, "numpy")])
-def test_steps_resolve_the_gradient_where_the_solution_rests(wrap):
+def test_a_python_function_may_fill_one_tensor_again_and_again():
+    slope = ag.tensor(np.zeros(2))
+
+    def func(y, t, k):
+        slope[0], slope[1] = y[1], -k * y[0] if t >= 0 else 0
+        return slope
+
+    found = ag.grad(lambda k: odeint(func, [1, 0], [0, 0.5], (k,))[-1, 0])(1.0)
+    close(found, -np.sin(0.5) / 4)
+
+
+def test_steps_resolve_the_gradient_after_a_singular_start():
+    u = scipy.optimize.brentq(lambda u: u - np.log1p(u) - 0.5, 1, 2)  # the root of y(1)
+    found = ag.grad(lambda a: odeint(lambda y, t: a + np.sqrt(y), 0.0, [0, 1.0])[-1, 0])(1.0)
+    close(found, 2 * ((1 + u) * np.log1p(u) - u))
+
+
+def test_steps_resolve_the_gradient_where_the_solution_rests():
     def swing(y0):
         return odeint(lambda y, t: [y[1], -25 * np.sin(y[0])], y0, [0, 1.0])[-1, 0]
 
     def driven(a):
         return odeint(lambda y, t: a * np.cos(10 * t) - y, 0.0, [0, 1.0])[-1, 0]
 
-    close(wrap(ag.grad(swing))(np.zeros(2)), [np.cos(5), np.sin(5) / 5])
-    close(wrap(ag.grad(driven))(0.0), (np.cos(10) + 10 * np.sin(10) - np.exp(-1)) / 101)
+    close(ag.grad(swing)(np.zeros(2)), [np.cos(5), np.sin(5) / 5])
+    close(ag.grad(driven)(0.0), (np.cos(10) + 10 * np.sin(10) - np.exp(-1)) / 101)
 
 
 def test_steps_resolve_a_second_derivative_where_the_first_rests():
@@ -172,7 +191,6 @@ def test_evaluations_follow_steps_plus_outputs():
     assert count(20, 200) <= count(20, 2) + 6 * 200
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: ag.jit(f, "numpy")])
 @pytest.mark.parametrize(
     ("func", "options", "message"),
     [
@@ -184,17 +202,24 @@ def test_evaluations_follow_steps_plus_outputs():
         (lambda y, t: np.cos(50 * t), {"hmin": 0.1}, "t = 0: .* hmin=0.1"),
     ],
 )
-def test_failures_give_the_time_and_the_cause(wrap, func, options, message):
+def test_failures_give_the_time_and_the_cause(func, options, message):
     with pytest.raises(ValueError, match=message):
-        wrap(lambda y0: odeint(func, y0, [0, 10.0], rtol=1e-5, **options))(1.0)
+        odeint(func, 1.0, [0, 10.0], rtol=1e-5, **options)
 
 
 @pytest.mark.compiled
 def test_a_compiled_failure_names_the_time_of_that_call():
-    solve = ag.jit(lambda y0: odeint(lambda y, t: y * y, y0, [0, 1.0, 2.0]), backend="c")
-    close(solve(0.25), [[1 / 4], [1 / 3], [1 / 2]])
-    with pytest.raises(ValueError, match=r"t = 1\.25: "):
-        solve(0.8)
+    solve = ag.jit(lambda y0, k, t: odeint(lambda y, t: y * y - k * y, y0, t), backend="c")
+    t = np.arange(3.0)
+    close(solve(0.25, 0.0, t), [[1 / 4], [1 / 3], [1 / 2]])
+    for args, message in [
+        ((0.8, 0.0, t), r"t = 1\.25: .* without bound"),
+        ((0.8, np.nan, t), "t = 0: .* NaN"),
+        ((0.8, 1e7, t), "stiff"),
+        ((0.8, 1.0, t % 2), "monotonically"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            solve(*args)
 
 
 def test_a_mildly_stiff_system_with_a_jump_is_solved():

@@ -109,7 +109,6 @@ def test_axes_and_dot_axes(method):
 
 
 def everything(x, v, a):
-    """Lengths that leave a whole block, a small one and a rest for the C code."""
     network = {"axes": ([2], [1]), "dot_axes": ([1], [0])}
     results = [
         signal.convolve2d(x, v, "same", fillvalue=a[1]),
@@ -135,16 +134,36 @@ def test_derivatives_agree_with_differences(dtype):
         assert_allclose(found, (high - low) / 2e-6, 1e-5, 1e-6)
 
 
-@pytest.mark.compiled
-def test_batched_and_compiled():
-    batches = sample((2, 4, 43)), sample((2, 2, 3)), sample((2, 3)) / 9 + [2, 0, 0]
+@pytest.mark.parametrize("axes", [(0, 0, 0), (0, None, None), (None, 0, None)])
+def test_batches(axes):
+    batches = sample((2, 4, 5)), sample((2, 2, 3)), sample((2, 3)) / 9 + [2, 0, 0]
     gradient = ag.grad(everything, (0, 1, 2))
-    for axes, backend in [((0, 0, 0), "c"), ((0, None, None), "numpy"), ((None, 0, None), "numpy")]:
-        args = [x[0] if axis is None else x for x, axis in zip(batches, axes, strict=True)]
-        found = ag.jit(ag.vmap(gradient, axes), backend)(*args)
-        expected = gradient(*(x[int(axis == 0)] for x, axis in zip(batches, axes, strict=True)))
-        for a, b in zip(found, expected, strict=True):
-            assert_allclose(a[1], b, 1e-9, 1e-11)
+    args = [x[1] if axis is None else x for x, axis in zip(batches, axes, strict=True)]
+    found = ag.vmap(gradient, axes)(*args)
+    for a, b in zip(found, gradient(*(x[1] for x in batches)), strict=True):
+        assert_allclose(a[1], b, 1e-9, 1e-11)
+
+
+@pytest.mark.compiled
+def test_compiled():
+    """These lengths leave a whole block, a small one and a rest for the C code."""
+
+    def f(module, x, v, wide):
+        pairs = [module.convolve(x, y, "valid", "direct") for y in (v, wide)]
+        return *pairs, module.lfilter([1.0, 2.0], v[0] / 9 + [2, 0, 0], x)
+
+    args = sample((3, 45)), sample((2, 3)), sample((2, 43))
+    found = ag.jit(lambda *args: f(signal, *args), backend="c")(*args)
+    for a, b in zip(found, f(scipy.signal, *args), strict=True):
+        assert_allclose(a, b, 1e-11, 1e-11)
+
+    def channels(x, v):
+        return signal.convolve(x, v, axes=([3], [3]), dot_axes=([1], [0]))
+
+    args = sample((2, 2, 3, 2, 5), "f4"), sample((2, 3, 2, 1, 2), "f4")
+    assert_allclose(
+        ag.jit(ag.vmap(channels), "c")(*args)[1], channels(args[0][1], args[1][1]), 0, 1e-4
+    )
 
 
 def test_memory_does_not_follow_signal_times_kernel():
