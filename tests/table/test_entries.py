@@ -1,9 +1,15 @@
 """Runs the checks over the whole table."""
 
+import functools
+from collections import Counter
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, seed, settings
 
+import autograd_core as ag
+from autograd_core._core import Primitive
 from autograd_core._numpy_api.dispatch import RULES, describe
 
 from . import checks, sampling
@@ -15,7 +21,7 @@ ENTRIES = [
     for family, entries in FAMILIES.items()
     for entry in entries
 ]
-PER_PROGRAM = 12
+PER_PROGRAM, COMPLEX_PROGRAMS = 12, 10
 PROGRAMS = [
     pytest.param(entries[start : start + PER_PROGRAM], id=f"{family}-{start}")
     for family, entries in FAMILIES.items()
@@ -73,6 +79,48 @@ def test_compiled_against_eager(entries, backend="c"):
         if not jobs:
             pytest.skip("none of these entries has a fixed shape")
         checks.compiled_together(jobs, backend)
+
+
+def complex_operations(entry, case):
+    """Each primitive that an entry applies to complex values, with the kinds of its inputs."""
+    found, apply = set(), Primitive.__call__
+
+    def spy(op, *inputs, **params):
+        kinds = "".join(getattr(x, "dtype", np.dtype(float)).kind for x in inputs[:3])
+        if "c" in kinds:
+            found.add((op.name, kinds))
+        return apply(op, *inputs, **params)
+
+    with mock.patch.object(Primitive, "__call__", spy):
+        sampling.bind(entry, entry.function)(*map(ag.tensor, sampling.values(entry, case)))
+    return found
+
+
+@functools.cache
+def complex_jobs():
+    """The compiler sees only primitives, so the first two entries that use each stand for all.
+
+    The second runs in single precision. The longer Hypothesis profiles leave no entry out.
+    """
+    jobs, uses = [], Counter()
+    for entry in (entry for entries in FAMILIES.values() for entry in entries):
+        case = sampling.typical(entry)
+        form = checks.first_complex_form(entry, case)
+        if form and form.has_fixed_shape and "jit" not in form.exemptions:
+            operations = complex_operations(form, case)
+            fewest = min((uses[operation] for operation in operations), default=2)
+            if fewest < 2 or settings().max_examples > 20:
+                is_single = fewest % 2 and "float32" not in form.exemptions
+                jobs.append((form, case, np.float32 if is_single else np.float64))
+                uses.update(operations)
+    return jobs
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("part", range(COMPLEX_PROGRAMS))
+def test_complex_inputs_compiled(part):
+    with checks.quietly():
+        checks.compiled_together(complex_jobs()[part::COMPLEX_PROGRAMS])
 
 
 def test_every_registered_function_has_an_entry(monkeypatch):

@@ -1,17 +1,18 @@
 """Break the library's real rules, one at a time, and see the table's checks notice."""
 
+import itertools
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core._core import PRIMITIVES
+from autograd_core._core import PRIMITIVES, is_complex
 from autograd_core._numpy_api import load_rules
 from autograd_core.testing import GradientError
 
 from . import checks, sampling
-from .entry import families
+from .entry import families, op
 
 load_rules(with_scipy=True)  # else these rules would load only on first use
 
@@ -19,27 +20,42 @@ ENTRIES = [entry for entries in families().values() for entry in entries]
 WITH_A_RULE = sorted(name for name, primitive in PRIMITIVES.items() if primitive.pullback)
 
 
-@pytest.fixture(scope="module")
-def users():
-    """For each primitive, the entries whose first or second derivatives run its rule."""
+def users_among(entries, orders, is_counted=lambda inputs: True):
+    """For each primitive, the entries whose derivatives of these orders run its rule."""
     found, used = defaultdict(list), set()
 
     def spy(name, pullback):
-        return lambda *args, **params: used.add(name) or pullback(*args, **params)
+        def spied(g, out, inputs, *args, **params):
+            if is_counted(inputs):
+                used.add(name)
+            return pullback(g, out, inputs, *args, **params)
+
+        return spied
 
     with pytest.MonkeyPatch.context() as patch, checks.quietly():
         for name in WITH_A_RULE:
             patch.setattr(PRIMITIVES[name], "pullback", spy(name, PRIMITIVES[name].pullback))
-        for order, exempt in ((1, {"gradient"}), (2, {"gradient", "second"})):
-            for entry in (entry for entry in ENTRIES if exempt.isdisjoint(entry.exemptions)):
+        for order, entry in itertools.product(orders, entries):
+            if order <= checks.highest_order(entry):
                 used.clear()
-                f, floats = checks.smooth_part(
-                    entry, sampling.values(entry, sampling.typical(entry))
-                )
+                arrays = sampling.values(entry, sampling.typical(entry))
+                f, floats = checks.smooth_part(entry, arrays)
                 checks.differentiated(f if order == 1 else checks.differentiated(f))(*floats)
                 for name in used:
                     found[name].append((order, len(used), entry))
     return {name: sorted(uses, key=lambda use: use[:2]) for name, uses in found.items()}
+
+
+@pytest.fixture(scope="module")
+def users():
+    return users_among(ENTRIES, (1, 2))
+
+
+@pytest.fixture(scope="module")
+def complex_users():
+    with checks.quietly():
+        forms = [checks.first_complex_form(e, sampling.typical(e)) or e for e in ENTRIES]
+    return users_among(forms, (1,), lambda inputs: any(is_complex(x.dtype) for x in inputs))
 
 
 def first_failure(uses, check):
@@ -109,8 +125,8 @@ def test_other_faults_are_caught_and_traced_to_their_rule(monkeypatch, users, na
     plant(
         monkeypatch, name, lambda part, g, x: part if part is None else CHANGES[fault](part, g, x)
     )
-    error = first_failure(users[name], checks.gradient)
-    assert isinstance(error, GradientError)
+    assert isinstance(first_failure(users[name], checks.gradient), GradientError)
+    error = first_failure(users[name], checks.each_slope)
     assert f"at fault is {name}" in str(error) or "failed in the backward pass" in str(error)
 
 
@@ -145,3 +161,63 @@ def test_a_wrong_c_expression(monkeypatch, users):
     assert first_failure(
         users["sinh"], lambda entry, case, _: checks.compiled_together([(entry, case, np.float64)])
     )
+
+
+def test_every_complex_rule_turned_by_a_thousandth_of_a_radian(complex_users):
+    assert {"sum", "prod", "gather", "absolute", "matmul"} <= set(complex_users)
+    for name in set(complex_users) - {"select"}:
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "rint":  # which is flat
+                plant(patch, name, lambda part, g, x: 0.001j * g)
+            else:
+                plant(patch, name, lambda part, g, x: part if part is None else part * (1 + 0.001j))
+            assert isinstance(first_failure(complex_users[name], checks.gradient), GradientError), (
+                name
+            )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["multiply", "divide", "exp", "power", "prod", "cumprod", "matmul", "affine", "convolve"],
+)
+def test_a_missing_conjugate(monkeypatch, users, complex_users, name):
+    """The rule is the transpose, which is right for real numbers, in place of the adjoint."""
+    right = PRIMITIVES[name].pullback
+
+    def transpose(g, *args, **params):
+        parts = right(np.conj(g), *args, **params)
+        return [part if part is None else np.conj(part) for part in parts]
+
+    monkeypatch.setattr(PRIMITIVES[name], "pullback", transpose)
+    assert first_failure(users[name][:1], checks.gradient) is None
+    assert isinstance(first_failure(complex_users[name][:1], checks.gradient), GradientError)
+
+
+@pytest.mark.parametrize("name", ["add", "sum", "gather", "concatenate", "absolute", "imag"])
+def test_a_gradient_without_its_imaginary_part(monkeypatch, complex_users, name):
+    plant(monkeypatch, name, lambda part, g, x: part if part is None else part.real)
+    assert "imaginary parts" in str(first_failure(complex_users[name], checks.gradient))
+
+
+def variance_without_a_conjugate(a):
+    return np.mean((a - a.mean()) ** 2).real
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        (lambda a: np.sum(a.real).astype(a.dtype), np.sum),
+        (variance_without_a_conjugate, np.var),
+        (lambda a, b: np.sum(a * b), np.vdot),
+        (lambda a: a.astype(complex) if np.iscomplexobj(a) else a, np.copy),
+        (lambda a: np.floor(a.real), np.floor),
+        (lambda a: a.real.astype(float), lambda a: a.astype(float)),
+        (lambda a, b: a + (b if np.iscomplexobj(a) else b.real), np.add),
+    ],
+    ids=["dropped", "square", "conjugate", "widened", "accepted", "cast", "mixed"],
+)
+def test_a_function_that_is_right_only_for_real_numbers(wrong, right):
+    entry = op(wrong, *["N"] * wrong.__code__.co_argcount).against(right)
+    checks.everything(entry, sampling.typical(entry))
+    with pytest.raises((AssertionError, pytest.fail.Exception)):
+        checks.on_complex_inputs(entry, sampling.typical(entry))

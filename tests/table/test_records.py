@@ -21,8 +21,13 @@ def run(entry, case, dtype=np.float64):
     return checks.arrays_of(checks.value_and_pullback(entry)(*sampling.values(entry, case, dtype)))
 
 
+def with_complex_forms(entries):
+    forms = (checks.first_complex_form(entry, sampling.typical(entry)) for entry in entries)
+    return [*entries, *filter(None, forms)]
+
+
 def jobs(entries):
-    for entry in entries:
+    for entry in with_complex_forms(entries):
         for case in (sampling.typical(entry), *sampling.empties(entry)[:1]):
             for dtype in (np.float64, np.float32, np.int64):
                 if np.dtype(dtype).name not in entry.exemptions and checks.applies(
@@ -55,7 +60,7 @@ def test_every_shape_rule_agrees_with_its_value(monkeypatch):
             for entry, case, dtype in jobs(entries):
                 run(entry, case, dtype)
             for entry in entries:  # some primitives appear only in second derivatives
-                if {"gradient", "second"}.isdisjoint(entry.exemptions):
+                if checks.highest_order(entry) == 2:
                     second_derivative(entry)
     assert not wrong
     assert set(PRIMITIVES) - seen <= ONLY_IN_FUNCTIONS | {"identity"}
@@ -73,9 +78,10 @@ def second_derivative(entry):
 def test_no_rule_reads_a_value_that_it_did_not_ask_for(family, monkeypatch):
     """With every array counted as large, such a rule would be given only a `Spec`."""
     with checks.quietly():
-        for entry in FAMILIES[family]:
+        entries = FAMILIES[family]
+        for place, entry in enumerate(with_complex_forms(entries)):
             case = sampling.typical(entry)
-            has_second = {"gradient", "second"}.isdisjoint(entry.exemptions)
+            has_second = checks.highest_order(entry) == 2
             expected = run(entry, case), second_derivative(entry) if has_second else None
             with monkeypatch.context() as patch:
                 patch.setattr(retention, "LARGE_BYTES", 0)
@@ -83,5 +89,5 @@ def test_no_rule_reads_a_value_that_it_did_not_ask_for(family, monkeypatch):
                 found = run(entry, case), second_derivative(entry) if has_second else None
                 checks.assert_same(found, expected)
                 for name, check in (("vmap", checks.batched), ("jit", checks.traced)):
-                    if name not in entry.exemptions:
+                    if name not in entry.exemptions and place < len(entries):
                         check(entry, case)

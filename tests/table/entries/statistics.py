@@ -43,7 +43,7 @@ ENTRIES = [
     op(
         lambda a, w: np.histogram(a, [-3, -1, 0.5, 3], None, True, w), "N", between("N", 1, 3)
     ).refuses_complex(0, **NO_BINS),
-    op(np.histogram, "n m", 3),
+    op(np.histogram, "n m", 3).refuses_complex(**NO_BINS),
     op(lambda x, y, w: np.histogram2d(x, y, (2, 3), weights=w), "4", "4", "4").refuses_complex(
         **NO_BINS
     ),
