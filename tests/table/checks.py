@@ -15,7 +15,7 @@ from .entry import complex_forms
 from .sampling import bind, values
 
 REFUSALS = (TypeError, ValueError, IndexError, ZeroDivisionError)
-NAMES_COMPLEX = "complex|not supported for the input types"  # the second is NumPy's own message
+NAMES_COMPLEX = "[cC]omplex|not supported for the input types"  # the second is NumPy's own message
 STEPS = {2: 1e-1, 4: 1e-2, 8: 1e-5}  # of a central difference, by the bytes in a float
 
 

@@ -17,7 +17,16 @@ from .test_entries import ENTRIES as TABLE
 # (which NumPy deprecates) is refused, NumPy's unravelled indices are slices of one array, `polydiv`
 # trims no zeros, and NumPy has no softmax.
 EXEMPT = (ag.stop_gradient, np.broadcast_arrays, np.unravel_index, np.polydiv, ag.softmax)
-ENTRIES = [entry for entry in TABLE if entry.values[0].function not in EXEMPT] + [
+
+
+def follows_numpy(entry):
+    """SciPy's layouts are left over from LAPACK and the like, and change with its version."""
+    function = entry.values[0].function
+    is_scipys = str(getattr(function, "__module__", "")).startswith("autograd_core.scipy")
+    return not (function in EXEMPT or is_scipys or entry.id.startswith("scipy_"))
+
+
+ENTRIES = [*filter(follows_numpy, TABLE)] + [
     pytest.param(entry, id=f"layout-{sampling.title(entry)}") for entry in layout_entries.ENTRIES
 ]
 

@@ -30,7 +30,8 @@ def exported(a):
     for save, file in zip((np.save, np.savetxt, np.savez, np.savez_compressed), files, strict=True):
         save(file, a)
         file.seek(0)
-    loaded = np.load(files[0]), np.loadtxt(files[1]), *(np.load(f)["arr_0"] for f in files[2:])
+    text = np.loadtxt(files[1], np.result_type(a, float))
+    loaded = np.load(files[0]), text, *(np.load(f)["arr_0"] for f in files[2:])
     return loaded, list((np.array2string(a, precision=2) + np.array_str(a)).encode())
 
 

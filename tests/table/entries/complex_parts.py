@@ -32,6 +32,7 @@ EMATH = ("sqrt", "log", "log2", "log10", "arcsin", "arccos", "arctanh")
 ENTRIES = [
     op(lambda a: (np.real(a), np.imag(a), np.isreal(a), np.iscomplex(a)), "*"),
     op(lambda a: (np.angle(a), np.angle(a, deg=True)), "*"),
+    op(lambda z: (np.imag(z), np.angle(z), np.sign(z)), complexes("n")),
     op(np.real_if_close, "*").data_dependent(),
     op(lambda z: np.real_if_close(z * z.conj()), complexes("n")).data_dependent(),
     *(op(getattr(np.emath, name), nonzero("2 n")).data_dependent() for name in EMATH),
@@ -46,7 +47,7 @@ ENTRIES = [
     op(np.sinc, complexes("4", -0.4, 0.4)),
     op(lambda a: (a * 1j, (2 - 1j) / a, a ** (1 + 1j), np.where(a > 0, a, 1j)), nonzero("*")),
     op(lambda a: (a.astype(complex), np.sum(a, dtype=complex), np.var(a, dtype=complex)), "N"),
-    op(lambda z: z.astype(np.complex64), complexes("*")),
+    op(lambda z: (z.astype(np.complex64), z.astype(bool)), complexes("*")),
     op(lambda a: (np.clip(a, -1j, 1 + 1j), np.append(a, 1j), np.linspace(a, 1j, 3)), "n"),
     op(lambda z: np.geomspace(z, -1, 3), complexes("n")),
     op(lambda a: np.geomspace(a, -2, 4, dtype=complex), positive("n")),
