@@ -245,14 +245,13 @@ def refusable(entry):
             raise
 
 
-def batched(entry, case):
+def batched(entry, case, each_alone=True):
     """`vmap` of values and gradients against a loop, over all arguments and over each alone."""
     examples = [values(entry, case, variant=variant) for variant in range(2)]
     count, f = len(examples[0]), value_and_pullback(entry)
-    choices = {
-        (0,) * count,
-        *(tuple(0 if i == j else None for i in range(count)) for j in range(count)),
-    }
+    choices = {(0,) * count}
+    if each_alone:
+        choices |= {tuple(0 if i == j else None for i in range(count)) for j in range(count)}
     first = arrays_of(f(*examples[0]))
     for axes in sorted(choices - {()}, key=str):
         pairs = list(zip(*examples, axes, strict=True))
@@ -330,7 +329,11 @@ def on_complex_inputs(entry, case):
         first = next((form for form in forms if applies(form, case)), None)
         for form in forms:
             if form is first:
-                everything(form.without("int64", because="they have no imaginary part"), case)
+                everything(form.without("int64", "vmap", because="the real form has them"), case)
+                if (
+                    "vmap" not in form.exemptions
+                ):  # batching only some inputs does not involve dtypes
+                    batched(form, case, each_alone=False)
                 continue
             value(form, case)
             if applies(form, case) and "float32" not in form.exemptions:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, seed, settings
 
 import autograd_core as ag
-from autograd_core._core import Primitive
+from autograd_core._core import Primitive, is_complex
 from autograd_core._numpy_api.dispatch import RULES, describe
 
 from . import checks, sampling
@@ -82,13 +82,13 @@ def test_compiled_against_eager(entries, backend="c"):
 
 
 def complex_operations(entry, case):
-    """Each primitive that an entry applies to complex values, with the kinds of its inputs."""
+    """Each primitive that an entry applies to complex values, with which of its inputs they are."""
     found, apply = set(), Primitive.__call__
 
     def spy(op, *inputs, **params):
-        kinds = "".join(getattr(x, "dtype", np.dtype(float)).kind for x in inputs[:3])
-        if "c" in kinds:
-            found.add((op.name, kinds))
+        are_complex = tuple(is_complex(getattr(x, "dtype", None)) for x in inputs[:3])
+        if any(are_complex):
+            found.add((op.name, are_complex))
         return apply(op, *inputs, **params)
 
     with mock.patch.object(Primitive, "__call__", spy):
