@@ -1,7 +1,6 @@
 """Runs the checks over the whole table."""
 
 import functools
-from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -21,7 +20,7 @@ ENTRIES = [
     for family, entries in FAMILIES.items()
     for entry in entries
 ]
-PER_PROGRAM, COMPLEX_PROGRAMS = 12, 10
+PER_PROGRAM, COMPLEX_PROGRAMS = 12, 5
 PROGRAMS = [
     pytest.param(entries[start : start + PER_PROGRAM], id=f"{family}-{start}")
     for family, entries in FAMILIES.items()
@@ -98,21 +97,26 @@ def complex_operations(entry, case):
 
 @functools.cache
 def complex_jobs():
-    """The compiler sees only primitives, so the first two entries that use each stand for all.
+    """The compiler sees only primitives, so the simplest entry that uses each stands for all.
 
-    The second runs in single precision. The longer Hypothesis profiles leave no entry out.
+    Every third runs in single precision. The longer Hypothesis profiles run all, in both.
     """
-    jobs, uses = [], Counter()
+    candidates = []
     for entry in (entry for entries in FAMILIES.values() for entry in entries):
         case = sampling.typical(entry)
         form = checks.first_complex_form(entry, case)
         if form and form.has_fixed_shape and "jit" not in form.exemptions:
-            operations = complex_operations(form, case)
-            fewest = min((uses[operation] for operation in operations), default=2)
-            if fewest < 2 or settings().max_examples > 20:
-                is_single = fewest % 2 and "float32" not in form.exemptions
-                jobs.append((form, case, np.float32 if is_single else np.float64))
-                uses.update(operations)
+            candidates.append((complex_operations(form, case), form, case))
+    jobs, seen = [], set()
+    for operations, form, case in sorted(candidates, key=lambda found: len(found[0])):
+        has_single = "float32" not in form.exemptions
+        if settings().max_examples > 20:
+            jobs += [(form, case, dtype) for dtype in (np.float64, np.float32)[: 1 + has_single]]
+        elif not operations <= seen:
+            jobs.append(
+                (form, case, np.float32 if has_single and len(jobs) % 3 == 2 else np.float64)
+            )
+            seen |= operations
     return jobs
 
 

@@ -169,8 +169,11 @@ def test_every_complex_rule_turned_by_a_thousandth_of_a_radian(complex_users):
         with pytest.MonkeyPatch.context() as patch:
             if name == "rint":  # which is flat
                 plant(patch, name, lambda part, g, x: 0.001j * g)
-            else:
-                plant(patch, name, lambda part, g, x: part if part is None else part * (1 + 0.001j))
+            else:  # a cast from complex128 gives single precision, in which differences are coarse
+                turn = 1 + (0.1j if name == "astype" else 0.001j)
+                plant(
+                    patch, name, lambda part, g, x, turn=turn: part if part is None else turn * part
+                )
             assert isinstance(first_failure(complex_users[name], checks.gradient), GradientError), (
                 name
             )
