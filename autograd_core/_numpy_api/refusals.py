@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from importlib import import_module
 from types import FrameType
@@ -22,6 +23,7 @@ _BRANCH = (
     "values with np.where(test, a, b), and write &, | and ~ for and, or and not."
 )
 _CONVERSIONS = ("conversion to a NumPy array", "float()", "complex()")
+_INDEXING = ("BINARY_SUBSCR", "[]")
 _OUTSIDE_NUMPY = {
     **{name: f"scipy.special.{name}" for name in ("erf", "erfc", "gamma")},
     **{"lgamma": "scipy.special.gammaln", "fsum": "np.sum", "phase": "np.angle"},
@@ -115,7 +117,7 @@ def frozen_message(scopes: Scopes, how: str, caller: Caller | None = None) -> st
         fix = _BRANCH
     elif "gives a shape" in how:
         fix = "Keep the shape fixed, for example with np.where(mask, x, 0) in place of x[mask]."
-    elif caller.instruction in ("BINARY_SUBSCR", "[]") and not caller.inside:  # unlike np.r_[t]
+    elif caller.instruction in _INDEXING and not caller.inside:  # unlike np.r_[t]
         fix = "Write ag.tensor(array)[i] for array[i], and x[i + np.arange(n)] for x[i : i + n]."
     else:
         is_conversion = how in _CONVERSIONS or caller.is_writing
@@ -168,11 +170,20 @@ def _advice(how: str, caller: Caller) -> tuple[str, str]:
     if how != _CONVERSIONS[0]:
         return how, _USE_TENSOR
     if module.startswith("numpy") and caller.callee is not None:
-        path = [part for part in module.split(".")[1:2] if part in ("fft", "linalg", "polynomial")]
-        return ".".join(["np", *path, caller.callee.__name__]), _IMPORT
-    if name and not caller.inside and not isinstance(caller.owner, np.ndarray):
+        public = itertools.takewhile(lambda x: x[0] != "_" and x != "core", module.split(".")[1:])
+        how = ".".join(["np", *public, getattr(caller.callee, "__name__", name)])
+        if module.startswith(("numpy.ma.", "numpy.polynomial")):  # the import leaves these alone
+            return how, _OWN_RULE
+    elif name and not caller.inside and not isinstance(caller.owner, np.ndarray):
         return f"{name}()", _OWN_RULE  # compiled code of some other library
-    return how, _IMPORT
+    if isinstance(caller.callee, type) and issubclass(caller.callee, np.generic):
+        return how, f"Use t.astype({how})."
+    # The classes of `autograd_core.numpy` are NumPy's own, apart from `r_` and `c_`.
+    in_class = caller.instruction not in _INDEXING and any(
+        "self" in frame.f_locals for frame in caller.inside
+    )
+    is_imported = module_of(caller.frame).startswith("autograd_core.numpy")
+    return how, _OWN_RULE if in_class or is_imported else _IMPORT
 
 
 def _scipy_advice(function: str, caller: Caller) -> tuple[str, str]:

@@ -37,6 +37,13 @@ CASES = [
     (lambda t: np.mean([t[0], t[1]]), "np.mean", IMPORT),
     (lambda t: np.linalg.norm([t[0], t[1]]), "np.linalg.norm", IMPORT),
     (lambda t: np.r_[t, 1], "conversion", IMPORT),
+    (lambda t: np.float64(t), "np.float64", "t.astype(np.float64)"),
+    (
+        lambda t: np.polynomial.legendre.legfit(X, t, 1),
+        "np.polynomial.legendre.legfit",
+        "ag.custom_vjp",
+    ),
+    (lambda t: np.vectorize(abs)(t), "conversion", "ag.custom_vjp"),
     (lambda t: written(0, t[0]), "writing into a plain array", IMPORT),
     (lambda t: written(..., t), "writing into a plain array", IMPORT),
     (lambda t: A.dot(t), "A.dot(t)", IMPORT),
