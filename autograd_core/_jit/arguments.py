@@ -21,6 +21,7 @@ from .._core import (
 )
 from .._ir.records import is_record
 from .._ir.tree import Structure, flatten, never
+from .._numpy_api.array_tensor import ArrayTensor
 from .._numpy_api.foreign import IS_FOREIGN
 from .._numpy_api.tensor import Tensor, numeric_copy
 from .argument_labels import ArgumentLabels
@@ -124,7 +125,8 @@ def describe(
                 node, gradient = read(leaf), leaf._grad
                 data += [node.value] if gradient is None else [node.value, read(gradient).value]
                 rebinds = leaf._is_result and not leaf.shape
-                key.append((*_form(node.value), role_of(node), gradient is None, rebinds))
+                facts = role_of(node), gradient is None, rebinds, type(leaf) is ArrayTensor
+                key.append((*_form(node.value), *facts))
         elif static and is_scalar(leaf) and (structure, len(places)) in static:
             place = None
             key.append((type(leaf), repr(leaf)))  # as text, NaN equals itself and -0.0 is not 0.0

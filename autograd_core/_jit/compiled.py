@@ -17,6 +17,7 @@ from .._capture.places import restoring
 from .._capture.silence import unnoticed
 from .._core import LEAVES, state
 from .._ir.tree import unflatten
+from .._numpy_api.array_tensor import ArrayTensor, class_of_results
 from .._numpy_api.tensor import Tensor
 from .arguments import Arguments, describe
 from .backstop import Backstop
@@ -34,7 +35,7 @@ MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
 _WARN_AFTER = 16
 _SLOW_FROM = 10_000  # operations, which take a second or more to compile
 _CHUNK_SECONDS = 0.1  # how long `repeat` stays in compiled code before it checks for Ctrl-C
-_ONLY_ARRAYS = frozenset({np.ndarray})
+_ONLY_ARRAYS = frozenset({np.ndarray, ArrayTensor})
 _MOST_FAST_CALLS = 4  # a call tries this many before it takes the general path
 
 
@@ -243,7 +244,7 @@ class Compiled:
             if wrote_a_constant or self._describe(args, kwargs).places != arguments.places:
                 capture.undo()
                 return None
-            launcher = Launcher(capture.trace, any(isinstance(x, Tensor) for x in arguments.leaves))
+            launcher = Launcher(capture.trace, class_of_results(arguments.leaves))
             launcher.may_handle_errors = capture.may_handle_errors
             del capture.trace, uses
             launcher.simplify()

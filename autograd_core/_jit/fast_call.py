@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Node, state, wrap
+from .._core import Node, read, state, wrap
 from .._ir.records import attributes_of
 from .._ir.tree import Record, Static, Structure
+from .._numpy_api.array_tensor import ArrayTensor
 from .arguments import PLAIN, SCOPES, TRACKED, Arguments
 from .backstop import Backstop
 from .binding import Port
@@ -26,11 +27,15 @@ FastCall = Callable[[tuple[Any, ...]], Any]
 def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> FastCall | None:
     """A function of the arguments, which gives the result, or gives NO_MATCH and does nothing.
 
-    `example` is an earlier call, with no keywords. All its leaves are arrays.
+    `example` is an earlier call, with no keywords. All its leaves are arrays, of NumPy's or of
+    `autograd_core.numpy`.
     """
     workspace = next(reversed(launcher.workspaces), None)
     may_overlap = launcher.written and len(example.leaves) + len(launcher.guard.arrays) > 1
     if workspace is None or launcher.writes_arguments or may_overlap:
+        return None
+    pairs = zip(example.leaves, example.places, strict=True)
+    if any(type(x) is ArrayTensor and (i is None or not _is_plain(x)) for x, i in pairs):
         return None
     conditions = Conditions()
     name = conditions.name
@@ -47,8 +52,11 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         conditions.tests.append(f"len({identities}.difference({outside})) == {len(records)}")
     for position, (leaf, i) in enumerate(zip(leaves, example.places, strict=True)):
         if i in example.places[:position]:
-            conditions.tests.append(f"{leaf} is a{i}")
+            conditions.tests.append(f"{leaf} is {leaves[example.places.index(i)]}")
         elif i is not None:
+            if type(example.leaves[position]) is ArrayTensor:
+                _add_tensor_tests(leaf, launcher, conditions)
+                leaf = "t._node.value"
             _add_array_tests(leaf, i, example.data, conditions)
     if len({array.shape for array in example.data}) < (count := len(example.data)):
         identities = ", ".join(f"id(a{i})" for i in range(count))
@@ -82,6 +90,20 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     ]
     returning = f"finally: {workspaces}.append(workspace)"
     return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
+
+
+def _is_plain(x: ArrayTensor) -> bool:
+    return not read(x).scopes and x._grad is None
+
+
+def _add_tensor_tests(source: str, launcher: Launcher, conditions: Conditions) -> None:
+    """Tests that the expression `source` is a constant that the function gets in no other way."""
+    name = conditions.name
+    outside = {id(state.tensor) for state in launcher.values + launcher.grads}
+    conditions.tests += [
+        f"{name(type)}(t := {source}) is {name(ArrayTensor)} and {name(_is_plain)}(t)",
+        f"id(t._view.base if t._view else t) not in {name(outside)}",
+    ]
 
 
 def _add_array_tests(source: str, i: int, examples: list[Any], conditions: Conditions) -> None:

@@ -41,7 +41,7 @@ class Launcher:
     is_reusable: bool
     may_handle_errors: bool
 
-    def __init__(self, trace: Trace, has_tensors: bool) -> None:
+    def __init__(self, trace: Trace, result_class: type[Tensor] | None) -> None:
         self.workspaces: list[Workspace] = []  # one for each call that is running at the same time
         inputs: dict[int, Node] = {}
         outputs: dict[int, Node] = {}
@@ -64,7 +64,7 @@ class Launcher:
             i: node and self._port(node, outputs) for i, node in trace.assigned_grads.items()
         }
         self.results = [self._port(x, outputs) if isinstance(x, Node) else x for x in trace.results]
-        self.structure, self.has_tensors = trace.structure, has_tensors
+        self.structure, self.result_class = trace.structure, result_class
         for i, parts in trace.made.items():
             self.results[i] = _Parts(*parts)
         self.numbers = [i for i in trace.numbers if role_of(trace.results[i]) is PLAIN]
@@ -166,7 +166,11 @@ class Launcher:
         value = _taken(outputs[slot]) if shape else outputs[slot][()]
         if role is not PLAIN:
             return wrap(Node(value, SCOPES[TRACKED]))
-        return wrap(Node(value)) if self.has_tensors else value
+        if self.result_class is None:
+            return value
+        tensor = wrap(Node(value))
+        tensor.__class__ = self.result_class
+        return tensor
 
     def _refuse_unwritable(self, leaves: Any) -> None:
         for i in self.assigned:

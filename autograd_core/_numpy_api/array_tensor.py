@@ -11,7 +11,7 @@ import dis
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -174,6 +174,12 @@ def _held(result: Any, arrays: list[Any]) -> Any:
     return result
 
 
+def class_of_results(arguments: Iterable[Any]) -> type[Tensor] | None:
+    """What a transform gives for these. It is None if there is no tensor among them."""
+    kinds = {type(x) for x in arguments if isinstance(x, Tensor)}
+    return ArrayTensor if kinds == {ArrayTensor} else Tensor if kinds else None
+
+
 def can_hold(array: Any) -> bool:
     return type(array) is np.ndarray and is_numeric(array.dtype) and array.dtype.isnative
 
@@ -213,8 +219,11 @@ def _method(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Call
 
 def _in_place(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: ArrayTensor, other: Any) -> Any:
-        is_done = _acts_as_array(self, (other,)) and _write(of_array, self, other)
-        return self if is_done else of_tensor(self, other)
+        if not _acts_as_array(self, (other,)):
+            return of_tensor(self, other)
+        is_number = self._is_result and not self.shape
+        is_done = not is_number and _write(of_array, self, other)
+        return self if is_done else like_array(of_tensor(self, other))
 
     return method
 

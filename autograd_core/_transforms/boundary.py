@@ -20,6 +20,7 @@ from .._core import (
 )
 from .._ir.records import declares_int, is_record
 from .._ir.tree import Test, flatten, holding, is_not_numeric, never, unflatten
+from .._numpy_api.array_tensor import ArrayTensor, class_of_results
 from .._numpy_api.tensor import Tensor, as_tensor
 
 
@@ -73,7 +74,12 @@ def any_tensor(tree: Any, opens: Test = holds_any_tensor) -> bool:
     return any(isinstance(leaf, Tensor) for leaf in flatten(tree, opens)[0])
 
 
-def leave(tree: Any, keep_tensors: bool, opens: Test = holds_any_tensor) -> Any:
+def tensor_class(tree: Any, opens: Test = holds_any_tensor) -> type[Tensor] | None:
+    """For `leave`: the class of the results for these arguments, if there is a tensor in them."""
+    return class_of_results(flatten(tree, opens)[0])
+
+
+def leave(tree: Any, keep_tensors: Any, opens: Test = holds_any_tensor) -> Any:
     """A transform's results: plain NumPy, unless tensors came in or something still tracks them."""
 
     def convert(leaf: Any) -> Any:
@@ -82,7 +88,10 @@ def leave(tree: Any, keep_tensors: bool, opens: Test = holds_any_tensor) -> Any:
         node = read(leaf)
         scopes = recording(node.scopes)
         if keep_tensors or keeps_graph(scopes):
-            return wrap(rescope(node, scopes))
+            result = wrap(rescope(node, scopes))
+            if keep_tensors is ArrayTensor and not scopes:
+                result.__class__ = ArrayTensor
+            return result
         return np.array(node.value)[()] if node.value.ndim == 0 else np.array(node.value, order="C")
 
     leaves, structure = flatten(tree, opens, never)

@@ -13,7 +13,7 @@ import numpy as np
 from .._core import is_complex
 from .._ir import tree
 from .._numpy_api.tensor import Tensor, as_tensor, require_real_loss
-from .boundary import any_tensor, has_no_gradient, leave
+from .boundary import has_no_gradient, leave, tensor_class
 from .grad import AnyFunction, Argnums, Recording, select_arguments
 
 
@@ -68,6 +68,6 @@ def flatten(values: Any) -> tuple[Any, Callable[[Any], Any]]:
             if dtype.kind == "f" or is_complex(dtype):
                 part = as_tensor(part if is_complex(dtype) else part.real, dtype)
             found.append(part)
-        return leave(tree.unflatten(structure, found), isinstance(vector, Tensor))
+        return leave(tree.unflatten(structure, found), tensor_class(vector))
 
-    return leave(vector, any_tensor(values)), unflatten
+    return leave(vector, tensor_class(values)), unflatten

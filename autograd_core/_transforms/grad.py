@@ -11,11 +11,20 @@ import numpy as np
 from .._capture.follower import unfollowed
 from .._core import placeholder, pull_back, read, running, wrap
 from .._ir.tree import flatten, leaves_like, never, statics, unflatten
+from .._numpy_api.array_tensor import class_of_results
 from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent, require_real_loss
 from .._numpy_api.warning import warn
 from .._ops.logic import CountingScope
-from .boundary import any_tensor, differentiable, enter, has_no_gradient, holds_any_tensor, leave
+from .boundary import (
+    any_tensor,
+    differentiable,
+    enter,
+    has_no_gradient,
+    holds_any_tensor,
+    leave,
+    tensor_class,
+)
 from .stand_ins import call_on_stand_ins
 
 AnyFunction = Callable[..., Any]
@@ -38,7 +47,7 @@ class Recording:
 
     def __init__(self, f: AnyFunction, args: Any, transform: str, has_aux: bool = False) -> None:
         leaves, self.in_structure = flatten(tuple(args), is_static=has_no_gradient)
-        self._has_tensors = any(isinstance(x, Tensor) for x in leaves)
+        self._has_tensors = class_of_results(leaves)
         if not leaves and statics(self.in_structure):
             raise TypeError(
                 f"ag.{transform}: the dataclass holds no float to differentiate by. Declare its "
@@ -92,7 +101,7 @@ class Recording:
 
         A dataclass in `aux` is given back as it is, unless one is differentiated too.
         """
-        keep_tensors = self._has_tensors or any_tensor(arguments, never)
+        keep_tensors = self._has_tensors or tensor_class(arguments, never)
         if self.aux is None:
             return leave(results, keep_tensors), None
         opens = holds_any_tensor if statics(self.in_structure) else never
@@ -143,10 +152,10 @@ def vjp(f: AnyFunction, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...
     >>> [float(g) for g in pullback(1.0)]
     [3.0, 2.0]
     """
-    run, has_tensor = Recording(f, args, "vjp").checked(), any_tensor(args)
+    run, has_tensor = Recording(f, args, "vjp").checked(), tensor_class(args)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        return leave(run.pull(cotangent), has_tensor or any_tensor(cotangent))
+        return leave(run.pull(cotangent), has_tensor or tensor_class(cotangent))
 
     return leave(run.out, has_tensor), pullback
 

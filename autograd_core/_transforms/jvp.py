@@ -21,7 +21,7 @@ from .._core import (
 from .._ir.tree import leaves_like, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._ops.results import chosen, each, packed_like, replaced
-from .boundary import any_tensor, leave
+from .boundary import leave, tensor_class
 from .grad import AnyFunction, Recording
 
 TRANSPOSING = "jvp's transposition"  # the name of the scope in which a pullback is recorded
@@ -92,7 +92,7 @@ def jvp(f: AnyFunction, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     pairs = zip(run.inputs, leaves_like(run.in_structure, tangents, "the tangents"), strict=True)
     given = [_checked_tangent(tangent, node) for node, tangent in pairs]
     pushed = unflatten(run.out_structure, pushforward(run)(given))
-    return leave((run.out, pushed), any_tensor((args, tangents)))
+    return leave((run.out, pushed), tensor_class((args, tangents)))
 
 
 def _checked_tangent(tangent: Any, argument: Node) -> Tensor:

@@ -25,7 +25,7 @@ from .._ir.tree import (
 )
 from .._numpy_api.tensor import Tensor, as_tensor
 from .batching import Batching, repeated
-from .boundary import any_tensor, has_no_gradient, leave
+from .boundary import has_no_gradient, leave, tensor_class
 from .grad import AnyFunction
 from .stand_ins import call_on_stand_ins
 
@@ -90,7 +90,7 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
         results = [
             _placed(x, run.is_mapped(i), axis, run.count) for i, (x, axis) in enumerate(pairs)
         ]
-        keep_tensors = any_tensor(leaves, never)
+        keep_tensors = tensor_class(leaves, never)
         if not keep_tensors and not run.was_recorded:
             _skip_copies(results, [i for i in range(len(results)) if run.is_mapped(i)])
         return leave(unflatten(out_structure, results), keep_tensors)

@@ -151,3 +151,12 @@ def test_scipy_minimizes():
     loss = ag.value_and_grad(lambda x: np.sum((matrix.dot(x) - np.array([4, 2])) ** 2))
     found = scipy.optimize.minimize(loss, np.zeros(2), jac=True)
     np.testing.assert_allclose(np.array([1, 2]), found.x, atol=1e-6)
+
+
+def test_results_of_transforms_act_as_arrays_too():
+    x = np.ones(2)
+    value, slope = ag.value_and_grad(lambda x: np.sum(x**2))(x)
+    total = value
+    total += 1
+    assert f"{value} {total} {slope} {ag.flatten([x])[0]}" == "2.0 3.0 [2. 2.] [1. 1.]"
+    assert type(ag.vmap(np.sin)(x)) is type(ag.jvp(np.sin, [x], [X[:2]])[1]) is type(x)

@@ -92,3 +92,23 @@ def test_what_no_guard_sees_is_still_noticed(tmp_path):
 def test_they_are_exported():
     mask = np.arange(4) < 2
     assert "predict" in ag.to_c(lambda x: x[mask], X)
+
+
+def test_they_take_the_fast_call_as_arguments():
+    outside = np.ones(4)
+
+    def f(x, y):
+        outside[0] += 1
+        return x * y + outside
+
+    compiled, x, view = ag.jit(f, "numpy"), np.array(X), np.zeros(5)[1:]
+    for step in range(4):
+        view += 1
+        found = compiled(x, view)
+        assert type(found) is type(x) and found.tolist() == (X * (step + 1) + outside).tolist()
+    assert compiled._recent[0][1]((x, view))[1] == 9
+    assert compiled(x, outside)[0] == 2 * outside[0]
+    assert compiled(x, x)[1] == 5 and type(compiled(x, ag.tensor(X))) is ag.Tensor
+    x.requires_grad = True
+    with pytest.raises(ValueError, match="keeps no graph"):
+        compiled(x, view).sum().backward()

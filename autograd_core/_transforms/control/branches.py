@@ -24,7 +24,7 @@ from ..._numpy_api.scalars import like
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._numpy_api.warning import warn
 from ..._ops.results import chosen, replaced
-from ..boundary import any_tensor, leave
+from ..boundary import leave, tensor_class
 from . import bodies
 from .branch import Branch, Checkpoint
 from .parts import common_dtype, copied, matching, row_major, tensors_of, truth, typed
@@ -58,7 +58,7 @@ def cond(
 
     choose = _traced_choice if is_traced(choice) else _known_choice
     found, structure_out = choose(choice, if_true, if_false, call, arrays)
-    results = leave(found, any_tensor((pred, operands)))
+    results = leave(found, tensor_class((pred, operands)))
     return unflatten(structure_out, map(_as_weak_as, found, results))
 
 

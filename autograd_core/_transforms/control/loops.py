@@ -18,7 +18,7 @@ from ..._numpy_api.arguments import require
 from ..._numpy_api.promotion import strong
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._ops.results import chosen, replaced
-from ..boundary import any_tensor, leave
+from ..boundary import leave, tensor_class
 from . import bodies
 from .branch import Checkpoint
 from .derived import traced
@@ -72,7 +72,7 @@ def scan(
     body = TracedStep("scan", step, [f], init, list(zip(stacks, flatten(xs)[0], strict=True)))
     last, ys = _run(body, [], length, reverse=bool(reverse), is_blocked=checkpoint)
     results = unflatten(body.structure, last), unflatten(structure[0], ys)
-    return leave(results, any_tensor((init, xs)))
+    return leave(results, tensor_class((init, xs)))
 
 
 def while_loop(
@@ -103,7 +103,7 @@ def while_loop(
         f"ag.while_loop: cond still holds after max_steps={max_steps:,} steps. Raise max_steps, "
         "if the loop does end.",
     )
-    return leave(unflatten(traced_body.structure, last), any_tensor(init))
+    return leave(unflatten(traced_body.structure, last), tensor_class(init))
 
 
 def _length(stacks: list[Tensor], names: list[str], length: int | None) -> int:

@@ -20,7 +20,7 @@ from ..._numpy_api.labelled import labelled
 from ..._numpy_api.promotion import example, is_weak, strong
 from ..._numpy_api.tensor import Tensor, as_tensor
 from ..._ops.complex_parts import as_pairs, from_pairs
-from ..boundary import any_tensor, leave
+from ..boundary import leave, tensor_class
 from ..control import bodies
 from ..control.branch import Checkpoint
 from ..control.derived import traced
@@ -60,7 +60,7 @@ class Problem:
             raise TypeError(f"ag.{name}: tol must be a plain number or None, not {tol!r}.")
         if tol is not None and not 0 <= float(tol) < math.inf:
             raise ValueError(f"ag.{name}: tol must be finite and at least 0, not {tol}.")
-        self.f, self.has_tensor = f, any_tensor(x0)
+        self.f, self.has_tensor = f, tensor_class(x0)
         tol = None if tol is None else float(tol)
         max_steps = step_count(max_steps, f"ag.{name}: max_steps")
         leaves = [_floating(x) for x in tensors_of(x0, f"ag.{name}: x0")]
