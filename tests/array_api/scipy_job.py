@@ -1,6 +1,8 @@
 """Run with SCIPY_ARRAY_API=1, which SciPy reads when it is imported."""
 
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,5 +81,13 @@ def main():
         elementwise.find_root(lambda x, a: x * x - a, (xp.zeros(7), xp.ones(7)), args=(t,))
 
 
+def run_the_manuals_example():
+    """Its fence says `py`, so that the test of all pages does not run it without the variable."""
+    page = (Path(__file__).parents[2] / "docs/array_api.md").read_text(encoding="utf-8")
+    (code,) = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    exec(code, {})
+
+
 if __name__ == "__main__":
     main()
+    run_the_manuals_example()
