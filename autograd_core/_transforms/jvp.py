@@ -56,10 +56,11 @@ def _rule_to_transpose(node: Node, g: Array, kept: list[Array], wanted: list[boo
     used = [part is not None for part in each(g)]
     specs = tuple(map(spec_of, chosen(kept, wanted)))
     outs = unpack(node) if isinstance(g, tuple) else (wrap(node),)
+    layout = packed_like(g, used)  # A trace keeps the rule, so the rule must hold no tensor.
 
     def transpose(moved: Array, _: Array, operands: list[Array], *__: Any) -> list[Array]:
         primals = operands[sum(used) :]
-        out, inputs = packed_like(g, primals[: len(outs)]), primals[len(outs) :]
+        out, inputs = packed_like(layout, primals[: len(used)]), primals[len(used) :]
         tangents = replaced([None] * len(inputs), wanted, moved)
         return chosen(each(node.op.forward(tangents, out, inputs, **node.params)), used)
 

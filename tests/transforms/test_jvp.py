@@ -90,3 +90,12 @@ def test_it_differentiates_inside_no_grad():
 def test_refusals_name_the_cause(args, tangents, error, message):
     with pytest.raises(error, match=message):
         ag.jvp(np.sin, args, tangents)
+
+
+def test_a_forward_rule_holds_no_tensor_of_a_compiled_call():
+    def f(x):
+        squares = ag.cond(x.sum() > 0, lambda z: z * z, lambda z: z * 2, x)
+        return np.linalg.inv(np.diag(squares)).sum()
+
+    curvature = ag.jit(lambda x: ag.jvp(ag.grad(f), (x,), (x,))[1], "numpy")
+    np.testing.assert_allclose(curvature(np.ones(3)), 6)
