@@ -15,6 +15,7 @@ from .._compiler.storage import allocate
 from .._core import Node, wrap
 from .._ir.tree import Structure, unflatten
 from .._mutation.writes import write
+from .._numpy_api.array_tensor import ArrayTensor, holding
 from .._numpy_api.tensor import Tensor
 from .._transforms.call_out import CallOut
 from .arguments import PLAIN, SCOPES, TRACKED, Arguments, role_of
@@ -166,11 +167,9 @@ class Launcher:
         value = _taken(outputs[slot]) if shape else outputs[slot][()]
         if role is not PLAIN:
             return wrap(Node(value, SCOPES[TRACKED]))
-        if self.result_class is None:
-            return value
-        tensor = wrap(Node(value))
-        tensor.__class__ = self.result_class
-        return tensor
+        if self.result_class is ArrayTensor:
+            return holding(value) if shape else value
+        return value if self.result_class is None else wrap(Node(value))
 
     def _refuse_unwritable(self, leaves: Any) -> None:
         for i in self.assigned:

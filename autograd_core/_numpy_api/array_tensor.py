@@ -45,8 +45,10 @@ class ArrayTensor(Tensor):
             return super().__array_function__(function, types, args, kwargs)
         result = in_numpy(function, args, kwargs)
         if result is NEEDS_RULE:
-            return like_array(super().__array_function__(function, types, args, kwargs))
-        return result
+            result = like_array(super().__array_function__(function, types, args, kwargs))
+        # SciPy takes what `np.atleast_1d` and the like give for an array, and hands it to C.
+        is_scipy = sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.")
+        return _as_arrays(result) if is_scipy else result
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if _is_swapped_row(self, key, value):
@@ -66,6 +68,9 @@ class ArrayTensor(Tensor):
         if name.startswith("_") or not hasattr(np.ndarray, name) or read(self).scopes:
             return object.__getattribute__(self, name)
         return getattr(_read_only(read(self).value), name)
+
+    def __bytes__(self) -> bytes:
+        return self.numpy().tobytes()
 
     def __str__(self) -> str:
         return repr(self) if read(self).scopes else str(read(self).value)
@@ -202,6 +207,12 @@ def like_array(result: Any) -> Any:
     return result
 
 
+def _as_arrays(result: Any) -> Any:
+    if isinstance(result, (tuple, list)):
+        return _rebuilt(result, [*map(_as_arrays, result)])
+    return result.numpy() if type(result) is ArrayTensor and not read(result).scopes else result
+
+
 def _rebuilt(like: Any, parts: list[Any]) -> Any:
     return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
 
@@ -219,11 +230,8 @@ def _method(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Call
 
 def _in_place(of_array: Callable[..., Any], of_tensor: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: ArrayTensor, other: Any) -> Any:
-        if not _acts_as_array(self, (other,)):
-            return of_tensor(self, other)
-        is_number = self._is_result and not self.shape
-        is_done = not is_number and _write(of_array, self, other)
-        return self if is_done else like_array(of_tensor(self, other))
+        is_done = _acts_as_array(self, (other,)) and _write(of_array, self, other)
+        return self if is_done else of_tensor(self, other)
 
     return method
 

@@ -247,6 +247,10 @@ class Tensor(ArrayMethods):
         """A copy of the values as a NumPy array."""
         return np.array(self._raw_value(".numpy()", permanent_scopes))
 
+    def to_numpy(self) -> NDArray[Any]:
+        """The same as `np.asarray(self)`. Without it, matplotlib takes rows for data sets."""
+        return self.__array__()
+
     def item(self) -> Any:
         """The only element, as a Python number."""
         return self._raw_value(".item()", permanent_scopes).item()

@@ -20,7 +20,7 @@ from .._core import (
 )
 from .._ir.records import declares_int, is_record
 from .._ir.tree import Test, flatten, holding, is_not_numeric, never, unflatten
-from .._numpy_api.array_tensor import ArrayTensor, class_of_results
+from .._numpy_api.array_tensor import ArrayTensor, class_of_results, like_array
 from .._numpy_api.tensor import Tensor, as_tensor
 
 
@@ -89,9 +89,7 @@ def leave(tree: Any, keep_tensors: Any, opens: Test = holds_any_tensor) -> Any:
         scopes = recording(node.scopes)
         if keep_tensors or keeps_graph(scopes):
             result = wrap(rescope(node, scopes))
-            if keep_tensors is ArrayTensor and not scopes:
-                result.__class__ = ArrayTensor
-            return result
+            return like_array(result) if keep_tensors is ArrayTensor else result
         return np.array(node.value)[()] if node.value.ndim == 0 else np.array(node.value, order="C")
 
     leaves, structure = flatten(tree, opens, never)

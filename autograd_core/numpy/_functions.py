@@ -13,7 +13,8 @@ from .._core import read
 from .._numpy_api.array_tensor import NEEDS_RULE, ArrayTensor, can_hold, in_numpy
 from .._numpy_api.tensor import Tensor, as_tensor
 
-# To these a list is several arrays, which may differ in shape. NumPy itself looks inside it.
+# To these a list is several arrays, which may differ in shape. NumPy looks at its items, but
+# only `np.block` looks inside those.
 _TAKING_SEQUENCES = {
     *(np.block, np.choose, np.column_stack, np.concatenate, np.dstack, np.histogram2d),
     *(np.histogramdd, np.hstack, np.lexsort, np.linalg.multi_dot, np.piecewise),
@@ -88,6 +89,9 @@ def by_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if function not in _TAKING_SEQUENCES:
         args = tuple(map(_stacked, args))
         kwargs = {name: x if name == "out" else _stacked(x) for name, x in kwargs.items()}
+    elif function is not np.block:
+        args = tuple(map(_each_stacked, args))
+        kwargs = {name: _each_stacked(x) for name, x in kwargs.items()}
     if args and function not in _WRITING:
         is_list = type(args[0]) in (list, tuple) and function not in _TAKING_SEQUENCES
         if is_list or can_hold(args[0]):
@@ -101,6 +105,10 @@ def _stacked(x: Any) -> Any:
     """A list of constants is left, since it may be a shape or several axes."""
     is_tracked = type(x) in (list, tuple) and any(read(item).scopes for item in tensors_among(x))
     return as_tensor(x) if is_tracked else x
+
+
+def _each_stacked(x: Any) -> Any:
+    return type(x)(map(_stacked, x)) if type(x) in (list, tuple) else x
 
 
 def tensors_among(items: Sequence[Any], depth: int = 0) -> list[Tensor]:

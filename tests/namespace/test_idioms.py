@@ -147,3 +147,13 @@ def test_the_spellings_of_hips_autograd():
     for axes in (0, -1, -2), (1, 0, 2), (-2, 1, 0):
         made = np.make_diagonal(rows, *axes).numpy()
         assert (numpy.diagonal(made, *axes) == rows).all() and numpy.count_nonzero(made) == 6
+
+
+@pytest.mark.parametrize("name", ["stack", "vstack", "hstack", "column_stack", "concatenate"])
+def test_arrays_to_join_may_be_lists_of_tensors(name):
+    def joined(np, a, b):
+        return getattr(np, name)([[a, 1], (2, b)])
+
+    value, slope = ag.jvp(lambda a, b: joined(np, a, b), (3.0, 4.0), (1.0, 2.0))
+    assert value.tolist() == joined(numpy, 3, 4).tolist()
+    assert slope.tolist() == (joined(numpy, 4, 6) - value).tolist()
