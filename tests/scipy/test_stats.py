@@ -293,3 +293,19 @@ def test_log_densities_and_their_gradients_stay_in_c():
     assert value == pytest.approx(total(*point), rel=1e-14)
     assert_allclose(np.hstack(gradients), np.hstack(wanted), rtol=1e-13)
     ag.to_c(lambda a: np.hstack(f(a * point[0], a, a / 9)[1]), 2.5)  # it refuses a step in NumPy
+
+
+def test_students_slope_by_df_keeps_its_digits_near_the_normal_distribution():
+    def exact(t, df):
+        return (
+            1 + mp.sign(t) * mp.betainc(0.5, df / 2, 0, t * t / (df + t * t), regularized=True)
+        ) / 2
+
+    points = [(t, df) for t in (-3, 0.3, 1.5) for df in (215, 220, 1990, 2010, 1e5, 1e8, 1e12)]
+    assert_derivatives(stats.t.cdf, exact, points, [(1,)], 1e-9)
+    assert_derivatives(stats.t.cdf, exact, points[1::3], [(1, 0), (1, 1)], 1e-7)
+
+
+def test_a_frozen_distribution_of_tensors_names_what_it_has():
+    with pytest.raises(TypeError, match=r"multivariate_normal has tensors .* only logpdf, pdf"):
+        stats.multivariate_normal(ag.tensor([0.0, 1.0], requires_grad=True)).rvs()

@@ -5,6 +5,7 @@ A slope by a shape is that of the nearer tail, which is the tail times the slope
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -142,8 +143,37 @@ def log_t_tail(df: Array, t: Array, side: Array) -> Array:
     return where(df > NORMAL_DF, sp.log_ndtr(-abs(t)), found)
 
 
+# The slope by df, over the density, is a series in 1 / df from the square on. Each term is an odd
+# polynomial in t, given by a divisor and its coefficients from the highest power down. They follow
+# from equating the slope of that product by t with the slope of the density by df.
+_BY_DF = (
+    (4, (1, 1)),
+    (12, (-1, 1, 0)),
+    (24, (1, -1, -1, -3)),
+    (120, (-3, 3, 1, -5, 0)),
+    (60, (1, -1, 0, 2, 5, 15)),
+    (420, (-5, 5, -1, -9, -7, 35, 0)),
+)
+
+
+def _series_by_df(df: Array, t: Array) -> Array:
+    square, total = t * t, 0.0
+    for divisor, coefficients in reversed(_BY_DF):
+        term = functools.reduce(lambda value, c: value * square + c, coefficients, 0.0)
+        total = (total + term / divisor) / df
+    return total * t / df
+
+
 def _stdtr_by_df(df: Array, t: Array) -> Array:
-    df, side = _finite(df), _side(t > 0)
+    """Near the normal distribution the terms of the exact form cancel, and the series converges."""
+    df = _finite(df)
+    is_near = np.hypot(1, t) < np.sqrt(df / 200)
+    near = where(is_near, df, 200.0), where(is_near, t, 0.0)
+    series = np.exp(log_t_density(*near)) * _series_by_df(*near)
+    return where(is_near, series, _exactly_by_df(df, t, where(is_near, 0.0, _side(t > 0))))
+
+
+def _exactly_by_df(df: Array, t: Array, side: Array) -> Array:
     half, u = df / 2, 2 * np.arcsinh(t / np.sqrt(df))
     at = half, half, u, side
     of_height = 2 * digamma_rise(half, half) - softplus(u) - softplus(-u)

@@ -9,6 +9,7 @@ from typing import Any
 
 import scipy.stats
 
+from ..._numpy_api.tensor import holds_tensor
 from .._wrapping import AnyFunction, counterpart
 
 
@@ -54,7 +55,16 @@ class Frozen:
     @functools.cached_property
     def _scipys(self) -> Any:
         """Made only when it is needed, since that is slow and fails on tensors."""
-        return self._freeze()
+        try:
+            return self._freeze()
+        except TypeError as error:
+            if not holds_tensor(tuple(self._named.values())):
+                raise
+            raise TypeError(
+                f"{self._family._name} has tensors as parameters, so it has only "
+                f"{', '.join(self._family._arguments)}. For SciPy's other attributes, give it "
+                "arrays, as from t.detach().numpy()."
+            ) from error
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
