@@ -32,6 +32,7 @@ _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 /
 
 DEFAULT_MXSTEP = 100_000
 _STIFF_STEPS = 200  # after so many, their pace decides whether the end can be reached
+_NO_PROGRESS = 1e-11  # steps that stay below this share of the time so far are at a singular point
 _EPS = float(np.finfo(np.float64).eps)
 _STUCK, _STIFF, _TOO_MANY = 1, 2, 3
 
@@ -91,7 +92,7 @@ class Control(NamedTuple):
     atol: Array
     h0: float
     hmin: float
-    hmax: float
+    hmax: Array | None
     mxstep: int
     tcrit: Array
 
@@ -124,14 +125,15 @@ class Control(NamedTuple):
         proposed = self._limited(_pick(is_good & is_cut, np.maximum(proposed, old.h), proposed))
         t, has_arrived = _pick(is_good, end, t), is_good & (end == target)
 
-        stiff_steps = _pick(is_stiff & ~is_cut, old.stiff_steps + 1, old.stiff_steps - 1)
+        is_tiny = h < _NO_PROGRESS * abs(t - self.first)
+        stiff_steps = old.stiff_steps + _pick((is_stiff | is_tiny) & ~is_cut, 1, -1)
         stiff_steps = _pick(is_good, stiff_steps, old.stiff_steps)
         is_due = stiff_steps >= _STIFF_STEPS
         is_reset = is_due | (stiff_steps <= 0)
         reach = abs(t - old.stiff_since) / _STIFF_STEPS * max(self.mxstep, DEFAULT_MXSTEP)
         is_hopeless, attempts = is_due & (abs(self.last - t) > reach), old.attempts + 1
         failure = _pick(attempts >= self.mxstep, np.int64(_TOO_MANY), old.failure)
-        failure = _pick(is_hopeless, np.int64(_STIFF), failure)
+        failure = _pick(is_hopeless, _pick(is_tiny, np.int64(_STUCK), np.int64(_STIFF)), failure)
         failure = _pick(has_arrived, old.failure, failure)
         failure = _pick(~is_good & ~(h > 1.5 * self._shortest(t)), np.int64(_STUCK), failure)
         return Progress(
@@ -157,7 +159,10 @@ class Control(NamedTuple):
             size = np.maximum(abs(old[order]), abs(new[order]))
             tolerance = self._tolerance(size)
             if order:  # a sensitivity is a sum of terms, which may cancel down to their rounding
-                tolerance = tolerance + 100 * np.finfo(size.dtype).eps * size.max()
+                info, largest = np.finfo(size.dtype), size.max()
+                tolerance = tolerance + 100 * info.eps * largest
+                # One that overflows has no say. The derivative will show it.
+                tolerance = _pick(largest < info.max / 1e6, tolerance, info.dtype.type(np.inf))
             scale = 1 / tolerance + 0 * size  # NaN where the step overflowed
             found = _largest(abs(_combined(_ERROR, column)) * scale)
             # Across a jump in the slope, the estimate is a thousandth of the jump or more, and up
@@ -166,7 +171,6 @@ class Control(NamedTuple):
             caution = _pick(can_shrink & (roughness > 1), np.minimum(roughness, 100), 1.0)
             found = h * caution * found
             has_jump = has_jump | ((caution == 100) & (found > 0.01))
-            # A sensitivity that overflows has no say. The derivative will show it.
             counts = can_shrink & (found > error) & (found < np.inf)
             error = _pick(counts, found, error) if order else found
             if order < 2:  # the last two stages have one time, so they show the fastest decay
@@ -178,8 +182,8 @@ class Control(NamedTuple):
         """Raise if it has failed, and give the time that it reached. Compiled code does so too."""
         too_short = f"needs steps shorter than hmin={self.hmin:g}, " * bool(self.hmin)
         reasons = {
-            _STUCK: f"the solution {too_short}grows without bound there, or func gives NaN or inf. "
-            "Correct func or its arguments, or end t earlier.",
+            _STUCK: f"the solution {too_short}grows without bound there, or func has a pole or "
+            "gives NaN or inf. Correct func or its arguments, or end t earlier.",
             _STIFF: "the system is stiff, or keeps switching, so the rest would take more than "
             f"{max(self.mxstep, DEFAULT_MXSTEP):,} steps. Raise mxstep, or take implicit steps "
             "with ag.root in an ag.scan.",
@@ -196,7 +200,7 @@ class Control(NamedTuple):
         return self.atol + self.rtol * size
 
     def _limited(self, h: Array) -> Array:
-        return np.minimum(h, self.hmax) if self.hmax else h
+        return h if self.hmax is None else np.minimum(h, self.hmax)
 
     def _shortest(self, t: Array, margin: int = 1) -> Array:
         """A shorter step would be lost in the rounding of the time."""

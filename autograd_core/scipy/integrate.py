@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core import Array, differentiated, read
 from .._ir.tracing import is_tracing
-from .._numpy_api.arguments import floating, require
+from .._numpy_api.arguments import floating, is_traced, require
 from .._numpy_api.labels import composite
 from .._numpy_api.promotion import strong
 from .._numpy_api.tensor import Tensor, as_tensor
@@ -83,7 +83,7 @@ def odeint(
     if not isinstance(args, tuple):
         raise TypeError(f"{_NAME}: args must be a tuple. Write args=(value,) for one argument.")
     has_tensor = any_tensor((y0, t, args))
-    start: Array = np.atleast_1d(floating(strong(as_tensor(y0))))
+    start: Array = np.atleast_1d(floating(strong(_one_array(y0))))
     times = _times(t)
     if not start.size or not times.size:
         return leave(np.broadcast_to(start, (len(times), *start.shape)).copy(), has_tensor)
@@ -111,12 +111,22 @@ def odeint(
         *_tolerances(rtol, atol, y),
         abs(_number("h0", h0, -np.inf)),
         _number("hmin", hmin, 0),
-        _number("hmax", hmax, 0),
+        _longest_step(hmax),
         step_count(mxstep, f"{_NAME}: mxstep") or DEFAULT_MXSTEP,
-        [] if tcrit is None else np.array(tcrit, float).ravel().tolist(),
+        [] if tcrit is None else list(*detached([as_tensor(tcrit, np.float64).ravel()])),
     )
     solve = _solve_in_loops if is_tracing() else _solve_eagerly
     return leave(solve(dynamics, control, start, times, scopes), has_tensor)
+
+
+def _one_array(y0: Any) -> Tensor:
+    try:
+        return as_tensor(y0)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"{_NAME}: y0 must be one array of numbers. Join its parts with np.concatenate, and "
+            "split y in func."
+        ) from error
 
 
 def _times(t: Any) -> Tensor:
@@ -138,9 +148,20 @@ def _times(t: Any) -> Tensor:
 
 
 def _number(name: str, value: Any, least: float) -> float:
+    if is_traced(value):
+        raise TypeError(f"{_NAME}: {name} cannot be traced. Give it as a constant.")
     if not isinstance(value, Real) or not least <= float(value):
         raise ValueError(f"{_NAME}: {name} must be a number, {least} or more, not {value!r}.")
     return float(value)
+
+
+def _longest_step(hmax: Any) -> Array | None:
+    """None for no limit. It may be traced, as `t[1] - t[0]` is."""
+    if not isinstance(hmax, Tensor):
+        return _number("hmax", hmax, 0) or None
+    (value,) = detached([as_tensor(hmax, np.float64)])
+    require((value >= 0) & (not value.ndim), f"{_NAME}: hmax must be one number, 0 or more.")
+    return np.where(value > 0, value, np.inf)[()]
 
 
 def _tolerances(rtol: Any, atol: Any, y: Array) -> tuple[Array, Array]:
@@ -173,7 +194,7 @@ def _started(
         if not order:
             raise
     found = _started(dynamics, control, y0, order - 1)
-    if order == 1 and not control.hmax:
+    if order == 1 and control.hmax is None:
         warn(
             f"{_NAME}: func has no forward-mode derivative, so the steps suit the solution, but "
             "perhaps not its gradient. Write its rules in supported operations, or set hmax."

@@ -251,3 +251,33 @@ def test_a_rule_with_no_forward_mode_warns_that_only_the_solution_steers():
 def test_bad_arguments(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         odeint(**{"func": pendulum, "y0": [1, 0], "t": [0, 1]} | change)
+
+
+def test_a_pole_of_the_slope_ends_the_search_early():
+    """The solution reaches 0 at t = 0.5, and would then cross it again in every step."""
+    with pytest.raises(ValueError, match=r"t = 0\.5: .* has a pole"):
+        odeint(lambda y, t: -1 / y, 1.0, [0, 5.0], mxstep=2000)
+
+
+def test_a_sensitivity_that_overflows_first_does_not_count_as_stiffness():
+    with pytest.raises(ValueError, match=r"t = \d+.*: the solution grows without bound"):
+        ag.grad(lambda k: odeint(lambda y, t: k * y, 1e290, [0, 100.0])[-1, 0])(1.0)
+
+
+def test_hmax_and_tcrit_may_be_traced():
+    def area(centre, hmax, tcrit):
+        def pulse(y, t):
+            return np.exp(-((t - centre) ** 2) * 400)
+
+        return odeint(pulse, 0.0, [0, 20.0], rtol=1e-5, hmax=hmax, tcrit=tcrit)[-1, 0]
+
+    areas = ag.vmap(area)(np.full(3, 15.0), np.array([0, 0.2, 0]), np.array([0, 0, 15.0]))
+    close(areas, np.sqrt(np.pi / 400) * np.array([0, 1, 1]), 1e-5)  # unaided, it misses the pulse
+    with pytest.raises(TypeError, match="h0 cannot be traced"):
+        ag.jit(lambda h0: odeint(pendulum, [1, 0], [0, 1], h0=h0), "numpy")(0.1)
+
+
+@pytest.mark.parametrize("y0", [{"place": 1.0}, (np.ones(2), np.ones(3))])
+def test_a_state_in_several_parts_is_told_to_join_them(y0):
+    with pytest.raises((TypeError, ValueError), match="odeint: y0 must be one array"):
+        odeint(pendulum, y0, [0, 1])
