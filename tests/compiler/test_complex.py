@@ -200,3 +200,9 @@ def test_the_c_of_a_users_operation_is_never_given_complex_values():
     )
     size = ag.Primitive("size", np.abs, c=lambda x: "*out0 = fabs(*in0);", takes_complex=True)
     compare(lambda z: (cube(z), size(z[0]), cube(z[:0])), normal(3), in_numpy=["cube", "size"])
+
+
+def test_running_sums_and_products_keep_the_side_of_a_branch_cut():
+    z = np.array([[2, -4], [-1, -9], [3, 1]], complex).conj()
+    compare(lambda z: [np.sqrt(f(z, 0)) for f in (np.cumsum, np.cumprod)], z)
+    compare(lambda z: (np.cumprod(z[:1], 0),), np.array([complex(np.inf, 1), 1j]))

@@ -106,7 +106,8 @@ def scan(step: Step) -> tuple[str, Shape, list[str]]:
     length = source.shape[axis]
     if value.op in (reduction.cumsum, reduction.cumprod):
         sign = "+" if value.op is reduction.cumsum else "*"
-        lines = [f"{c_type(value.dtype)} running = {int(sign == '*')};"]
+        start = "1" if sign == "*" else "-0.0"  # adding +0 would turn a first -0 into +0
+        lines = [f"{c_type(value.dtype)} running = {start};"]
         update = [
             f"running {sign}= {_at('a0', source, axis)};",
             f"{_at('a1', target, axis)} = running;",

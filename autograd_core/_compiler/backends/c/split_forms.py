@@ -55,12 +55,19 @@ def _running_product(builder: Splitter, value: Value, z: Parts) -> Parts | None:
 
     inner, inputs = Splitter(builder.forms), [Value.like(Spec(row, dtype)) for _ in range(4)]
     product = times(inner, Parts(*inputs[:2]), Parts(*inputs[2:]))
-    loop = Loop(inner.finished(inputs, [*product, *product]), 2, 2, length)
-    results = builder.apply(loop, *(builder.number(n, dtype, row) for n in (1, 0)), *stacks)
     if is_total:
-        return Parts(*(builder.reshaped(x, value.shape) for x in results[:2]))
-    back = tuple(np.argsort(order).tolist())
-    return Parts(*(builder.apply(shape.transpose, x, axes=back) for x in results[2:]))
+        loop = Loop(inner.finished(inputs, [*product]), 2, 2, length)
+        totals = builder.apply(loop, *(builder.number(n, dtype, row) for n in (1, 0)), *stacks)
+        return Parts(*(builder.reshaped(x, value.shape) for x in totals))
+
+    # `cumprod` starts from the first factor, as 1 times it could change an inf or a zero's sign.
+    # Each step gives its state and takes the next factor, so the last product is not used.
+    loop = Loop(inner.finished(inputs, [*product, *inputs[:2]]), 2, 2, length)
+    operands = builder.traced(
+        lambda x, y: (x[0], y[0], *(np.roll(p, -1, 0) for p in (x, y))), *stacks
+    )
+    rows, back = builder.apply(loop, *operands)[2:], tuple(np.argsort(order).tolist())
+    return Parts(*(builder.apply(shape.transpose, x, axes=back) for x in rows))
 
 
 def _check_derivative(builder: Splitter, value: Value, g: Parts, undefined: Value) -> Any:
