@@ -11,6 +11,7 @@ from numpy.linalg import LinAlgError
 from .._core import Array, Primitive, Spec, is_complex, real_dtype
 from .._ops import linalg as ops
 from .._ops import spectral
+from .._ops.complex_parts import from_parts, imag, real
 from .._ops.elementwise import chain, where
 from .._ops.reduction import Axes, reduced_shape
 from .arguments import axes_of, floating
@@ -24,6 +25,11 @@ def _safe_scale(scale: Array) -> Array:
     return where((scale > 0) & (scale < np.inf), scale, 1)
 
 
+def _divided(x: Array, size: Array) -> Array:
+    """A complex quotient would use the reciprocal of `size`, which overflows if that is tiny."""
+    return from_parts(real(x) / size, imag(x) / size) if is_complex(x.dtype) else x / size
+
+
 @np.errstate(over="ignore", under="ignore")
 def _euclidean_norm(x: Array, axes: Axes) -> Array:
     squares = squared_modulus(x) if is_complex(x.dtype) else x * x
@@ -33,7 +39,7 @@ def _euclidean_norm(x: Array, axes: Axes) -> Array:
     if not isinstance(x, Tensor) and is_safe.all():
         return plain
     scale = _safe_scale(abs(x).max(axis=axes, keepdims=True, initial=0))
-    scaled = scale * np.sqrt(squared_modulus(x / scale).sum(axis=axes, keepdims=True))
+    scaled = scale * np.sqrt(squared_modulus(_divided(x, scale)).sum(axis=axes, keepdims=True))
     return where(is_safe, plain, scaled)
 
 
@@ -42,7 +48,7 @@ euclidean_norm: Primitive = Primitive(
     "norm",
     _euclidean_norm,
     lambda x, axes: Spec(reduced_shape(x, axes).shape, real_dtype(x.dtype)),
-    lambda g, out, inputs, wanted, axes: (chain(g, inputs[0] / where(out == 0, np.inf, out)),),
+    lambda g, out, xs, wanted, axes: (chain(g, _divided(xs[0], where(out == 0, np.inf, out))),),
     lambda inputs, batched, axes: euclidean_norm(inputs[0], axes=tuple(i + 1 for i in axes)),
     takes_complex=True,
     expands=True,

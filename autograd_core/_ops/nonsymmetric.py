@@ -24,7 +24,8 @@ _REPEATED = (
 )
 _DEFECTIVE = (
     "eig: the eigenvalues have no derivative, because a repeated one has too few eigenvectors, as "
-    "at a multiple root of a polynomial. Use trace, det, solve or expm, which are smooth there."
+    "at a multiple root of a polynomial. Use trace, det, solve or expm, which are smooth there, or "
+    "find one simple value with ag.root."
 )
 
 
@@ -43,40 +44,63 @@ def _eig(a: Array, order: Array = None) -> tuple[Array, Array]:
     return np.take_along_axis(w, places, -1), np.take_along_axis(v, places[..., None, :], -1)
 
 
+def _worst_condition(a: Array) -> float:
+    """Vectors of equal values count as dependent if they amplify rounding by more than this."""
+    return float(np.finfo(a.dtype).eps ** -0.25)
+
+
 @np.errstate(all="ignore")
-def _equal_pairs(a: Array, w: Array, v: Array) -> Array | None:
-    """Which values rounding cannot tell apart, or None if the vectors of those are dependent."""
+def _equal_pairs(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
+    """Which values rounding cannot tell apart, and the condition number of each value."""
     try:
         left = abs(np.linalg.inv(v))
     except LinAlgError:
-        return None
+        left = np.full(v.shape, np.inf)
     # A first-order bound on each value's error, which a bad scaling of the matrix does not inflate.
     # At a Jordan block, the values lie at most 2 pi times as far apart as the residual predicts.
     residual = 4 * abs(a @ v - v * w) + resolution(a) * (abs(a) @ abs(v))
     error = (left.mT * residual).sum(axis=-2, keepdims=True)
     ties = ~(abs(w - w.mT) > error + error.mT) & ~np.eye(a.shape[-1], dtype=bool)
-    is_independent = left.max(axis=-1, initial=0) < np.finfo(a.dtype).eps ** -0.25
-    return None if np.any(ties.any(axis=-1) & ~is_independent) else ties
+    return ties, left.max(axis=-1, initial=0)
+
+
+def _are_independent(a: Array, ties: Array, conditions: Array) -> bool:
+    return bool(np.all(conditions[ties.any(axis=-1)] < _worst_condition(a)))
+
+
+def _groups(pairs: Array) -> Array:
+    """Which places a chain of `pairs` joins. Each is joined to itself."""
+    joined = pairs | np.eye(len(pairs), dtype=bool)
+    while np.any((wider := joined @ joined) != joined):
+        joined = wider
+    return joined
 
 
 def _with_full_eigenspaces(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
     """LAPACK can give dependent vectors where independent ones exist, as for a matrix of ones."""
-    if (ties := _equal_pairs(a, w, v)) is not None:
+    ties, conditions = _equal_pairs(a, w, v)
+    if _are_independent(a, ties, conditions):
         return ties, 0
     basis, eye, limit = v.copy(), np.eye(len(a), dtype=bool), resolution(a) * np.linalg.norm(a)
-    is_close = abs(w - w.mT) <= limit
-    for members in np.unique(is_close[is_close.sum(axis=1) > 1], axis=0):
+    gaps = abs(w - w.mT)
+    is_equal = _groups((gaps <= limit) | (ties & (gaps <= limit * _worst_condition(a))))
+    misfits = []
+    for members in np.unique(is_equal[is_equal.sum(axis=1) > 1], axis=0):
         _, s, vh = np.linalg.svd(a - w[0, members].mean() * eye)
-        if s[-members.sum()] > limit:
-            raise LinAlgError(_DEFECTIVE)
         basis[:, members] = adjoint(vh[-members.sum() :])
-    if (ties := _equal_pairs(a, w, basis)) is None:
+        misfits.append((members, s[-members.sum()]))
+    ties, conditions = _equal_pairs(a, w, basis)
+    # The shift is itself off by the rounding of `a` times the condition number of its group.
+    allowed = limit * np.clip(conditions, 1, _worst_condition(a))
+    is_full = all(misfit <= allowed[members].max() for members, misfit in misfits)
+    if not is_full or not _are_independent(a, ties & ~is_equal, conditions):
         raise LinAlgError(_DEFECTIVE)
-    return ties | (is_close & ~eye), basis - v
+    return ties | (is_equal & ~eye), basis - v
 
 
 def _examine_value(a: Array, w: Array, v: Array) -> tuple[Array, Array]:
-    if (ties := _equal_pairs(a, w, v)) is not None:
+    ties, conditions = _equal_pairs(a, w, v)
+    if _are_independent(a, ties, conditions):
         return ties, np.zeros_like(v)
     return each_matrix(
         _with_full_eigenspaces, _examine.shape_rule(*map(spec_of, (a, w, v))), a, w, v

@@ -192,3 +192,20 @@ def test_norms_are_smooth_at_a_zero_element_and_do_not_overflow():
     assert_right(la.norm, np.array([0, 3 + 4j, 1j]))
     size, direction = ag.value_and_grad(la.norm)(np.array([3e200j, 4e200]))
     np.testing.assert_allclose([size / 1e200, *direction], [5, 0.6j, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tiny"), [(np.complex64, 2.0**-140), (np.complex128, 2.0**-1060)]
+)
+def test_the_norm_of_subnormal_numbers(dtype, tiny):
+    size, direction = ag.value_and_grad(la.norm)(np.array([3j * tiny, 4 * tiny], dtype))
+    np.testing.assert_allclose([float(size) / tiny, *direction], [5, 0.6j, 0.8], 1e-6)
+
+
+def test_rounding_does_not_make_a_matrix_of_low_rank_defective():
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(300, 8, 2)), rng.normal(size=(300, 2, 8))
+    # A third value near the zeros would make the matrix nearly defective in earnest.
+    a = (left @ right)[la.svdvals(right @ left)[:, -1] > 0.3].astype(np.float32)
+    gradient = ag.grad(lambda a: np.sum(la.eigvals(a) ** 2).real)(a)
+    np.testing.assert_allclose(gradient, 2 * a.mT, atol=1e-3 * abs(a).max())
