@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import NO_SCOPES, Node, is_numeric, point, read, state, wrap
+from .._core import NO_SCOPES, Node, is_numeric, open_scopes, point, read, state, tracing_only, wrap
 from .._mutation.ownership import reusable_memory
 from .._mutation.views import note_partial_write
 from .array_methods import ArrayMethods
@@ -65,7 +65,7 @@ class ArrayTensor(Tensor):
 
     def __getattr__(self, name: str) -> Any:
         """What only arrays have, such as `tobytes` and `strides`."""
-        if name.startswith("_") or not hasattr(np.ndarray, name) or read(self).scopes:
+        if name.startswith("_") or not hasattr(np.ndarray, name) or not _is_constant(self):
             return object.__getattribute__(self, name)
         return getattr(_read_only(read(self).value), name)
 
@@ -73,7 +73,7 @@ class ArrayTensor(Tensor):
         return self.numpy().tobytes()
 
     def __str__(self) -> str:
-        return repr(self) if read(self).scopes else str(read(self).value)
+        return str(read(self).value) if _is_constant(self) else repr(self)
 
     def __repr__(self) -> str:
         return repr(wrap(read(self)))
@@ -110,9 +110,23 @@ def _write(method: Callable[..., Any], x: Tensor, *args: Any) -> bool:
 def _acts_as_array(x: Tensor, others: Sequence[Any]) -> bool:
     """A quick first test, for a method of `x`."""
     for operand in (x, *others):
-        if isinstance(operand, Tensor) and operand._node.scopes:
+        if isinstance(operand, Tensor) and operand._node.scopes and not _is_constant(operand):
             return False
     return not _is_library(sys._getframe(2).f_globals.get("__name__", ""))
+
+
+def _is_constant(x: Tensor) -> bool:
+    """An array that was written to inside a derivative is constant again once that has ended.
+
+    Its history is dropped here, or a work array would keep the graph of every call that filled it.
+    """
+    base = x if x._view is None else x._view.base
+    scopes = base._node.scopes
+    if not scopes.isdisjoint(open_scopes):
+        return False
+    if scopes and type(base) is ArrayTensor and not tracing_only(scopes) and not state.observer:
+        point(base, Node(base._node.value))
+    return not read(x).scopes
 
 
 @functools.cache
@@ -133,10 +147,9 @@ def _constants(items: Any, arrays: list[Any]) -> Any:
     found = []
     for x in items:
         if isinstance(x, Tensor):
-            node = read(x)
-            if node.scopes or IS_FOREIGN[type(x)]:
+            if (read(x).scopes and not _is_constant(x)) or IS_FOREIGN[type(x)]:
                 return NEEDS_RULE
-            x = node.value.item() if x._is_weak else _read_only(node.value)
+            x = read(x).value.item() if x._is_weak else _read_only(read(x).value)
         elif type(x) is np.ndarray:
             arrays.append(x)
         elif type(x) in (list, tuple) and holds_tensor(x):

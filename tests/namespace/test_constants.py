@@ -160,3 +160,21 @@ def test_results_of_transforms_act_as_arrays_too():
     total += 1
     assert f"{value} {total} {slope} {ag.flatten([x])[0]}" == "2.0 3.0 [2. 2.] [1. 1.]"
     assert type(ag.vmap(np.sin)(x)) is type(ag.jvp(np.sin, [x], [X[:2]])[1]) is type(x)
+
+
+@pytest.mark.parametrize("size", [4, 4000])
+def test_a_work_array_is_constant_again_after_each_derivative(size):
+    work = np.zeros(size)
+    tail = work[1:]
+
+    def f(x):
+        tail[:3] = x
+        return np.sum(work**3)
+
+    _, pull = ag.vjp(f, X)
+    for scale in 2, 3:
+        numpy.testing.assert_allclose(ag.grad(f)(scale * X), 3 * (scale * X) ** 2)
+    assert type(tail[0]) is type(work.max()) is numpy.float64 and work[1] == 3 * X[0]
+    assert not work._node.inputs
+    work *= 0
+    numpy.testing.assert_allclose(pull(1.0)[0], 3 * X**2)
