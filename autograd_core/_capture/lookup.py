@@ -35,7 +35,7 @@ def stored(holder: Any, name: str, defined: Any, own: Any) -> Any:
         return own[name]
     if kind in (types.FunctionType, types.MemberDescriptorType, types.MethodDescriptorType):
         try:
-            return defined.__get__(holder)
+            return defined.__get__(holder, type(holder))  # some compiled methods crash with no type
         except AttributeError:  # an empty slot
             return UNKNOWN
     return UNKNOWN if defined is MISSING or hasattr(kind, "__get__") else defined
