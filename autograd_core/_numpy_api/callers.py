@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 _VARIABLES = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF")
+_PREPARATIONS = ("PUSH_NULL", "KW_NAMES")
 
 
 def module_of(frame: FrameType) -> str:
@@ -24,22 +25,44 @@ def package_of(frame: FrameType) -> str:
     return module_of(frame).partition(".")[0]
 
 
+def _is_installed(frame: FrameType) -> bool:
+    is_ours = package_of(frame) in ("autograd_core", "nn", "optim")
+    return "-packages" in frame.f_code.co_filename and not is_ours
+
+
 class Caller:
     """The code that is asking for a tensor's values.
 
     `asker` is the innermost frame outside this library, and `inside` has the frames of NumPy and
     SciPy from there outwards. `frame` called those, and is running `instruction`. If that is a
     call, `name` is its last word. Where it can be told, `callee` is the function that it calls, and
-    `owner` the object before the last dot.
+    `owner` the object before the last dot. `is_direct` is false if the asker called a function of
+    this library, which then wanted the values.
     """
 
     def __init__(self) -> None:
         stack = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
         outer = [*itertools.dropwhile(lambda x: package_of(x) == "autograd_core", stack[:-1])]
+        entry = stack[max(len(stack) - len(outer) - 2, 0)]
+        self.is_direct = entry.f_code.co_name in ("__array__", "__float__", "__complex__")
         self.inside = [*itertools.takewhile(lambda x: package_of(x) in ("numpy", "scipy"), outer)]
         self.asker, self.frame = [*outer, stack[-1]][0], [*outer, stack[-1]][len(self.inside)]
         self.instruction, self.name, self.owner, self.callee = _running(self.frame)
         self.is_writing = self.instruction == "STORE_SUBSCR" or self.callee is operator.setitem
+
+    def library_call(self) -> str | None:
+        """The user's call, if `frame` is in a third library, which is not the user's to change."""
+        outwards = (frame for frame, _ in traceback.walk_stack(self.frame))
+        frames = [*itertools.takewhile(_is_installed, outwards)]
+        if not frames:
+            return None
+        library, user = package_of(frames[-1]), frames[-1].f_back
+        name = user and package_of(user) != "autograd_core" and _running(user)[1]
+        return f"{library}'s {name}()" if name else library
+
+    def may_get_another_error(self) -> bool:
+        """Whether compiled code may hide a refusal from the user. A library may expect that."""
+        return self.is_writing or (self.is_direct and not _is_installed(self.frame))
 
     def is_casting(self) -> bool:
         """Whether the user chose the type, as in `np.int64(t)` or `np.array(t, dtype=int)`."""
@@ -67,14 +90,18 @@ class Caller:
         frame's next event. Under a debugger, `error` remains the cause of theirs.
         """
         tracer, frame = sys.gettrace(), self.frame
-        if getattr(getattr(tracer, "__self__", None), "outer", tracer) is not None:
-            return  # it is a tracer other than that of `jit`, which gives up at an error anyway
+        other = tracer
+        while hasattr(getattr(other, "__self__", None), "outer"):
+            other = other.__self__.outer  # type: ignore[union-attr]
+        if other is not None:
+            return  # it is a tracer other than those of `jit`, which give up at an error anyway
         position, local_tracer = frame.f_lasti, frame.f_trace
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
             frame.f_trace = local_tracer
             sys.settrace(tracer)
-            if event == "exception" and frame.f_lasti == position and argument[1] is not error:
+            has_failed = event == "exception" and isinstance(argument[1], Exception)
+            if has_failed and frame.f_lasti == position and argument[1] is not error:
                 raise error from None
             return local_tracer and local_tracer(frame, event, argument)
 
@@ -101,7 +128,7 @@ def _running(frame: FrameType) -> tuple[str, str, Any, Any]:
         elif x.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             name, owner = x.argval, callee
             callee = getattr(owner, name, None) if isinstance(owner, ModuleType | type) else None
-        elif x.positions != last.positions and x.opname != "PUSH_NULL":  # as in table[key](t)
+        elif x.positions != last.positions and x.opname not in _PREPARATIONS:  # table[key](t)
             name, owner, callee = "", None, None
     return opname, name, owner, callee
 

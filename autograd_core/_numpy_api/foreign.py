@@ -1,8 +1,10 @@
-"""Arrays that mean more than their numbers, and their labels. Their libraries are not imported."""
+"""What other libraries' arrays carry, and what those libraries ask. They are not imported."""
 
 import functools
 import operator
 import sys
+from collections.abc import Callable
+from types import FrameType, MethodType
 from typing import Any
 
 import numpy as np
@@ -92,3 +94,36 @@ def is_at_its_position(label: int, like: Any) -> bool:
         return like.ndim == 1
     index = named_axes(like)[0][1]
     return index is None or (index.is_unique and 0 <= label < len(index) and index[label] == label)
+
+
+def admit_plain_arrays(frame: FrameType) -> None:
+    """Let SciPy take NumPy's arrays beside a tensor, if `frame` is choosing a namespace for it.
+
+    With SCIPY_ARRAY_API set, SciPy lists the namespace of each argument, NumPy's first, and refuses
+    two. The tensor's can stand for both, since each of its functions takes plain arrays.
+    """
+    if not str(frame.f_globals.get("__name__")).startswith("scipy."):
+        return
+    found = frame.f_locals.get("namespaces")
+    if isinstance(found, set):
+        found -= {x for x in found if x.__name__.rpartition(".")[2] == "numpy"}
+
+
+class SolverMethod:
+    """A method that only `scipy.sparse.linalg` sees, so that it takes a tensor as an operator.
+
+    It then gets the products of a constant, and the usual refusal from those of a tracked tensor.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self.function = function
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        if not str(sys._getframe(1).f_globals.get("__name__")).startswith("scipy.sparse.linalg."):
+            raise AttributeError(f"a tensor has no .{self.name}. Multiply with @.")
+        return MethodType(self.function, instance)

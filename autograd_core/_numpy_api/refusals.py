@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 import itertools
 import sys
 from importlib import import_module
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +18,9 @@ from .promotion import tensors_in
 _MODULE = "`import autograd_core.numpy as np`"
 _IMPORT = f"Write {_MODULE} in place of `import numpy as np`."
 _OWN_RULE = "Give the call a derivative rule with ag.custom_vjp."
+_SET_VARIABLE = (
+    "Set SCIPY_ARRAY_API=1 before SciPy is imported, or give the call a rule with ag.custom_vjp."
+)
 _USE_TENSOR = "Compute with the tensor itself."
 _BRANCH = (
     "Branch with ag.cond(test, if_true, if_false), loop with ag.while_loop, choose between "
@@ -28,6 +32,8 @@ _OUTSIDE_NUMPY = {
     **{name: f"scipy.special.{name}" for name in ("erf", "erfc", "gamma")},
     **{"lgamma": "scipy.special.gammaln", "fsum": "np.sum", "phase": "np.angle"},
 }
+# `autograd_core.numpy` leaves these modules alone.
+_WITHOUT_COUNTERPARTS = ("numpy.ma.", "numpy.polynomial", "numpy.lib.stride_tricks")
 _ROOT_FINDERS = "bisect brent broyden1 broyden2 anderson fsolve newton ridder root toms748"
 # The other functions of `scipy.optimize` look for a point where a gradient is zero.
 _NOT_SEARCHES = "approx_fprime check_grad isotonic lin lsq_linear milp nnls quadratic rosen"
@@ -51,7 +57,7 @@ def dropped_gradient(how: str, cut: Scopes) -> TypeError:
     error = TypeError(
         f"{call} would drop this tensor's gradient. {fix} To drop it on purpose, use {way_out}."
     )
-    if caller.is_writing:
+    if caller.may_get_another_error():
         caller.insist_on(error)
     return error
 
@@ -92,7 +98,7 @@ def refuse_frozen(node: Node, scopes: Scopes, how: str) -> NoReturn:
     error = TypeError(frozen_message(scopes, how, caller))
     for scope in scopes:
         scope.note_error(error, node)
-    if caller.is_writing or "scipy" in map(package_of, caller.inside):
+    if caller.may_get_another_error() or "scipy" in map(package_of, caller.inside):
         caller.insist_on(error)
     raise error
 
@@ -113,6 +119,8 @@ def frozen_message(scopes: Scopes, how: str, caller: Caller | None = None) -> st
         how, fix = _scipy_advice(function, caller)
         if fix == _OWN_RULE and not is_conversion:  # it may well take a tensor that has values
             fix = f"Call it outside ag.{name}, or give it a derivative rule with ag.custom_vjp."
+    elif how not in _CONVERSIONS and (call := caller.library_call()):
+        how, fix = f"In {call}, {how}", f"Call it outside ag.{name}."
     elif "`if`" in how:
         fix = _BRANCH
     elif "gives a shape" in how:
@@ -147,6 +155,16 @@ def refuse_search(frame: FrameType) -> None:
         )
 
 
+def special_case() -> TypeError:
+    """The error for a branch of SciPy's that only one exact value of a tracked number takes."""
+    caller = Caller()
+    call, fix = _scipy_advice(caller.scipy_function() or "np.linalg", caller)
+    return TypeError(
+        f"{call} treats this exact value of a tracked number as a special case, which would drop "
+        f"the gradient. {fix}"
+    )
+
+
 def _advice(how: str, caller: Caller) -> tuple[str, str]:
     """What to call a conversion outside SciPy, and the fix for it."""
     library, name = package_of(caller.frame), caller.name
@@ -154,6 +172,8 @@ def _advice(how: str, caller: Caller) -> tuple[str, str]:
     module = str(getattr(source, "__module__", None))
     if library in ("pandas", "xarray"):
         return library, f"Call .to_numpy() on the {library} data before it meets the tensor."
+    if call := caller.library_call():
+        return call, "It takes plain arrays, unless ag.custom_vjp gives the call a rule."
     if caller.is_writing:
         return "writing into a plain array", f"Make the array with {_MODULE}."
     if module in ("math", "cmath"):
@@ -164,16 +184,20 @@ def _advice(how: str, caller: Caller) -> tuple[str, str]:
         return "A.dot(t) on a plain array", f"Write A @ t, or make A with {_MODULE}."
     if module.startswith("numpy.random"):
         return f"{name}()", "Draw with plain parameters, and then scale: mean + sd * noise."
-    if "-packages" in caller.frame.f_code.co_filename and library != "autograd_core":
-        # Its imports are not the user's to change.
-        return library, "It takes plain arrays, unless ag.custom_vjp gives the call a rule."
-    if how != _CONVERSIONS[0]:
+    is_numpys = module.startswith("numpy")
+    is_compiled = name and caller.is_direct and not hasattr(builtins, name)
+    if how != _CONVERSIONS[0] and not is_numpys and not is_compiled:
         return how, _USE_TENSOR
-    if module.startswith("numpy") and caller.callee is not None:
+    if is_numpys and caller.callee is not None:
         public = itertools.takewhile(lambda x: x[0] != "_" and x != "core", module.split(".")[1:])
         how = ".".join(["np", *public, getattr(caller.callee, "__name__", name)])
-        if module.startswith(("numpy.ma.", "numpy.polynomial")):  # the import leaves these alone
+        is_class = isinstance(caller.callee, type) and not issubclass(caller.callee, np.generic)
+        if is_class or module.startswith(_WITHOUT_COUNTERPARTS):
             return how, _OWN_RULE
+        if module.startswith("numpy.testing"):
+            return how, "It compares plain values."
+        if not caller.is_direct:
+            return how, "It has no derivative by this argument, so pass a plain value."
     elif name and not caller.inside and not isinstance(caller.owner, np.ndarray):
         return f"{name}()", _OWN_RULE  # compiled code of some other library
     if isinstance(caller.callee, type) and issubclass(caller.callee, np.generic):
@@ -199,13 +223,26 @@ def _scipy_advice(function: str, caller: Caller) -> tuple[str, str]:
         return function, "Join the tensors with np.stack first."
     if subpackage == "integrate" and name in ("solve_ivp", "integrate"):
         return function, "Use autograd_core.scipy.integrate.odeint."
+    if _follows_the_standard_if_asked(function):
+        return function, _SET_VARIABLE
     if subpackage != "optimize" or name.startswith(tuple(_NOT_SEARCHES.split())):
         return function, _OWN_RULE
     if name == "fixed_point":
         return function, "Use ag.fixed_point(f, x0)."
     if name != "brent" and any(word in name for word in _ROOT_FINDERS.split()):
         return function, "Use ag.root(f, x0), which can run this solver through solve=."
-    return function, "Find the zero of the gradient with ag.root(ag.grad(f), x0)."
+    return function, "Find the zero of the gradient with ag.root(ag.grad(loss), x0)."
+
+
+def _follows_the_standard_if_asked(function: str) -> bool:
+    """Whether SciPy's own table says that SCIPY_ARRAY_API keeps this call out of compiled code."""
+    support = sys.modules.get("scipy._lib._array_api")
+    module, _, name = function.rpartition(".")
+    found = getattr(sys.modules.get(module), name, None)
+    if getattr(support, "SCIPY_ARRAY_API", True) or not isinstance(found, FunctionType):
+        return False
+    entry = getattr(support, "xp_capabilities_table", {}).get(found)
+    return entry is not None and not (entry.get("np_only") or entry.get("cpu_only"))
 
 
 def _has_counterpart(subpackage: str, path: list[str]) -> bool:

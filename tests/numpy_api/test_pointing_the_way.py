@@ -178,3 +178,65 @@ def test_only_a_cast_that_is_asked_for_gives_integers():
 
 def test_tensors_have_no_strides():
     assert not hasattr(ag.tensor(X), "strides")
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda t: np.array([t[0], t[1]], dtype=float), rf"^np\.array .*{IMPORT}"),
+        (lambda t: np.fromiter(t, float), rf"^np\.fromiter .*{IMPORT}"),
+        (lambda t: np.max(X, initial=t[0]), rf"^np\.max .*{IMPORT}"),
+        (lambda t: np.nditer(t), r"^np\.nditer .*ag\.custom_vjp"),
+        (lambda t: np.linalg.norm(t, t[0]), r"^np\.linalg\.norm .*pass a plain value"),
+        (lambda t: linalg.blas.dscal(t[0], X), r"^dscal\(\) .*ag\.custom_vjp"),
+        (lambda t: stats.skew(t), r"^scipy\.stats\.skew .*SCIPY_ARRAY_API=1"),
+    ],
+)
+def test_the_fix_suits_the_call(f, message, no_debugger):
+    with pytest.raises(TypeError, match=message):
+        ag.grad(f)(X)
+    assert sys.gettrace() is None
+
+
+def test_a_refusal_is_not_hidden_in_nested_traces(no_debugger):
+    def loop(y):
+        return ag.scan(lambda y, _: (written(0, y[1]), None), y, length=2)
+
+    with pytest.raises(TypeError, match=IMPORT):
+        ag.jit(loop, "numpy")(X)
+    assert sys.gettrace() is None
+
+
+def test_the_call_of_an_installed_library_is_named():
+    library = {"__name__": "fitting.metrics"}
+    source = "def score(x): return check(x)\ndef check(x): return float(x) if x > 0 else 0.0"
+    exec(compile(source, "site-packages/fitting/metrics.py", "exec"), library)
+    score = library["score"]
+    with pytest.raises(TypeError, match=r"^fitting's score\(\) .*ag\.custom_vjp"):
+        ag.grad(lambda x: score(x))(1.0)
+    with pytest.raises(TypeError, match=r"^In fitting's score\(\), `if`.*outside ag\.jit"):
+        ag.jit(lambda x: score(x), "numpy")(np.ones(()))
+
+
+@pytest.mark.parametrize(
+    ("f", "at", "call"),
+    [
+        (lambda b: integrate.quad(np.exp, 0, b)[0], 0.0, "integrate.quad"),
+        (lambda b: integrate.quad(np.exp, np.float64(1), b)[0], 1.0, "integrate.quad"),
+        (lambda p: linalg.norm(X, p), 2.0, "linalg.norm"),
+        (lambda p: linalg.fractional_matrix_power(A + 1, p).sum(), 1.0, "linalg.fractional"),
+        (lambda p: stats.yeojohnson(X, p).sum(), 0.0, "stats.yeojohnson"),
+    ],
+)
+def test_a_special_case_of_scipys_does_not_give_a_gradient_of_zero(f, at, call):
+    assert abs(f(at + 1e-3) - f(at)) > 1e-5
+    with pytest.raises(TypeError, match=rf"^scipy\.{call}.* special case"):
+        ag.grad(f)(np.array(at))
+
+
+def test_special_cases_are_taken_where_no_gradient_is_lost():
+    end = ag.tensor(0.0, requires_grad=True)
+    assert integrate.quad(np.exp, 0, end.detach())[0] == 0
+    with ag.no_grad():
+        assert integrate.quad(np.exp, 0, end)[0] == 0
+    assert ag.grad(lambda x: 3 * x if x == 0 else x)(0.0) == 3
