@@ -29,6 +29,7 @@ from .._ops.elementwise import Elementwise
 from .._ops.logic import count_test
 from .arguments import is_traced, require
 from .promotion import example, for_primitive, is_stand_in, is_weak, strong, tensors_in
+from .special_cases import refuse_special_case
 from .tensor import Tensor, frozen_message
 from .warning import warn
 
@@ -248,6 +249,7 @@ def _in_python(function: Any, operands: Sequence[Any]) -> Any:
         _check_later_calls(function, operands, numbers, kind)
     elif kind in (int, bool) or not scopes:  # it has no derivative, so Python's own result serves
         if function in _TESTS:
+            refuse_special_case(function, *operands)
             count_test(operands)
         is_huge = kind is int and abs(number) >= 2**63
         return number if is_huge else _as(PythonScalar, wrap(Node(np.asarray(number)[()])))
