@@ -146,7 +146,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    shifts, axes = as_tensor(shift, np.intp).ravel(), np.ravel(axis)
+    shifts = np.ravel(shift) if type(shift) is int else as_tensor(shift, np.intp).ravel()
+    axes = np.ravel(axis)
     result = a.copy("K") if axes.size == 0 else a
     for i in range(np.broadcast_shapes(shifts.shape, axes.shape)[0]):
         steps, around = shifts[i % shifts.size], axes[i % axes.size]
@@ -155,8 +156,9 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
         if is_traced(steps):
             result = take(result, np.arange(length) - steps, around, "wrap")
         else:  # two slices are much quicker than a gather, and so is their gradient
-            front, back = np.split(result, [-int(steps) % (length or 1)], around)
-            result = np.concatenate([back, front], around)
+            cut = -int(steps) % (length or 1)
+            back, front = (along(around, part) for part in (slice(cut, None), slice(cut)))
+            result = np.concatenate([result[back], result[front]], around)
     return result
 
 
