@@ -115,7 +115,9 @@ def scan(step: Step) -> tuple[str, Shape, list[str]]:
         lines += loop("k", length, update)
     else:
         beats, kind = ">" if value.op is reduction.argmax else "<", c_type(source.dtype)
-        wins = f"k == 0 || (best == best && (x {beats} best || x != x))"  # the first NaN wins
+        wins = f"k == 0 || x {beats} best"
+        if source.dtype.kind == "f":  # the first NaN wins
+            wins = f"k == 0 || (best == best && (x {beats} best || x != x))"
         update = [
             f"{kind} x = {_at('a0', source, axis)};",
             *block(f"if ({wins})", ["best = x, found = k;"]),
