@@ -205,7 +205,7 @@ def test_the_norm_of_subnormal_numbers(dtype, tiny):
 def test_rounding_does_not_make_a_matrix_of_low_rank_defective():
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(300, 8, 2)), rng.normal(size=(300, 2, 8))
-    # A third value near the zeros would make the matrix nearly defective in earnest.
-    a = (left @ right)[la.svdvals(right @ left)[:, -1] > 0.3].astype(np.float32)
+    # A third value near the zeros would make the matrix really close to a defective one.
+    a = (left @ right)[la.svdvals(right @ left)[:, -1] > 0.02].astype(np.float32)
     gradient = ag.grad(lambda a: np.sum(la.eigvals(a) ** 2).real)(a)
     np.testing.assert_allclose(gradient, 2 * a.mT, atol=1e-3 * abs(a).max())
