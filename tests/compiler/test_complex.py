@@ -206,3 +206,11 @@ def test_running_sums_and_products_keep_the_side_of_a_branch_cut():
     z = np.array([[2, -4], [-1, -9], [3, 1]], complex).conj()
     compare(lambda z: [np.sqrt(f(z, 0)) for f in (np.cumsum, np.cumprod)], z)
     compare(lambda z: (np.cumprod(z[:1], 0),), np.array([complex(np.inf, 1), 1j]))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_a_users_function_that_turns_complex_is_refused(backend):
+    root = ag.jit(ag.elementwise("root", np.emath.sqrt, lambda x, y: 0.5 / y), backend)
+    assert root(np.array([4.0])) == 2
+    with pytest.raises(TypeError, match="root gave complex128, but float64"):
+        root(np.array([-4.0]))

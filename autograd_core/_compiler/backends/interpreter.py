@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core import is_complex
 from ..._ir.function import Value, on_arrays
 from ..._ops.results import each, packed_like
 from ..program import Program
@@ -41,6 +42,11 @@ def evaluate(value: Value, operands: list[Any]) -> Any:
             raise ValueError(
                 f"{value.op.name} gave shape {result.shape}, but {spec.shape} when it was "
                 "compiled. Under ag.jit, shapes cannot depend on the data: call it outside."
+            )
+        if is_complex(result.dtype) and not is_complex(spec.dtype):
+            raise TypeError(
+                f"{value.op.name} gave {result.dtype}, but {spec.dtype} when it was compiled. "
+                "Under ag.jit, types cannot depend on the data: make its result always complex."
             )
         results.append(result.astype(spec.dtype, copy=False))
     return packed_like(found, results)
