@@ -17,7 +17,8 @@ from .entry import families, op
 load_rules(with_scipy=True)  # else these rules would load only on first use
 
 ENTRIES = [entry for entries in families().values() for entry in entries]
-WITH_A_RULE = sorted(name for name, primitive in PRIMITIVES.items() if primitive.pullback)
+ONLY_REFUSES = {"whole_number"}
+WITH_A_RULE = sorted({name for name, op in PRIMITIVES.items() if op.pullback} - ONLY_REFUSES)
 
 
 def users_among(entries, orders, is_counted=lambda inputs: True):

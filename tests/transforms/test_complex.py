@@ -64,10 +64,8 @@ def test_an_imaginary_part_is_never_dropped(drop, kind):
     "f", [ag.relu, ag.sigmoid, ag.softmax, np.cbrt, lambda z: np.hypot(z, 1.0)]
 )
 def test_a_function_with_no_complex_rule_refuses(f):
-    with (
-        pytest.raises(TypeError, match=r"^(?!block)\w+ has no rule for complex"),
-        ag.cluster("block"),
-    ):
+    message = r"^(?!block)[\w.]+ (has no rule for|takes real numbers, not) complex"
+    with pytest.raises(TypeError, match=message), ag.cluster("block"):
         f(ag.tensor(Z, requires_grad=True))
 
 

@@ -13,7 +13,7 @@ from autograd_core._core import PRIMITIVES
 from ..support import Training, batch
 from . import emulator
 
-CODED = [op for op in PRIMITIVES.values() if getattr(op, "code", None) and op.name != "astype"]
+CODED = [op for op in PRIMITIVES.values() if isinstance(op.code, dict) and op.name != "astype"]
 
 
 class LoadedError(Exception):

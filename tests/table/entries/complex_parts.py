@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..entry import between, complexes, integers, nonzero, op, positive
+from ..entry import between, complexes, integers, nonzero, op, positive, real
 
 # Each is tried on both sides of its branch cuts, and in every quadrant.
 WITH_CUTS = (
@@ -28,6 +28,10 @@ def with_one_part_missing(z):
 
 
 EMATH = ("sqrt", "log", "log2", "log10", "arcsin", "arccos", "arctanh")
+# A difference is no measure of the slope close to a branch point: -1, 0 or 1.
+OFF_BRANCH_POINTS = real("2 n").map(
+    lambda x: np.copysign(abs(x) + 0.25, x) + np.where(abs(x) > 0.65, np.copysign(0.2, x), 0)
+)
 
 ENTRIES = [
     op(lambda a: (np.real(a), np.imag(a), np.isreal(a), np.iscomplex(a)), "*"),
@@ -35,7 +39,7 @@ ENTRIES = [
     op(lambda z: (np.imag(z), np.angle(z), np.sign(z)), complexes("n")),
     op(np.real_if_close, "*").data_dependent(),
     op(lambda z: np.real_if_close(z * z.conj()), complexes("n")).data_dependent(),
-    *(op(getattr(np.emath, name), nonzero("2 n")).data_dependent() for name in EMATH),
+    *(op(getattr(np.emath, name), OFF_BRANCH_POINTS).data_dependent() for name in EMATH),
     op(np.emath.logn, between("", 2, 3), nonzero("n")).data_dependent(),
     op(np.emath.power, nonzero("n"), "n").data_dependent(),
     op(np.emath.power, positive("n"), integers("n", -2, 2)).data_dependent(),

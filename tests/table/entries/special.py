@@ -1,6 +1,7 @@
 import numpy as np
 from scipy import special as sp
 
+import autograd_core as ag
 from autograd_core.scipy import special, stats
 
 from ..entry import between, integers, nonzero, op, positive
@@ -29,6 +30,10 @@ ENTRIES = [
     *(op(f, 2.0, positive("*")) for f in (sp.yn, sp.kn)),
     op(sp.betainc, positive("*"), positive("*"), between("*", 0.1, 0.9)),
     op(sp.betaincc, 1.5, 2.5, between("*", 0.1, 0.9)),
+    # The second derivative of this one is the first to need the rule of `polygamma_rise`.
+    op(lambda a, b: ag.elementwise_grad(sp.betaln)(a, b).copy(), positive("n"), positive("n"))
+    .against(lambda a, b: sp.psi(a) - sp.psi(a + b))
+    .without("int64", "complex", because="betaln has a gradient only by real floats"),
     op(sp.stdtr, positive("*"), "*"),
     op(special.logsumexp, "n M", 1, positive("M")),
     op(stats.poisson.logpmf, integers("n"), positive("n")),
