@@ -157,6 +157,11 @@ class Loop(HigherOrder):
         if self.stop == "test":
             return self._pull_counted(g, out[1], inputs, wanted)
         body, count = self.body, self.states
+        if any(isinstance(x.op, Loop) and x.op.stop == "count" for x in body.values):
+            # The body is the backward pass of a while loop. Its stacks, kept for every step of
+            # every level, would have room for `max_steps` states.
+            checkpointed = traced(Checkpoint(body), body.inputs)
+            return self.like(checkpointed, lineage=self.lineage).pull(g, out, inputs, wanted)
         moves = self._with_affected_states(wanted, derived.moving_outputs)
         used = self._with_needed_states(is_given(g), keeps_checks=False)
         moves[:count] = [a and b for a, b in zip(moves[:count], used, strict=False)]
@@ -180,9 +185,7 @@ class Loop(HigherOrder):
 
         joint = traced(step_and_pullback, [*body.inputs, *chosen(body.outputs, used), *totals])
         forward, backward = split(joint, body, count, self.rows)
-        residuals: Sequence[Array] = []
-        if len(forward.outputs) > len(g):
-            residuals = self.like(forward, lineage=(*self.lineage, object()))(*inputs)[len(g) :]
+        residuals = self._residuals(forward, inputs)
 
         cotangents = [
             placeholder(y) if x is None else x
@@ -210,6 +213,23 @@ class Loop(HigherOrder):
         found = loop(*states[0], *states[1], *rows[0], *rows[1], *shared)
         from_states, from_shared, from_rows = _cut(found, len(to_states), len(to_shared))
         return or_none(moves, from_states + from_rows + from_shared)
+
+    def _residuals(self, forward: Function, inputs: list[Array]) -> Sequence[Array]:
+        """The stacks of the outputs that `forward` has beyond those of the body."""
+        first, states = len(self.results), forward.inputs[: self.states]
+        stored = forward.outputs[first:]
+        if not stored:
+            return []
+        if self.stop != "count" or self.reverse or not all(x in states for x in stored):
+            return self.like(forward, lineage=(*self.lineage, object()))(*inputs)[first:]
+        # These are checkpoints, so the last step need not run. In a short loop it is the only one.
+        last = np.maximum(inputs[-1] - 1, 0)
+        found = [*self.like(forward)(*inputs[:-1], last)]
+        for place, x in enumerate(stored, first):
+            # With no steps that row is never read, so its cotangent is arbitrary.
+            before = found[states.index(x)]
+            found[place][last] = np.where(inputs[-1] > 0, before, before.dtype.type(0))
+        return found[first:]
 
     def _pull_counted(self, g: Any, taken: Array, inputs: list[Array], wanted: list[bool]) -> Any:
         """The rule of a while loop, which is a scan once its number of steps is `taken`.
