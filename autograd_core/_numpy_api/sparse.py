@@ -12,6 +12,7 @@ from .._core import Array, Node, real_dtype, wrap
 from .._ops.complex_parts import from_parts
 from .._ops.complex_products import by_parts, parts_of
 from .._ops.sparse import sparse_product
+from .array_tensor import ArrayTensor, like_array
 from .labels import composite
 from .tensor import Tensor, as_tensor, holds_tensor, numeric_copy
 
@@ -68,10 +69,10 @@ class SparseMatrix:
         return dense.T if self._transposed else dense
 
     def __matmul__(self, x: Any) -> Any:
-        return _matmul(self, _operand(x))
+        return _like(x, _matmul(self, _operand(x)))
 
     def __rmatmul__(self, x: Any) -> Any:
-        return _matmul(_operand(x), self)
+        return _like(x, _matmul(_operand(x), self))
 
     def __mul__(self, other: Any = None) -> NoReturn:
         raise TypeError(
@@ -101,6 +102,11 @@ class SparseMatrix:
             lambda y, m: sparse_product(y, m, columns, starts, **params), factors, parts
         )
         return found if found.dtype == dtype else found.astype(dtype)
+
+
+def _like(x: Any, product: Array) -> Any:
+    """The product with an array of `autograd_core.numpy` acts as an array too."""
+    return like_array(product) if type(x) is ArrayTensor else product
 
 
 def _operand(x: Any) -> Array:

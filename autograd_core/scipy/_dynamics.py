@@ -37,6 +37,7 @@ from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from .._ops.logic import CountingScope
 from .._ops.results import chosen
+from .._transforms.boundary import tensor_class
 from .._transforms.control import derived
 from .._transforms.control.step import TracedStep
 from .._transforms.implicit.convergence import uneven
@@ -155,14 +156,16 @@ class TracedDynamics:
 class PythonDynamics:
     """`f(y, t)`, called for every evaluation, so that it can branch on its arguments.
 
-    `scopes` grows with those of the tensors that it turns out to use.
+    `scopes` grows with those of the tensors that it turns out to use. `kind` is the class of the
+    tensors that it returns, if any.
     """
 
     def __init__(
         self, f: Callable[[Any, Any], Any], y0: Tensor, t0: Array, on_tensors: bool
     ) -> None:
         self.f, self.on_tensors, self.dtype = f, on_tensors, y0.dtype
-        self.scopes, self.has_tensor = NO_SCOPES, False
+        self.scopes = NO_SCOPES
+        self.kind: type[Tensor] | None = None
         self.dtype = np.result_type(y0.dtype, self._given(t0, read(y0).value).dtype)
 
     def _given(self, t: Array, y: Array) -> Array:
@@ -176,7 +179,10 @@ class PythonDynamics:
             return self._given(t, y)
         slope = as_slope(found, y)
         if isinstance(slope, Tensor):
-            self.scopes, self.has_tensor = self.scopes | scopes_of(slope), True
+            self.scopes, self.kind = (
+                self.scopes | scopes_of(slope),
+                self.kind or tensor_class(found),
+            )
         return slope
 
     def __call__(self, t: Array, y: Array) -> list[Array]:

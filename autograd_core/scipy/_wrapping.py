@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from .._numpy_api.array_tensor import ArrayTensor, like_array
 from .._numpy_api.labels import composite
 from .._numpy_api.tensor import holds_tensor
+from .._transforms.boundary import tensor_class
 
 AnyFunction = Callable[..., Any]
 
@@ -31,11 +33,19 @@ def counterpart(original: AnyFunction) -> Callable[[AnyFunction], AnyFunction]:
 
         @functools.wraps(function)
         def either(*args: Any, **kwargs: Any) -> Any:
-            return forms[holds_tensor((*args, *kwargs.values()))](*args, **kwargs)
+            given = (*args, *kwargs.values())
+            if not holds_tensor(given):
+                return forms[0](*args, **kwargs)
+            return like_arguments(forms[1](*args, **kwargs), given)
 
         return either
 
     return decorate
+
+
+def like_arguments(result: Any, arguments: Any) -> Any:
+    """What is computed from the arrays of `autograd_core.numpy` alone acts as an array too."""
+    return like_array(result) if tensor_class(arguments) is ArrayTensor else result
 
 
 def scipys_own(module: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:

@@ -16,7 +16,7 @@ from .._numpy_api.labels import composite
 from .._numpy_api.promotion import strong
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._numpy_api.warning import warn
-from .._transforms.boundary import any_tensor, leave
+from .._transforms.boundary import leave, tensor_class
 from .._transforms.control.loops import scan, while_loop
 from .._transforms.control.parts import step_count
 from .._transforms.implicit.solution import detached
@@ -82,11 +82,11 @@ def odeint(
         raise TypeError(f"{_NAME} takes its function first, and then y0 and t.")
     if not isinstance(args, tuple):
         raise TypeError(f"{_NAME}: args must be a tuple. Write args=(value,) for one argument.")
-    has_tensor = any_tensor((y0, t, args))
+    kind = tensor_class((y0, t, args))
     start: Array = np.atleast_1d(floating(strong(_one_array(y0))))
     times = _times(t)
     if not start.size or not times.size:
-        return leave(np.broadcast_to(start, (len(times), *start.shape)).copy(), has_tensor)
+        return leave(np.broadcast_to(start, (len(times), *start.shape)).copy(), kind)
     start = as_tensor(start, np.promote_types(start.dtype, np.float32))
 
     def f(y: Array, t: Array) -> Any:
@@ -97,8 +97,8 @@ def odeint(
     if is_tracing():
         dynamics = TracedDynamics(f, start)
     else:
-        dynamics = PythonDynamics(f, start, read(times).value[0], has_tensor)
-        has_tensor |= dynamics.has_tensor
+        dynamics = PythonDynamics(f, start, read(times).value[0], kind is not None)
+        kind = kind or dynamics.kind
         if order_for(scopes | dynamics.scopes):
             with suppress(Exception):  # it ran just now, so it only needs values, as `if` does
                 dynamics = TracedDynamics(f, as_tensor(start, dynamics.dtype))
@@ -116,7 +116,7 @@ def odeint(
         [] if tcrit is None else list(*detached([as_tensor(tcrit, np.float64).ravel()])),
     )
     solve = _solve_in_loops if is_tracing() else _solve_eagerly
-    return leave(solve(dynamics, control, start, times, scopes), has_tensor)
+    return leave(solve(dynamics, control, start, times, scopes), kind)
 
 
 def _one_array(y0: Any) -> Tensor:

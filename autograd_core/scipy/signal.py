@@ -20,7 +20,7 @@ from .._ops.complex_parts import conj
 from .._ops.complex_products import by_parts, parts_of
 from .._ops.filtering import convolution, recurrence
 from .._transforms.boundary import leave
-from ._wrapping import counterpart, scipys_own
+from ._wrapping import counterpart, like_arguments, scipys_own
 
 __getattr__, __dir__ = scipys_own(__name__)
 
@@ -57,7 +57,7 @@ def convolve(
     if not has_tensor and axes is None and dot_axes is None:
         return scipy.signal.convolve(in1, in2, mode, method)
     found = _labelled_convolve(in1, in2, mode, method, axes, dot_axes)
-    return found if has_tensor else leave(found, False)
+    return like_arguments(found, (in1, in2)) if has_tensor else leave(found, False)
 
 
 @counterpart(scipy.signal.correlate)
