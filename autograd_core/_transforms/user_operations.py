@@ -158,7 +158,9 @@ class _Elementwise(_UserOperation):
         # Copies, because the user's function may write to its arguments.
         result = slope(*(x if type(x) is Spec else x.copy() for x in operands))
         out = operands[-1]
-        if not (isinstance(result, Tensor) and holds_tensor(operands)):
+        if isinstance(result, Tensor) and holds_tensor(operands):
+            refuse_dropping_imag(result.dtype, out.dtype)
+        else:
             result = plain_result(self.__name__, result)
             refuse_dropping_imag(result.dtype, out.dtype)
             result = result.astype(out.dtype, copy=False)

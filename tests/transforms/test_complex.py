@@ -197,6 +197,13 @@ def test_own_operations_take_complex_inputs_only_if_they_say_so():
     ag.testing.check_grads(ag.Primitive(*dot, takes_complex=True), Z, Z[::-1], order=2)
 
 
+@pytest.mark.parametrize("transform", [lambda f: lambda x: f(x[0]), ag.vmap])
+def test_a_complex_slope_of_a_real_function_is_refused(transform):
+    f = ag.elementwise("sine", np.sin, lambda x, y: np.cos(x) + 1j)
+    with pytest.raises(TypeError, match="imaginary part"):
+        transform(ag.grad(f))(np.ones(2))
+
+
 def test_check_grads_finds_a_missing_conjugate():
     right = ag.custom_vjp(_cube, lambda g, out, z: g * np.conj(3 * z**2))
     wrong = ag.custom_vjp(_cube, lambda g, out, z: g * 3 * z**2)
