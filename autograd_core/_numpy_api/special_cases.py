@@ -26,6 +26,8 @@ from .tensor import as_tensor
 Test = Callable[[Any, Any], Any]
 
 _WATCHED = ("scipy.", "numpy.linalg.")  # SciPy's norms leave their order to NumPy's
+# A mask usually guards a point that has no derivative. This one marks the empty intervals.
+_MASKING_A_CASE = ("scipy.integrate._tanhsinh", "_transform_integrals")
 
 
 @functools.cache
@@ -41,13 +43,14 @@ def _tests_in(code: CodeType) -> set[int]:
 
 
 def _is_branching() -> bool:
-    """Whether the comparison now running is the test of an `if` in a watched module."""
+    """Whether the comparison now running picks out a special case in a watched module."""
     frame: Any = sys._getframe(2)
     while frame.f_back is not None and package_of(frame) == "autograd_core":
         frame = frame.f_back
     if not module_of(frame).startswith(_WATCHED):
         return False
-    return frame.f_lasti in _tests_in(frame.f_code)
+    is_mask = (module_of(frame), frame.f_code.co_name) == _MASKING_A_CASE
+    return is_mask or frame.f_lasti in _tests_in(frame.f_code)
 
 
 def refuse_special_case(test: Test, a: Any, b: Any) -> None:
@@ -61,7 +64,7 @@ def refuse_special_case(test: Test, a: Any, b: Any) -> None:
     if any(tracing_only(node.scopes) for node in nodes):
         return  # it has no one value, so the `if` itself refuses it
     is_tracked = any(differentiated(recording(node.scopes)) for node in nodes)
-    if is_tracked and np.all(x.value == y.value if is_equality else abs(x.value) < y.value):
+    if is_tracked and np.any(x.value == y.value if is_equality else abs(x.value) < y.value):
         raise special_case()
 
 
@@ -70,7 +73,7 @@ def _watch(ufunc: np.ufunc, test: Test) -> None:
 
     def compare(a: Any, b: Any) -> Any:
         result = rule(a, b)
-        if not result.shape:
+        if test is operator.eq or not result.shape:
             refuse_special_case(test, a, b)
         return result
 

@@ -80,6 +80,11 @@ def main():
     with pytest.raises(TypeError, match=r"^scipy\.optimize\.elementwise\.find_root .*ag\.root"):
         elementwise.find_root(lambda x, a: x * x - a, (xp.zeros(7), xp.ones(7)), args=(t,))
 
+    area = ag.grad(lambda ends: integrate.tanhsinh(xp.exp, 0.0, ends).integral.sum())
+    np.testing.assert_allclose(area(x[:2]), np.exp(x[:2]))
+    with pytest.raises(TypeError, match=r"^scipy\.integrate\.tanhsinh .*special case"):
+        area(np.array([0.0, 1.0]))
+
 
 def run_the_manuals_example():
     """Its fence says `py`, so that the test of all pages does not run it without the variable."""

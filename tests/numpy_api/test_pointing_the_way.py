@@ -230,8 +230,9 @@ def test_the_call_of_an_installed_library_is_named():
 )
 def test_a_special_case_of_scipys_does_not_give_a_gradient_of_zero(f, at, call):
     assert abs(f(at + 1e-3) - f(at)) > 1e-5
-    with pytest.raises(TypeError, match=rf"^scipy\.{call}.* special case"):
-        ag.grad(f)(np.array(at))
+    for kind in (float, np.float64, np.array):
+        with pytest.raises(TypeError, match=rf"^scipy\.{call}.* special case"):
+            ag.grad(f)(kind(at))
 
 
 def test_special_cases_are_taken_where_no_gradient_is_lost():
