@@ -26,8 +26,11 @@ from .tensor import as_tensor
 Test = Callable[[Any, Any], Any]
 
 _WATCHED = ("scipy.", "numpy.linalg.")  # SciPy's norms leave their order to NumPy's
-# A mask usually guards a point that has no derivative. This one marks the empty intervals.
-_MASKING_A_CASE = ("scipy.integrate._tanhsinh", "_transform_integrals")
+# Whether a function's comparisons pick out a special case, where the form of its code misleads.
+_EXCEPTIONS = {
+    ("scipy.integrate._tanhsinh", "_transform_integrals"): True,  # it masks the empty intervals
+    ("scipy.signal._fir_filter_design", "firwin"): False,  # it finds the edges that it added itself
+}
 
 
 @functools.cache
@@ -49,8 +52,8 @@ def _is_branching() -> bool:
         frame = frame.f_back
     if not module_of(frame).startswith(_WATCHED):
         return False
-    is_mask = (module_of(frame), frame.f_code.co_name) == _MASKING_A_CASE
-    return is_mask or frame.f_lasti in _tests_in(frame.f_code)
+    is_test = frame.f_lasti in _tests_in(frame.f_code)
+    return _EXCEPTIONS.get((module_of(frame), frame.f_code.co_name), is_test)
 
 
 def refuse_special_case(test: Test, a: Any, b: Any) -> None:

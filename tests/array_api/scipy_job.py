@@ -80,6 +80,7 @@ def main():
     with pytest.raises(TypeError, match=r"^scipy\.optimize\.elementwise\.find_root .*ag\.root"):
         elementwise.find_root(lambda x, a: x * x - a, (xp.zeros(7), xp.ones(7)), args=(t,))
 
+    ag.testing.check_grads(lambda cutoff: signal.firwin(5, cutoff), x[:1])
     area = ag.grad(lambda ends: integrate.tanhsinh(xp.exp, 0.0, ends).integral.sum())
     np.testing.assert_allclose(area(x[:2]), np.exp(x[:2]))
     with pytest.raises(TypeError, match=r"^scipy\.integrate\.tanhsinh .*special case"):
