@@ -39,6 +39,7 @@ from .._mutation.accumulation import accumulate_grads
 from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
+from .foreign import SolverMethod, admit_plain_arrays
 from .warning import warn
 
 _NO_DATA = (
@@ -53,6 +54,7 @@ def _array_namespace(self: Tensor, /, *, api_version: str | None = None) -> Any:
     """The module `autograd_core.array_api`, which follows the Python array API standard."""
     if api_version is not None and api_version not in _API_VERSIONS:
         raise ValueError(f"api_version must be None or in {_API_VERSIONS}, not {api_version!r}.")
+    admit_plain_arrays(sys._getframe(1))
     return import_module("autograd_core.array_api")  # by name, since it is a layer above this
 
 
@@ -240,6 +242,9 @@ class Tensor(ArrayMethods):
 
     strides = _memory_attribute("strides", "slices or sliding_window_view")
     view = _memory_attribute("view", "t[...] for a view, or t.astype(dtype) to convert")
+    flags = _memory_attribute("flags", "t.copy() for a contiguous tensor")
+    matvec = SolverMethod(operator.matmul)
+    rmatvec = SolverMethod(lambda matrix, vector: matrix.conj().T @ vector)
 
     # Reading values into Python
 

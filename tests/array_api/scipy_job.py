@@ -68,8 +68,10 @@ def main():
     by_weights = ag.grad(lambda b: special.logsumexp(xp.zeros(2), b=b))
     np.testing.assert_allclose(by_weights(np.array([4.0, 0.0])), [0.25, 0.25])
 
-    # The functions here take arrays beside tensors, which SciPy's wrappers do not.
-    np.testing.assert_allclose(ag.grad(lambda y: ours.special.xlogy(x, y).sum())(later), x / later)
+    # Plain arrays may stand beside tensors, in either order.
+    for xlogy in (special.xlogy, ours.special.xlogy):
+        np.testing.assert_allclose(ag.grad(lambda y, f=xlogy: f(x, y).sum())(later), x / later)
+    ag.testing.check_grads(lambda y: stats.pearsonr(y, x).statistic, later)
     assert special.zeta(xp.asarray(2.0), xp.asarray(1.0)).item() == pytest.approx(np.pi**2 / 6)
 
     t = ag.tensor(x, requires_grad=True)

@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.fftpack
+import scipy.sparse.linalg
 from scipy import integrate, interpolate, linalg, ndimage, optimize, sparse, special, stats
 from scipy.optimize import brentq
 
@@ -190,6 +192,8 @@ def test_tensors_have_no_strides():
         (lambda t: np.linalg.norm(t, t[0]), r"^np\.linalg\.norm .*pass a plain value"),
         (lambda t: linalg.blas.dscal(t[0], X), r"^dscal\(\) .*ag\.custom_vjp"),
         (lambda t: stats.skew(t), r"^scipy\.stats\.skew .*SCIPY_ARRAY_API=1"),
+        (lambda t: scipy.fftpack.fft(t), r"^scipy\.fftpack\.fft .*ag\.custom_vjp"),
+        (lambda t: sparse.linalg.cg(t * A, X), r"^scipy\.sparse\.linalg\.cg .*ag\.custom_vjp"),
     ],
 )
 def test_the_fix_suits_the_call(f, message, no_debugger):
@@ -241,3 +245,9 @@ def test_special_cases_are_taken_where_no_gradient_is_lost():
     with ag.no_grad():
         assert integrate.quad(np.exp, 0, end)[0] == 0
     assert ag.grad(lambda x: 3 * x if x == 0 else x)(0.0) == 3
+
+
+def test_iterative_solvers_take_a_constant_tensor():
+    matrix = ag.tensor(np.triu(A + X))
+    np.testing.assert_allclose(matrix.numpy() @ sparse.linalg.lsqr(matrix, X)[0], X)
+    assert not hasattr(matrix, "matvec")
