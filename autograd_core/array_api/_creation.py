@@ -11,13 +11,20 @@ from .._numpy_api.array_tensor import ArrayTensor
 from .._numpy_api.dispatch import RULES
 from .._numpy_api.promotion import strong
 from .._numpy_api.tensor import Tensor, as_tensor
+from ..numpy import _makers
 from ._naming import named
 from ._types import DType
 
 
 def _made(function: Any, device: str | None, *args: Any, **options: Any) -> Tensor:
     """NumPy would not pass these calls on, since no argument need be a tensor."""
-    return RULES[function](*args, **options).to(device or "cpu")
+    return _as_array(RULES[function](*args, **options).to(device or "cpu"))
+
+
+def _as_array(new: Tensor) -> Tensor:
+    """Unlike a computed one, a 0-d tensor that is made here keeps its type under `+=`."""
+    new._is_result = False
+    return new
 
 
 def _of_shape(function: Any) -> Callable[..., Tensor]:
@@ -42,7 +49,8 @@ def asarray(
     obj: Any, /, *, dtype: DType = None, device: str | None = None, copy: bool | None = None
 ) -> Tensor:
     """`obj` as a tensor. Gradients flow through it, also to tensors in nested lists."""
-    result = strong(as_tensor(obj, dtype)).to(device or "cpu")
+    data = np.frombuffer(obj, np.uint8) if isinstance(obj, bytes) else obj  # NumPy sees text
+    result = strong(as_tensor(data, dtype)).to(device or "cpu")
     if type(result) is ArrayTensor:  # whose elements and sums would be NumPy's scalars
         result = result[...]
     is_copy = not isinstance(obj, Tensor) or result.dtype != obj.dtype
@@ -50,13 +58,14 @@ def asarray(
         raise ValueError(
             "asarray: only a tensor of the same dtype needs no copy. Leave out copy=False."
         )
-    return result.copy("K") if copy and not is_copy else result
+    result = result.copy("K") if copy and not is_copy else result
+    return result if result is obj else _as_array(result)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A copy of another library's array. A tensor keeps its gradient, as in `asarray`."""
     if not isinstance(x, Tensor):
-        x = np.from_dlpack(x)
+        x = np.from_dlpack(x, device=device)  # type: ignore[arg-type]
         if copy is False:
             raise BufferError("from_dlpack: a Tensor never shares memory. Leave out copy=False.")
     return asarray(x, device=device, copy=copy)
@@ -72,6 +81,13 @@ def arange(
     device: str | None = None,
 ) -> Tensor:
     """Numbers `step` apart, from `start` up to but not including `stop`."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    if any(isinstance(x, Tensor) for x in (start, stop, step)):
+        return asarray(_makers.arange(start, stop, step, dtype), device=device)
+    if type(start) is type(stop) is type(step) is int and step:
+        # NumPy rounds the count to a float, which loses the last element of a very wide range.
+        stop = start + len(range(start, stop, step)) * step
+        dtype = np.int64 if dtype is None else dtype
     return _made(np.arange, device, start, stop, step, dtype=dtype)
 
 

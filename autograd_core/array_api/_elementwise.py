@@ -22,7 +22,6 @@ conj = unary(np.conj)
 cos = unary(np.cos)
 cosh = unary(np.cosh)
 exp = unary(np.exp)
-expm1 = unary(np.expm1)
 floor = unary(np.floor)
 imag = unary(np.imag)
 isfinite = unary(np.isfinite)
@@ -38,7 +37,6 @@ positive = unary(np.positive)
 real = unary(np.real)
 reciprocal = unary(np.reciprocal)
 round = unary(np.round)
-sign = unary(np.sign)
 signbit = unary(np.signbit)
 sin = unary(np.sin)
 sinh = unary(np.sinh)
@@ -78,8 +76,34 @@ remainder = binary(np.remainder)
 subtract = binary(np.subtract)
 
 
+def expm1(x: Tensor, /) -> Any:
+    """`exp(x) - 1`, accurate also near 0."""
+    x = as_tensor(x)
+    if x.dtype.kind != "c":
+        return np.expm1(x)
+    # NumPy's complex `expm1` gives NaN for infinities that its `exp` gets right.
+    is_near = np.abs(x.real) < 1
+    return np.where(is_near, np.expm1(np.where(is_near, x, 0)), np.exp(x) - 1)
+
+
+def sign(x: Tensor, /) -> Any:
+    """`x / abs(x)`, or 0 at 0. Unlike in NumPy, a NaN beside an infinite part still gives NaN."""
+    x = as_tensor(x)
+    if x.dtype.kind != "c":
+        return np.sign(x)
+    return np.where(np.isnan(x), complex(np.nan, np.nan), np.sign(x))
+
+
+def _as_bound(bound: Any, x: Tensor) -> Any:
+    """Integer bounds take the type of `x`, since uint64 and a signed type would meet in float64."""
+    if x.dtype.kind not in "iu" or not hasattr(bound, "dtype") or bound.dtype.kind not in "iu":
+        return bound
+    limits = np.iinfo(x.dtype)
+    return as_tensor(bound).clip(limits.min, limits.max).astype(x.dtype)
+
+
 def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:
     """`x` kept between two bounds. Unlike in NumPy, wider bounds do not widen its type."""
     x = as_tensor(x)
-    clipped = x.clip(min, max)
+    clipped = x.clip(_as_bound(min, x), _as_bound(max, x))
     return as_tensor(clipped, x.dtype if clipped.dtype.kind == x.dtype.kind else None)

@@ -58,6 +58,8 @@ def permute_dims(x: Tensor, /, axes: tuple[int, ...]) -> Tensor:
 
 def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> Tensor:
     """Each element of `x` several times in a row."""
+    if getattr(repeats, "dtype", None) == np.uint64:  # which NumPy refuses
+        repeats = as_tensor(repeats, np.int64)
     return RULES[np.repeat](as_tensor(x), repeats, axis)
 
 
@@ -83,7 +85,10 @@ def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
 
 def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     """The slices of `x` at `indices` along an axis."""
-    return RULES[np.take](as_tensor(x), indices, axis)
+    x = as_tensor(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError("take: the array has several axes. Pass axis= to choose one of them.")
+    return RULES[np.take](x, indices, axis)
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:

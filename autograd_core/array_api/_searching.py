@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._numpy_api.dispatch import RULES
+from .._numpy_api.promotion import is_number
 from .._numpy_api.tensor import Tensor, as_tensor
 from ._manipulation import flip, take_along_axis
 from ._naming import named, unary
@@ -42,6 +43,11 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` is among those of `x2`."""
+    if is_number(x1) or is_number(x2):  # NumPy would compare float32 with a float64 number
+        x1, x2 = (x if is_number(x) else as_tensor(x) for x in (x1, x2))
+        found = as_tensor(x1 == x2)
+        found = found.any() if is_number(x1) else found
+        return ~found if invert else found
     return RULES[np.isin](x1, x2, invert=invert)
 
 

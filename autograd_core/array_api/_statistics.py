@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._numpy_api.arguments import axes_of
 from .._numpy_api.dispatch import RULES
 from .._numpy_api.tensor import Tensor, as_tensor
 from ._naming import named
@@ -33,7 +35,11 @@ def _spread(function: Any) -> Callable[..., Tensor]:
     def apply(
         x: Tensor, /, *, axis: Any = None, correction: float = 0.0, keepdims: bool = False
     ) -> Tensor:
-        return function(as_tensor(x), axis=axis, ddof=correction, keepdims=keepdims)
+        x = as_tensor(x)
+        count = math.prod(x.shape[place] for place in axes_of(axis, x.ndim)) if x.ndim else 1
+        if count <= correction:  # where NumPy gives infinity
+            return function(x, axis=axis, keepdims=keepdims) * math.nan
+        return function(x, axis=axis, ddof=correction, keepdims=keepdims)
 
     return named(apply, function)
 
@@ -64,6 +70,8 @@ def diff(
     append: Tensor | None = None,
 ) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
+    if n == 0:  # where NumPy leaves out the ends
+        return RULES[np.concatenate]([end for end in (prepend, x, append) if end is not None], axis)
     ends = {"prepend": prepend, "append": append}
     given = {name: end for name, end in ends.items() if end is not None}
     return RULES[np.diff](as_tensor(x), n, axis, **given)

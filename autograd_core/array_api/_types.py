@@ -39,6 +39,11 @@ class __array_namespace_info__(np.__array_namespace_info__):  # type: ignore[mis
             "max dimensions": 64,
         }
 
+    def dtypes(self, *, device: Any = None, kind: Any = None) -> Any:
+        """The data types of this kind, by name. NumPy gives its scalar class for `bool`."""
+        found = super().dtypes(device=device, kind=kind)
+        return {name: np.dtype(dtype) for name, dtype in found.items()}
+
     def devices(self) -> Any:
         """The devices that a tensor can be on."""
         return ("cpu",)

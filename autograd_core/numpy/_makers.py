@@ -59,7 +59,7 @@ def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     return _asarray(a, dtype, order, copy=True if "O" in wanted else None)
 
 
-def _arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
     """Its length has no derivative, but its elements move with `start` and `step`."""
     start, stop = (0, start) if stop is None else (start, stop)
     step = 1 if step is None else step
@@ -84,7 +84,7 @@ _CONVERSIONS: dict[Any, Callable[..., Any]] = {
 }
 # NumPy looks for no tensor in the arguments of these.
 _UNDISPATCHED = _CONVERSIONS | {
-    np.arange: _arange,
+    np.arange: arange,
     np.full: lambda *args, **kwargs: RULES[np.full](*args, **kwargs),
 }
 # What `np.empty` leaves in memory would differ from one trace to the next.
