@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ._callbacks import CALLING_BACK
 from ._functions import Function, Ufunc, call
 from ._hips import make_diagonal, where
 from ._makers import INDEXED, MAKERS, make
 
 _OWN_MODULES = ("fft", "linalg")
+_CALLS = {np.where: where, **CALLING_BACK}
 
 
 def names_of(
@@ -48,7 +50,7 @@ def _ours(found: Any, module: str, name: str) -> Any:
     elif found in MAKERS:
         ours = Function(found, make)
     elif type(found) is type(np.sum):  # the functions that NumPy dispatches
-        ours = Function(found, where if found is np.where else call)
+        ours = Function(found, _CALLS.get(found, call))
     else:
         return found
     ours.place = module, name
