@@ -16,6 +16,7 @@ from .arguments import index_array, operand, require
 from .dispatch import RULES, implements
 from .gathering import key_along, positions
 from .indexing import assignable, overwrite
+from .refusals import plain_target
 from .tensor import Tensor, as_tensor, refuse_dropping_imag
 
 
@@ -47,11 +48,7 @@ def store(out: Any, result: Array, casting: Any = "same_kind", where: Array = Tr
     elif not keeps_graph(recording(read(result).scopes)):
         out[...] = read(result).value
     else:
-        raise TypeError(
-            "a plain NumPy array cannot hold a tracked value. Write a = a + t instead of a += t, "
-            "or make the array a tensor: `import autograd_core.numpy as np` has np.zeros give one, "
-            "as np.zeros_like(t, shape=...) does."
-        )
+        raise plain_target()
     return out
 
 

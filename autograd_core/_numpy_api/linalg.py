@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -108,16 +109,26 @@ def real_if_possible(a: Array, values: Array, *vectors: Array) -> list[Array]:
     return [real(x) for x in (values, *vectors)]
 
 
+def _typed_as_in_numpy(a: Array, *results: Array) -> list[Array]:
+    """Newer versions of NumPy give complex eigenvalues whatever the matrix is."""
+    return [*results] if _has_complex_eigenvalues() else real_if_possible(a, *results)
+
+
+@functools.cache
+def _has_complex_eigenvalues() -> bool:
+    return is_complex(np.linalg.eigvals([[1.0]]).dtype)
+
+
 @implements(np.linalg.eig)
 def eig(a: Array) -> Any:
     a = matrices(a, "eig", square=True)
-    return EigResult(*real_if_possible(a, *nonsymmetric.eig(a)))
+    return EigResult(*_typed_as_in_numpy(a, *nonsymmetric.eig(a)))
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Array) -> Array:
     a = matrices(a, "eigvals", square=True)
-    return real_if_possible(a, nonsymmetric.eigvals(a))[0]
+    return _typed_as_in_numpy(a, nonsymmetric.eigvals(a))[0]
 
 
 @implements(np.linalg.svd)

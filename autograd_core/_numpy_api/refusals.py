@@ -62,6 +62,19 @@ def dropped_gradient(how: str, cut: Scopes) -> TypeError:
     return error
 
 
+def plain_target() -> TypeError:
+    """The error for a tracked result that is to be stored in a plain array."""
+    caller = Caller()
+    if function := caller.scipy_function():
+        call, fix = _scipy_advice(function, caller)
+        return TypeError(f"{call} writes to a plain array, which would drop the gradient. {fix}")
+    return TypeError(
+        "a plain NumPy array cannot hold a tracked value. Write a = a + t instead of a += t, or "
+        f"make the array a tensor: {_MODULE} has np.zeros give one, as "
+        "np.zeros_like(t, shape=...) does."
+    )
+
+
 def missing_rule(function: str) -> TypeError:
     """The error for a function of NumPy's or SciPy's that was passed on to a tensor in vain."""
     caller = Caller()
@@ -185,7 +198,8 @@ def _advice(how: str, caller: Caller) -> tuple[str, str]:
     if module.startswith("numpy.random"):
         return f"{name}()", "Draw with plain parameters, and then scale: mean + sd * noise."
     is_numpys = module.startswith("numpy")
-    is_compiled = name and caller.is_direct and not hasattr(builtins, name)
+    is_builtin = hasattr(builtins, name) or caller.callee is float or caller.callee is complex
+    is_compiled = name and caller.is_direct and not is_builtin
     if how != _CONVERSIONS[0] and not is_numpys and not is_compiled:
         return how, _USE_TENSOR
     if is_numpys and caller.callee is not None:

@@ -27,6 +27,8 @@ from ._wrapping import counterpart, scipys_own
 
 __getattr__, __dir__ = scipys_own(__name__)
 
+_KEEPS_UNREAD = bool(scipy.linalg.cho_factor(np.eye(2) + 1)[0][1, 0])  # before SciPy 1.18
+
 
 def _checked(name: str, x: Array, check_finite: bool) -> Array:
     """`x` as a tensor of a type that LAPACK has."""
@@ -149,11 +151,11 @@ def cholesky(
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    """The factor for `cho_solve`. As in SciPy, the other triangle keeps the elements of `a`."""
+    """The factor for `cho_solve`. The other triangle holds what SciPy's does: 0, or that of `a`."""
     a = _square("cho_factor", at_least(a, 2), check_finite)
     is_read = np.tri(a.shape[-1], dtype=bool)
     factor = np.linalg.cholesky(a, upper=not lower)
-    return np.where(is_read if lower else is_read.T, factor, a), lower
+    return np.where(is_read if lower else is_read.T, factor, a if _KEEPS_UNREAD else 0), lower
 
 
 @counterpart(scipy.linalg.cho_solve)

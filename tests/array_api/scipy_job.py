@@ -23,10 +23,6 @@ FUNCTIONS = [
     special.softmax,
     special.log_softmax,
     stats.zscore,
-    lambda x: stats.moment(x, order=3),
-    stats.skew,
-    stats.gmean,
-    stats.entropy,
     lambda x: abs(scipy.fft.fft(x)),
     lambda x: scipy.fft.irfft(scipy.fft.rfftn(x, s=[6]) ** 2),
     integrate.trapezoid,
@@ -35,6 +31,10 @@ FUNCTIONS = [
     lambda x: signal.fftconvolve(x, x[:3]),
     optimize.rosen,
 ]
+# From SciPy 1.18 on, these branch on whether their input holds a NaN, and so cannot be traced.
+STATISTICS = [lambda x: stats.moment(x, order=3), stats.skew, stats.gmean, stats.entropy]
+if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":
+    FUNCTIONS += STATISTICS
 
 
 def loss(x):
@@ -59,6 +59,8 @@ def main():
     check(derivative, x)
     check(compiled, x)
     check(compiled, later)
+    for f in STATISTICS:
+        ag.testing.check_grads(f, x)
 
     # SciPy's logsumexp treats ties and weights of 0 apart.
     tied, weights = np.zeros(2), xp.asarray([1.0, 3.0])

@@ -20,6 +20,7 @@ UNARY = [
 ]
 FUNCTIONS = {f.__name__: f for f in UNARY} | {
     **{f"z ** {n}": lambda z, n=n: np.power(z, n) for n in (0, 1, 2, 3, 7, -2, 0.3)},
+    "reciprocal": lambda z: np.reciprocal(np.where(z, z, 1)),  # at 0, NumPy's versions differ
     "1 - z": lambda z: 1 - z,
     "z + 0": lambda z: z + 0,
     "z * 1": lambda z: z * 1,

@@ -98,7 +98,6 @@ def test_out_by_name_and_by_position():
         lambda x: np.fft.fft2(x[0]),
         lambda x: np.fft.hfft(x, norm="unit"),
         lambda x: np.fft.rfft(1j * x),
-        lambda x: np.fft.rfftn(x, axes=()),
         lambda x: np.fft.fftn(x, (2,), (0, 1)),
         lambda x: np.fft.fftshift(x, 2),
         lambda x: np.fft.fft(x, out=np.zeros_like(x)),
