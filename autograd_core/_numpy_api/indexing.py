@@ -32,14 +32,18 @@ def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
         elif type(entry) is slice:
             bounds = entry.start, entry.stop, entry.step
             entry = slice(*[None if n is None else operator.index(n) for n in bounds])
-        elif isinstance(entry, np.integer) or (
-            isinstance(entry, Tensor) and _is_known_integer(entry)
-        ):
-            entry = int(entry)
+        elif _is_known_integer(entry) if isinstance(entry, Tensor) else _is_integer_like(entry):
+            entry = operator.index(entry)
         else:
             entry, is_basic = index_array(entry), False
         entries.append(entry)
     return tuple(entries), is_basic
+
+
+def _is_integer_like(entry: Any) -> bool:
+    """Booleans and arrays also define `__index__`, but index in their own ways."""
+    is_other = isinstance(entry, bool | np.bool) or hasattr(type(entry), "__len__")
+    return hasattr(entry, "__index__") and not is_other
 
 
 def _is_known_integer(entry: Tensor) -> bool:

@@ -124,3 +124,14 @@ def test_complex_expm1_has_the_slope_of_exp():
 def test_the_listed_types_are_those_of_the_namespace():
     listed = xp.__array_namespace_info__().dtypes()
     assert {*listed.values()} == {getattr(xp, name) for name in listed}
+
+
+def test_any_object_that_converts_to_an_index_is_one():
+    class One:
+        def __index__(self):
+            return 1
+
+    x = xp.asarray([[1, 2], [3, 4]])
+    x[One()][0] = 7
+    x[0, One()] = 9
+    assert x.tolist() == [[1, 9], [7, 4]] and x[One(), xp.asarray([1, 0])].tolist() == [4, 7]
