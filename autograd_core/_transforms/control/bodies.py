@@ -171,13 +171,18 @@ def apply(
     results = [as_tensor(y) for y in (run or op)(*inputs)]
 
     # As in a Python loop, a result is tracked only if a gradient can flow back from it.
-    for scope in {scope for found in scopes for scope in found if scope.differentiates}:
-        moving = op.moving([scope in found for found in scopes])
-        if isinstance(scope, CountingScope) and isinstance(op, Loop) and not any(moving):
+    tracking = {scope for found in scopes for scope in found if scope.differentiates}
+    moving = {scope: op.moving([scope in found for found in scopes]) for scope in tracking}
+    for scope in tracking:
+        if isinstance(scope, CountingScope) and isinstance(op, Loop) and not any(moving[scope]):
             scope.tests *= op.length  # those in its body were counted only once
-        for place, node in enumerate(map(read, results)):
-            if scope in node.scopes and not moving[place]:
-                results[place] = wrap(rescope(node, recording(node.scopes) - {scope}))
+    # In an enclosing body, leaving one scope is traced as a cut of the gradient for all of them.
+    is_nested = any(not scope.has_data and scope.name != "jit" for scope in state.transforms)
+    for place, node in enumerate(map(read, results)):
+        present = tracking & node.scopes
+        idle = {scope for scope in present if not moving[scope][place]}
+        if idle and (idle == present or not is_nested):
+            results[place] = wrap(rescope(node, recording(node.scopes) - idle))
 
     for tensor, place in written.items():
         write(tensor, results[place], None)
