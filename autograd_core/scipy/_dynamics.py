@@ -36,12 +36,13 @@ from .._ir.tracing import is_tracing
 from .._numpy_api.scalars import like
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor
 from .._ops.logic import CountingScope
-from .._ops.results import chosen
+from .._ops.results import chosen, replaced
 from .._transforms.boundary import tensor_class
 from .._transforms.control import derived
 from .._transforms.control.step import TracedStep
 from .._transforms.implicit.convergence import uneven
 from .._transforms.implicit.solution import detached
+from ._jumps import nudge
 from ._runge_kutta import System
 
 _HIGHEST_ORDER = 2  # each order makes the step control about three times as costly
@@ -129,6 +130,8 @@ class TracedDynamics:
         # The random stream is among the carried tensors, so every evaluation gets the same draws.
         self.parameters = [*(x.copy() for x in body.carried), *body.shared]
         self.scopes = NO_SCOPES.union(*map(scopes_of, self.parameters))
+        self._is_tracked = [differentiated(scopes_of(x)) for x in self.parameters]
+        self.tracked = chosen(self.parameters, self._is_tracked)
 
     def _slope(self, t: Array, y: Array, *parameters: Array) -> Array:
         slope = self.function(y, t, *parameters)[-1]
@@ -140,24 +143,36 @@ class TracedDynamics:
     def system(self, y0: Array, order: int) -> System:
         """The slopes of the solution and of `order` sensitivities, with no gradient."""
         constants, count = detached(self.parameters), order + 1
-        moves = [bool(order) and differentiated(scopes_of(x)) for x in self.parameters]
-        changes = [direction(x, offset=y0.size + n) for n, x in enumerate(chosen(constants, moves))]
+        varies = [bool(order) and flag for flag in self._is_tracked]
+        changes = [
+            direction(x, offset=y0.size + n) for n, x in enumerate(chosen(constants, varies))
+        ]
 
         def slopes(t: Array, *args: Array) -> Sequence[Array]:
-            given, moved = args[count:][: len(moves)], args[count:][len(moves) :]
-            system = _with_sensitivities(self._slope, given, derived.or_none(moves, moved), order)
+            given, moved = args[count:][: len(varies)], args[count:][len(varies) :]
+            system = _with_sensitivities(self._slope, given, derived.or_none(varies, moved), order)
             return system(t, *args[:count])
 
         function = derived.traced(slopes, [_TIME, *[y0] * count, *constants, *changes])
         run = function if is_tracing() else function.compute
-        return lambda t, *values: run(t, *values, *constants, *changes)
+
+        def system(t: Array, *values: Array, moves: Array = None) -> Sequence[Array]:
+            if moves is None:
+                return run(t, *values, *constants, *changes)
+            moved = [
+                x + moves[n].astype(x.dtype) * nudge(x, offset=y0.size + n)
+                for n, x in enumerate(chosen(constants, self._is_tracked))
+            ]
+            return run(t, *values, *replaced(constants, self._is_tracked, moved), *changes)
+
+        return system
 
 
 class PythonDynamics:
     """`f(y, t)`, called for every evaluation, so that it can branch on its arguments.
 
-    `scopes` grows with those of the tensors that it turns out to use. `kind` is the class of the
-    tensors that it returns, if any.
+    `tracked` grows with the tensors that it turns out to use, if only in a comparison, and `scopes`
+    with theirs. `kind` is the class of the tensors that it returns, if any.
     """
 
     def __init__(
@@ -166,7 +181,17 @@ class PythonDynamics:
         self.f, self.on_tensors, self.dtype = f, on_tensors, y0.dtype
         self.scopes = NO_SCOPES
         self.kind: type[Tensor] | None = None
-        self.dtype = np.result_type(y0.dtype, self._given(t0, read(y0).value).dtype)
+        self._newest, self._used = Node(_TIME).serial, dict[Node, int]()
+        with observing(_Parameters(self._newest, self._noted)):
+            self.dtype = np.result_type(y0.dtype, self._given(t0, read(y0).value).dtype)
+
+    @property
+    def tracked(self) -> list[Tensor]:
+        return list(map(wrap, self._used))
+
+    def _noted(self, node: Node) -> None:
+        self._used.setdefault(node, len(self._used))
+        self.scopes |= recording(node.scopes)
 
     def _given(self, t: Array, y: Array) -> Array:
         time = like(0.0, t.copy()) if differentiated(scopes_of(t)) else float(t)
@@ -193,26 +218,44 @@ class PythonDynamics:
 
     def system(self, y0: Array, order: int) -> System:
         """The slopes of the solution and of `order` sensitivities, as bare arrays."""
-        newest, muted = Node(_TIME).serial, state.muted
+        muted = state.muted
 
-        def moved(t: Array, y: Array, s: Array) -> Array:
-            with muting(muted), observing(_Moving(s, newest)):  # what `f` caches keeps its gradient
+        def slope(moves: Array, t: Array, y: Array, s: Array = None) -> Array:
+            amount = None if s is None else like(0.0, s.copy())
+
+            def change(node: Node) -> Array:
+                self._noted(node)
+                x, place = node.value, self._used[node]
+                found = None if s is None else amount * direction(x, offset=y.size + place)
+                if moves is None or not moves[place : place + 1].any():
+                    return found
+                shift = float(moves[place]) * nudge(x, offset=y.size + place)
+                return shift if found is None else found + shift
+
+            # What `f` caches keeps its gradient.
+            with muting(muted), observing(_Parameters(self._newest, change)):
                 return self(t, y)[0]
 
-        system = _with_sensitivities(moved, [_TIME], [np.float64(1)], order) if order else self
+        def system(t: Array, *values: Array, moves: Array = None) -> list[Array]:
+            if not order:
+                return [_bare(slope(moves, t, *values))]
+            moved = functools.partial(slope, moves)
+            slopes = _with_sensitivities(moved, [_TIME], [np.float64(1)], order)
+            with muting(gradient_scopes()):
+                return list(map(_bare, slopes(t, *values)))
 
-        def on_arrays(t: Array, *values: Array) -> list[Array]:
-            with muting(gradient_scopes() if order else muted):
-                return [read(y).value if isinstance(y, Tensor) else y for y in system(t, *values)]
-
-        return on_arrays
+        return system
 
 
-class _Moving(Observer):
-    """Moves each tracked value that is older than the solver by `s` along its direction."""
+def _bare(x: Array) -> Array:
+    return read(x).value if isinstance(x, Tensor) else x
 
-    def __init__(self, s: Tensor, newest: int) -> None:
-        self.s, self.newest, self.outer = like(0.0, s.copy()), newest, state.observer or UNOBSERVED
+
+class _Parameters(Observer):
+    """Adds `change(node)`, unless that is None, to each tracked value older than the solver."""
+
+    def __init__(self, newest: int, change: Callable[[Node], Array]) -> None:
+        self.newest, self.change, self.outer = newest, change, state.observer or UNOBSERVED
         self.moved: dict[Node, Tensor] = {}
 
     def read(self, tensor: BaseTensor) -> Node:
@@ -221,6 +264,6 @@ class _Moving(Observer):
             return node
         if node not in self.moved:
             with observing(None):
-                change = direction(node.value, offset=(self.newest - node.serial) % 1000)
-                self.moved[node] = wrap(node) + self.s * change
+                change = self.change(node)
+                self.moved[node] = wrap(node) if change is None else wrap(node) + change
         return self.moved[node]._node

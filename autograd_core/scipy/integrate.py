@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 from numbers import Real
@@ -21,14 +22,14 @@ from .._transforms.control.loops import scan, while_loop
 from .._transforms.control.parts import step_count
 from .._transforms.implicit.solution import detached
 from ._dynamics import PythonDynamics, TracedDynamics, direction, order_for, scopes_of
-from ._runge_kutta import DEFAULT_MXSTEP, Control, Progress, System, advance
+from ._jumps import NEVER, Watch, guarded, no_jumps
+from ._runge_kutta import DEFAULT_MXSTEP, DEFAULT_TOLERANCE, Control, Progress, System, advance
 from ._wrapping import scipys_own
 
 __getattr__, __dir__ = scipys_own(__name__)
 
 Dynamics = PythonDynamics | TracedDynamics
 _NAME = "scipy.integrate.odeint"
-_DEFAULT_TOLERANCE = 1.49012e-8
 _FEW_STEPS = 16  # recording these takes less time than tracing a scan
 
 
@@ -63,7 +64,8 @@ def odeint(
     adaptive Runge-Kutta steps of order 5 (Dormand and Prince) suit systems that are not stiff.
     `rtol` and `atol` bound each step's error, in the solution and in its derivatives.
     `mxstep` limits the steps between two times in `t`, to 100,000 by default. A solution that
-    cannot go on raises `ValueError`.
+    cannot go on raises `ValueError`. So does the derivative across a jump in `func` whose time is
+    not fixed.
 
     `Dfun`, `col_deriv`, `ml`, `mu`, `ixpr`, `mxhnil`, `mxordn` and `mxords` tune SciPy's own
     methods, and have no effect here. `full_output` and `printmessg` are refused.
@@ -116,7 +118,28 @@ def odeint(
         [] if tcrit is None else list(*detached([as_tensor(tcrit, np.float64).ravel()])),
     )
     solve = _solve_in_loops if is_tracing() else _solve_eagerly
-    return leave(solve(dynamics, control, start, times, scopes), kind)
+    (fixed,) = detached([times])
+    if not differentiated(scopes_of(times)):
+        return leave(solve(dynamics, control, start, fixed, scopes), kind)
+    # The steps stay where they are, as a jump at a fixed time does. Steps of length 0 connect them
+    # to the times in `t`, and carry the derivatives by those.
+    rows = solve(dynamics, control, advance(dynamics, start, times[0], fixed[0]), fixed, scopes)
+    rest = _each(
+        dynamics, lambda _, *x: advance(dynamics, *x), start, rows[1:], fixed[1:], times[1:]
+    )
+    return leave(rest, kind)
+
+
+def _each(dynamics: Dynamics, step: Callable[..., Array], y0: Array, *columns: Array) -> Array:
+    """`y0` and each `y = step(y, *row)` after it, for the rows of the columns."""
+    count = len(columns[0])
+    if is_tracing() or (isinstance(dynamics, TracedDynamics) and count >= _FEW_STEPS):
+        rest = scan(lambda y, row: (step(y, *row),) * 2, y0, columns)[1]
+        return np.concatenate([y0[None], rest])
+    rows = [y0]
+    for place in range(count):
+        rows.append(step(rows[-1], *(x[place] for x in columns)))
+    return np.stack(rows)
 
 
 def _one_array(y0: Any) -> Tensor:
@@ -168,7 +191,7 @@ def _tolerances(rtol: Any, atol: Any, y: Array) -> tuple[Array, Array]:
     """Neither asks for more than the dtype can give."""
     info, found = np.finfo(y.dtype), []
     for name, given, least in (("rtol", rtol, 4 * info.eps), ("atol", atol, info.tiny)):
-        default = max(_DEFAULT_TOLERANCE, 8 * float(info.eps))
+        default = max(DEFAULT_TOLERANCE, 8 * float(info.eps))
         (value,) = detached([as_tensor(default if given is None else given, info.dtype)])
         if value.shape not in ((), (1,), y.shape):
             raise ValueError(
@@ -184,9 +207,9 @@ def _started(
     dynamics: Dynamics, control: Control, y0: Tensor, order: int
 ) -> tuple[System, Progress]:
     (y,) = detached([y0])
-    # Below atol / rtol, an element counts as small.
-    typical = control.atol / np.maximum(control.rtol, np.minimum(control.atol, _DEFAULT_TOLERANCE))
-    values = [y, direction(y, typical), np.zeros(y.shape, y.dtype)][: order + 1]
+    zeros = np.zeros(y.shape, y.dtype)
+    change = direction(y, control.typical) if differentiated(scopes_of(y0)) else zeros
+    values = [y, change, zeros][: order + 1]
     try:
         system = dynamics.system(y, order)
         return system, control.start(system, values)
@@ -202,76 +225,85 @@ def _started(
     return found
 
 
+def _watches(dynamics: Dynamics, control: Control, progress: Progress) -> list[Watch]:
+    orders = range(len(progress.unexplained))
+    return [Watch(control, dynamics.system(progress.values[0], n), n) for n in orders]
+
+
+def _watched(watches: list[Watch], jumps: Array, old: Progress, new: Progress) -> Array:
+    return np.stack([watch.after(jumps[watch.order], old, new) for watch in watches])
+
+
 def _solve_in_loops(
-    dynamics: Dynamics, control: Control, y0: Tensor, t: Tensor, scopes: Any
+    dynamics: Dynamics, control: Control, y0: Tensor, t: Array, scopes: Any
 ) -> Array:
     """A scan over the times, with a while loop for the steps up to each."""
     order = order_for(scopes | dynamics.scopes)
     system, progress = _started(dynamics, control, y0, order)
+    watches = _watches(dynamics, control, progress) if order else []
 
-    def interval(state: Any, times: tuple[Array, Array]) -> tuple[Any, Array]:
-        before, target = times
-
-        def step(state: Any) -> tuple[Progress, Array]:
-            old, y = state
+    def interval(state: Any, target: Array) -> tuple[Any, Array]:
+        def step(state: Any) -> tuple[Progress, Array, Array]:
+            old, y, jumps = state
             old = old._replace(values=[y.detach(), *old.values[1:]])
             new = control.attempt(system, old, target.detach())
             if not order:
-                return new, new.values[0]
+                return new, new.values[0], jumps
             # A rejected step is taken with length 0, so no NaN of its own reaches a gradient.
-            shift = before - before.detach()
-            end = np.where(new.has_arrived, target, new.t + shift)
-            return new, advance(dynamics, y, old.t + shift, end)
+            return new, advance(dynamics, y, old.t, new.t), _watched(watches, jumps, old, new)
 
-        state = state[0].departing(), state[1]
+        state = state[0].departing(), *state[1:]
         state = while_loop(lambda state: state[0].goes_on, step, state, max_steps=control.mxstep)
         return state, state[1]
 
-    (progress, _), rows = scan(interval, (progress, y0), (t[:-1], t[1:]))
+    jumps = no_jumps(progress, len(dynamics.tracked))
+    (progress, _, jumps), rows = scan(interval, (progress, y0, jumps), t[1:])
     control.require_success(progress)
-    return np.concatenate([y0[None], rows])
+    rows = np.concatenate([y0[None], rows])
+    return guarded(rows, jumps.detach(), y0, dynamics.tracked) if order else rows
 
 
 def _solve_eagerly(
-    dynamics: Dynamics, control: Control, y0: Tensor, t: Tensor, scopes: Any
+    dynamics: Dynamics, control: Control, y0: Tensor, t: Array, scopes: Any
 ) -> Array:
     """Find the steps on bare arrays. For a derivative, take the accepted ones again on tensors."""
     while True:  # a later branch of the function may bring in tracked tensors
         order = order_for(scopes | dynamics.scopes)
         with np.errstate(all="ignore"):  # a step that is too long may overflow, and is rejected
-            mesh, outputs, rows = _search(dynamics, control, y0, read(t).value, order)
+            mesh, outputs, rows, jumps = _search(dynamics, control, y0, t, order)
         if order == order_for(scopes | dynamics.scopes):
             break
     if not order:
         return as_tensor(np.stack(rows))
-    times: Array = np.array(mesh)
-    if differentiated(scopes_of(t)):  # each step moves with the last time in `t` before it
-        times = times + (t - t.detach())[np.searchsorted(outputs, range(len(mesh)), "right") - 1]
-    if isinstance(dynamics, PythonDynamics):
-        dynamics.on_tensors = True
-    elif len(mesh) > _FEW_STEPS:
-        step = lambda y, ends: (advance(dynamics, y, *ends),) * 2  # noqa: E731
-        return np.concatenate([y0[None], scan(step, y0, (times[:-1], times[1:]))[1]])[outputs]
-    rows = [y0]
-    for place in range(len(mesh) - 1):
-        rows.append(advance(dynamics, rows[-1], times[place], times[place + 1]))
-    return np.stack([rows[place] for place in outputs])
+    times, step = np.array(mesh), functools.partial(advance, dynamics)
+    found = _each(dynamics, step, y0, times[:-1], times[1:])[outputs]
+    return found if (jumps == NEVER).all() else guarded(found, jumps, y0, dynamics.tracked)
 
 
 def _search(
     dynamics: Dynamics, control: Control, y0: Tensor, t: Array, order: int
-) -> tuple[list[Array], list[int], list[Array]]:
-    """The times between the accepted steps, the places of `t` among them, and `y` at those."""
+) -> tuple[list[Array], list[int], list[Array], Array]:
+    """The times between the accepted steps, the places of `t` among them, and `y` at those.
+
+    The last result is the times of the jumps that move, in the table of `no_jumps`.
+    """
     system, progress = _started(dynamics, control, y0, order)
-    mesh, outputs, rows = [t[0]], [0], [progress.values[0]]
+    mesh, outputs, rows, rough = [t[0]], [0], [progress.values[0]], []
     for target in t[1:]:
         progress = progress.departing()
         while progress.goes_on:
-            progress = control.attempt(system, progress, target)
+            old, progress = progress, control.attempt(system, progress, target)
             if progress.t != mesh[-1] or progress.has_arrived:
                 mesh.append(progress.t)
+            if order and any(progress.unexplained):
+                rough.append((old, progress))
         if progress.failure:
             control.require_success(progress)
         outputs.append(len(mesh) - 1)
         rows.append(progress.values[0])
-    return mesh, outputs, rows
+    # Only now are all the parameters known.
+    jumps = no_jumps(progress, len(dynamics.tracked))
+    watches = _watches(dynamics, control, progress) if rough else []
+    for old, new in rough:
+        jumps = _watched(watches, jumps, old, new)
+    return mesh, outputs, rows, jumps

@@ -87,6 +87,19 @@ def while_loop(
     192.0
     """
     max_steps = step_count(max_steps, "ag.while_loop: max_steps")
+    goes_on, last = at_most(max_steps, cond, body, init)
+    require(
+        ~goes_on,
+        f"ag.while_loop: cond still holds after max_steps={max_steps:,} steps. Raise max_steps, "
+        "if the loop does end.",
+    )
+    return last
+
+
+def at_most(
+    max_steps: int, cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
+) -> tuple[Tensor, Any]:
+    """Whether `cond` still holds, and the last state. With no check, it is dropped if unused."""
     what = "ag.while_loop: the result of cond"
     traced_body = TracedStep(
         "while_loop",
@@ -98,12 +111,7 @@ def while_loop(
     )
     goes_on = traced_body.first_test()
     (goes_on, _, *last), _ = _run(traced_body, [goes_on, as_tensor(0)], max_steps)
-    require(
-        ~goes_on,
-        f"ag.while_loop: cond still holds after max_steps={max_steps:,} steps. Raise max_steps, "
-        "if the loop does end.",
-    )
-    return leave(unflatten(traced_body.structure, last), tensor_class(init))
+    return goes_on, leave(unflatten(traced_body.structure, last), tensor_class(init))
 
 
 def _length(stacks: list[Tensor], names: list[str], length: int | None) -> int:
