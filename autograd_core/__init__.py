@@ -8,10 +8,10 @@
 """
 
 import sys
+from importlib import import_module
+from types import ModuleType
 
 import lazy_loader
-
-from ._numpy_api import tensor as _tensor
 
 __version__ = "0.1.0"
 
@@ -19,7 +19,8 @@ __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # Pickles name the module that defined each class and function when they were written.
-sys.modules[f"{__name__}._tensor"] = _tensor
+_former = sys.modules[f"{__name__}._tensor"] = ModuleType(f"{__name__}._tensor")
+_former.__getattr__ = lambda name: getattr(import_module(f"{__name__}._numpy_api.tensor"), name)
 _FORMER_MODULES = (
     *("_call_out", "_functions", "_labels", "_no_grad", "_training"),
     *("_compiler.c.export", "_compiler.jit", "_explain.explain"),
