@@ -1,5 +1,6 @@
 """Each method for matrix products, on each width of vector that this processor can run."""
 
+import functools
 import re
 
 import numpy as np
@@ -22,7 +23,7 @@ NARROWER = [machine.Machine(32, 16, ("-mavx2", "-mfma")), machine.Machine(16, 32
 def each_machine(request, monkeypatch):
     for module in (build, helpers, linalg, products):
         monkeypatch.setattr(module, "machine", lambda: request.param)
-    monkeypatch.setattr(helpers, "_paragraphs", helpers._paragraphs.__wrapped__)
+    monkeypatch.setattr(helpers, "_paragraphs", functools.cache(helpers._paragraphs.__wrapped__))
 
 
 def test_each_method_on_each_width_of_vector(each_machine):

@@ -16,10 +16,10 @@ from .machine import machine
 # Each may use the definitions of those before it.
 _HEADERS = (
     "elementary.h",
-    "special.h",
-    "complex_functions.h",
     "products.h",
     "linalg.h",
+    "special.h",
+    "complex_functions.h",
     "fft.h",
     "complex_linalg.h",
 )
@@ -41,20 +41,17 @@ _MATRIX_IN_EACH_LANE = {"v": "_lanes", "V": "ag_vector", "M": "ag_mask"} | {
 
 def definitions_for(code: str, portable: bool = False) -> str:
     """With `portable` they are plain C99, and call the C library's elementary functions."""
-    paragraphs = _paragraphs()
-    if portable:
-        paragraphs = {name: as_portable(text) for name, text in paragraphs.items()}
     needed = list(dict.fromkeys(_NAME.findall(code)))
     for name in needed:
-        needed += set(_NAME.findall(_definition(name, paragraphs))).difference(needed)
-    places = {name: place for place, name in enumerate(paragraphs)}
-    needed.sort(key=lambda name: (places[_SIZES.sub("SIZES", name)], name))
-    return "\n\n".join(_definition(name, paragraphs) for name in needed)
+        needed += set(_NAME.findall(_definition(name, portable))).difference(needed)
+    needed.sort(key=lambda name: (_paragraph(name)[0], name))
+    return "\n\n".join(_definition(name, portable) for name in needed)
 
 
-def _definition(name: str, paragraphs: dict[str, str]) -> str:
+def _definition(name: str, portable: bool) -> str:
     """`ag_dots_4x3` is `ag_dots_SIZES`, with 4 for SIZE0 and 3 for SIZE1."""
-    text, sizes = paragraphs[_SIZES.sub("SIZES", name)], _SIZES.search(name)
+    text, sizes = _paragraph(name)[1], _SIZES.search(name)
+    text = as_portable(text) if portable else text
     if sizes is None:
         return text
     text = re.sub(r"\bSIZE(\d)", lambda place: sizes[0].split("x")[int(place[1])], text)
@@ -66,20 +63,29 @@ def as_portable(code: str) -> str:
     return re.sub(r'_Pragma\("[^"]*"\) ', "", code).replace("ag_inline", "static inline")
 
 
+def _paragraph(name: str) -> tuple[tuple[int, int], str]:
+    """Its place among all definitions, and its text. Later headers are read only when needed."""
+    key = _SIZES.sub("SIZES", name)
+    for number, header in enumerate(_HEADERS):
+        if key in (paragraphs := _paragraphs(header)):
+            return (number, list(paragraphs).index(key)), paragraphs[key]
+    raise KeyError(name)
+
+
 @functools.cache
-def _paragraphs() -> dict[str, str]:
-    by_type = [_for_type(np.dtype(kind)) for kind in "fd"]
-    by_lanes = [by_type[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
-    by_both = [names for of_type in by_type for names in _with_and_without_lanes(of_type)]
+def _paragraphs(header: str) -> dict[str, str]:
+    fills = [_for_type(np.dtype(kind)) for kind in "fd"]
+    if header == "linalg.h":
+        fills = [fills[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
+    elif header == "fft.h":
+        fills = [names for of_type in fills for names in _with_and_without_lanes(of_type)]
+    text = Path(__file__).with_name(header).read_text(encoding="utf-8")
+    versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
     found = {}
-    for header in _HEADERS:
-        fills = {"linalg.h": by_lanes, "fft.h": by_both}.get(header, by_type)
-        text = Path(__file__).with_name(header).read_text(encoding="utf-8")
-        versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
-        for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):
-            defined = _DEFINED.search(paragraph)
-            assert defined is not None
-            found[defined[1] or defined[2]] = paragraph.strip()
+    for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):
+        defined = _DEFINED.search(paragraph)
+        assert defined is not None
+        found[defined[1] or defined[2]] = paragraph.strip()
     return found
 
 
