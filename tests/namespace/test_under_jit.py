@@ -5,6 +5,7 @@ import pytest
 
 import autograd_core as ag
 import autograd_core.numpy as np
+from autograd_core._mutation import ownership
 
 X = numpy.array([1.0, 2.0, 3.0, 4.0])
 pytestmark = pytest.mark.filterwarnings("error")
@@ -106,7 +107,8 @@ def test_they_take_the_fast_call_as_arguments():
         view += 1
         found = compiled(x, view)
         assert type(found) is type(x) and found.tolist() == (X * (step + 1) + outside).tolist()
-    assert compiled._recent[0][1]((x, view))[1] == 9
+    if ownership.ENABLED:  # the fast call writes in place, which needs reference counts
+        assert compiled._recent[0][1]((x, view))[1] == 9
     assert compiled(x, outside)[0] == 2 * outside[0]
     assert compiled(x, x)[1] == 5 and type(compiled(x, ag.tensor(X))) is ag.Tensor
     x.requires_grad = True
