@@ -25,6 +25,14 @@ def package_of(frame: FrameType) -> str:
     return module_of(frame).partition(".")[0]
 
 
+def asking_frame() -> FrameType:
+    """The innermost frame outside this library. It is `Caller().asker`, at far less cost."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and package_of(frame) == "autograd_core":
+        frame = frame.f_back
+    return frame
+
+
 def _is_installed(frame: FrameType) -> bool:
     is_ours = package_of(frame) in ("autograd_core", "nn", "optim")
     return "-packages" in frame.f_code.co_filename and not is_ours

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core import Node, Scopes, differentiated, permanent_scopes, read, recording, state
-from .callers import Caller, module_of, package_of
+from .callers import Caller, asking_frame, module_of, package_of
 from .promotion import tensors_in
 
 _MODULE = "`import autograd_core.numpy as np`"
@@ -118,9 +118,7 @@ def refuse_frozen(node: Node, scopes: Scopes, how: str) -> NoReturn:
 
 def _is_laziness_test() -> bool:
     """array-api-compat tries `bool(x)` to learn that `x` is traced, and then reads no values."""
-    frame: Any = sys._getframe()
-    while frame.f_back is not None and package_of(frame) == "autograd_core":
-        frame = frame.f_back
+    frame = asking_frame()
     return frame.f_code.co_name == "is_lazy_array" and "array_api_compat" in module_of(frame)
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .._core import differentiated, read, recording, tracing_only
-from .callers import module_of, package_of
+from .callers import asking_frame, module_of
 from .dispatch import RULES
 from .refusals import special_case
 from .tensor import as_tensor
@@ -47,9 +47,7 @@ def _tests_in(code: CodeType) -> set[int]:
 
 def _is_branching() -> bool:
     """Whether the comparison now running picks out a special case in a watched module."""
-    frame: Any = sys._getframe(2)
-    while frame.f_back is not None and package_of(frame) == "autograd_core":
-        frame = frame.f_back
+    frame = asking_frame()
     if not module_of(frame).startswith(_WATCHED):
         return False
     is_test = frame.f_lasti in _tests_in(frame.f_code)

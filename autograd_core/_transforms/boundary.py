@@ -79,7 +79,7 @@ def tensor_class(tree: Any, opens: Test = holds_any_tensor) -> type[Tensor] | No
     return class_of_results(flatten(tree, opens)[0])
 
 
-def leave(tree: Any, keep_tensors: Any, opens: Test = holds_any_tensor) -> Any:
+def leave(tree: Any, result_class: type[Tensor] | None, opens: Test = holds_any_tensor) -> Any:
     """A transform's results: plain NumPy, unless tensors came in or something still tracks them."""
 
     def convert(leaf: Any) -> Any:
@@ -87,9 +87,9 @@ def leave(tree: Any, keep_tensors: Any, opens: Test = holds_any_tensor) -> Any:
             return leaf
         node = read(leaf)
         scopes = recording(node.scopes)
-        if keep_tensors or keeps_graph(scopes):
+        if result_class or keeps_graph(scopes):
             result = wrap(rescope(node, scopes))
-            return like_array(result) if keep_tensors is ArrayTensor else result
+            return like_array(result) if result_class is ArrayTensor else result
         return np.array(node.value)[()] if node.value.ndim == 0 else np.array(node.value, order="C")
 
     leaves, structure = flatten(tree, opens, never)

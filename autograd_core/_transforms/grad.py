@@ -47,7 +47,7 @@ class Recording:
 
     def __init__(self, f: AnyFunction, args: Any, transform: str, has_aux: bool = False) -> None:
         leaves, self.in_structure = flatten(tuple(args), is_static=has_no_gradient)
-        self._has_tensors = class_of_results(leaves)
+        self._result_class = class_of_results(leaves)
         if not leaves and statics(self.in_structure):
             raise TypeError(
                 f"ag.{transform}: the dataclass holds no float to differentiate by. Declare its "
@@ -101,11 +101,11 @@ class Recording:
 
         A dataclass in `aux` is given back as it is, unless one is differentiated too.
         """
-        keep_tensors = self._has_tensors or tensor_class(arguments, never)
+        result_class = self._result_class or tensor_class(arguments, never)
         if self.aux is None:
-            return leave(results, keep_tensors), None
+            return leave(results, result_class), None
         opens = holds_any_tensor if statics(self.in_structure) else never
-        return leave(results, keep_tensors), leave(self.aux, keep_tensors, opens)
+        return leave(results, result_class), leave(self.aux, result_class, opens)
 
     def pull(self, cotangent: Any) -> tuple[Any, ...]:
         """One cotangent for each argument, from one that is nested like the result."""
@@ -152,12 +152,12 @@ def vjp(f: AnyFunction, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...
     >>> [float(g) for g in pullback(1.0)]
     [3.0, 2.0]
     """
-    run, has_tensor = Recording(f, args, "vjp").checked(), tensor_class(args)
+    run, result_class = Recording(f, args, "vjp").checked(), tensor_class(args)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        return leave(run.pull(cotangent), has_tensor or tensor_class(cotangent))
+        return leave(run.pull(cotangent), result_class or tensor_class(cotangent))
 
-    return leave(run.out, has_tensor), pullback
+    return leave(run.out, result_class), pullback
 
 
 def value_and_grad(f: AnyFunction, argnums: Argnums = 0, has_aux: bool = False) -> AnyFunction:

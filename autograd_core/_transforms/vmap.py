@@ -90,10 +90,10 @@ def vmap(f: AnyFunction, in_axes: Any = 0, out_axes: Any = 0) -> AnyFunction:
         results = [
             _placed(x, run.is_mapped(i), axis, run.count) for i, (x, axis) in enumerate(pairs)
         ]
-        keep_tensors = tensor_class(leaves, never)
-        if not keep_tensors and not run.was_recorded:
+        result_class = tensor_class(leaves, never)
+        if not result_class and not run.was_recorded:
             _skip_copies(results, [i for i in range(len(results)) if run.is_mapped(i)])
-        return leave(unflatten(out_structure, results), keep_tensors)
+        return leave(unflatten(out_structure, results), result_class)
 
     return mapped
 

@@ -20,16 +20,14 @@ from .._ir.function import Function, Value
 from .._ir.higher_order import HigherOrder, Pruned, barrier
 from .._ir.tracing import is_tracing
 from .._numpy_api.tensor import holds_tensor
-from .._ops.indexing import in_range
 from .._ops.results import chosen
 from .._transforms.batching import repeated
 from .._transforms.control.branch import Checkpoint
 from .._transforms.control.branches import cond
 from .._transforms.control.loops import at_most
 from .._transforms.implicit.convergence import uneven
-from ._runge_kutta import Control, Progress, System, largest, pick
+from ._runge_kutta import NEVER, Control, Progress, System, largest, pick, require_never
 
-NEVER = -1.5e308  # stands for the time of a jump where there is none
 _SETTLED, _UNRESOLVED, _NARROW = 3, 10, 20  # numbers of halvings
 _UNDERESTIMATE = 10  # a jump is at least this many times the error that it shows in a step
 _NOISE = 2e-6  # the rounding of float32, in which a function may compute whatever `y` is
@@ -236,11 +234,8 @@ class _Guard(Checkpoint):
         causes = {"y": [0] * any(moves[2:]), "a value being differentiated": parameters_moved}
         for order, words in enumerate(_ORDERS[: min(self.order + 1, times.shape[-2])]):
             for cause, places in causes.items():
-                if places:  # any time is out of this range
-                    message = _MESSAGE.format(cause=cause, **words)
-                    in_range(
-                        table[..., order, places], low=-1.7e308, high=-1.4e308, message=message
-                    )
+                if places:
+                    require_never(table[..., order, places], _MESSAGE.format(cause=cause, **words))
         return guarded(change, times, y0, parameters, self.order + 1)
 
     def pull(self, g: Sequence[Any], out: Any, inputs: list[Array], wanted: list[bool]) -> Any:

@@ -31,6 +31,7 @@ _WEIGHTS = (
 )
 _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
 
+NEVER = -1.5e308  # stands for the time of a failure or a jump where there is none
 DEFAULT_MXSTEP = 100_000
 DEFAULT_TOLERANCE = 1.49012e-8
 _STIFF_STEPS = 200  # after so many, their pace decides whether the end can be reached
@@ -205,9 +206,7 @@ class Control(NamedTuple):
         }
         for code, reason in reasons.items():
             message = f"scipy.integrate.odeint stopped at t = {{value}}: {reason}"
-            # Any time is out of this range.
-            time = pick(progress.failure == code, progress.t, np.float64(-1.5e308))
-            in_range(time, low=-1.7e308, high=-1.4e308, message=message)
+            require_never(pick(progress.failure == code, progress.t, np.float64(NEVER)), message)
 
     @property
     def typical(self) -> Array:
@@ -223,6 +222,11 @@ class Control(NamedTuple):
     def _shortest(self, t: Array, margin: int = 1) -> Array:
         """A shorter step would be lost in the rounding of the time."""
         return self.hmin + margin * 4 * _EPS * (abs(t) + _EPS * abs(self.last - self.first))
+
+
+def require_never(times: Array, message: str) -> None:
+    """Raise, in compiled code too, with a time that is not `NEVER` as the message's `{value}`."""
+    in_range(times, low=-1.7e308, high=-1.4e308, message=message)
 
 
 def largest(x: Array) -> Array:

@@ -22,8 +22,16 @@ from .._transforms.control.loops import scan, while_loop
 from .._transforms.control.parts import step_count
 from .._transforms.implicit.solution import detached
 from ._dynamics import PythonDynamics, TracedDynamics, direction, order_for, scopes_of
-from ._jumps import NEVER, Watch, guarded, no_jumps
-from ._runge_kutta import DEFAULT_MXSTEP, DEFAULT_TOLERANCE, Control, Progress, System, advance
+from ._jumps import Watch, guarded, no_jumps
+from ._runge_kutta import (
+    DEFAULT_MXSTEP,
+    DEFAULT_TOLERANCE,
+    NEVER,
+    Control,
+    Progress,
+    System,
+    advance,
+)
 from ._wrapping import scipys_own
 
 __getattr__, __dir__ = scipys_own(__name__)

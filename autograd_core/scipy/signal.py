@@ -57,7 +57,7 @@ def convolve(
     if not has_tensor and axes is None and dot_axes is None:
         return scipy.signal.convolve(in1, in2, mode, method)
     found = _labelled_convolve(in1, in2, mode, method, axes, dot_axes)
-    return like_arguments(found, (in1, in2)) if has_tensor else leave(found, False)
+    return like_arguments(found, (in1, in2)) if has_tensor else leave(found, None)
 
 
 @counterpart(scipy.signal.correlate)

@@ -330,9 +330,8 @@ def on_complex_inputs(entry, case):
         for form in forms:
             if form is first:
                 everything(form.without("int64", "vmap", because="the real form has them"), case)
-                if (
-                    "vmap" not in form.exemptions
-                ):  # batching only some inputs does not involve dtypes
+                # Batching only some inputs does not involve dtypes.
+                if "vmap" not in form.exemptions:
                     batched(form, case, each_alone=False)
                 continue
             value(form, case)

@@ -60,7 +60,7 @@ class Problem:
             raise TypeError(f"ag.{name}: tol must be a plain number or None, not {tol!r}.")
         if tol is not None and not 0 <= float(tol) < math.inf:
             raise ValueError(f"ag.{name}: tol must be finite and at least 0, not {tol}.")
-        self.f, self.has_tensor = f, tensor_class(x0)
+        self.f, self.result_class = f, tensor_class(x0)
         tol = None if tol is None else float(tol)
         max_steps = step_count(max_steps, f"ag.{name}: max_steps")
         leaves = [_floating(x) for x in tensors_of(x0, f"ag.{name}: x0")]
@@ -125,7 +125,7 @@ class Problem:
             writes = prune(body.function, [0 <= n - count < len(body.carried) for n in outputs])
             written = {tensor: place for place, tensor in enumerate(body.carried)}
             bodies.apply(Checkpoint(writes), [*parts, *body.carried, *body.shared], written)
-        return leave(unflatten(body.structure, [y.copy() for y in parts]), self.has_tensor)
+        return leave(unflatten(body.structure, [y.copy() for y in parts]), self.result_class)
 
     def evaluate(self, x: Array) -> Array:
         """`f` of a vector, with no gradient for the parameters."""
