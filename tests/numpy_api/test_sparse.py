@@ -37,7 +37,7 @@ def test_every_format_is_copied():
 
 def test_shapes_and_dtypes_are_numpys():
     dtypes = ["f8", "f4", "i8", "?", "c16", "c8"]
-    for mine, other, wrap in itertools.product(dtypes, dtypes[1:5], [np.asarray, ag.tensor]):
+    for mine, other, wrap in itertools.product(dtypes, dtypes, [np.asarray, ag.tensor]):
         dense = (DENSE * (1 + 2j if "c" in mine else 1)).astype(mine)
         A = ag.sparse(sp.csr_array(dense))
         for shape in [(4,), (4, 2), (2, 1, 4, 3), (4, 0)]:

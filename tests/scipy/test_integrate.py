@@ -85,6 +85,17 @@ def test_derivatives_by_everything_in_both_modes():
         close(found, expected, 1e-5)
 
 
+@pytest.mark.compiled
+def test_compiled_gradients_of_a_batch():
+    points = np.stack([POINT, POINT * [1, 1, -1, -1, -2, -1, 3, 1, 1]])
+    found, expected = (ag.vmap(ag.value_and_grad(lambda x, n=n: flat(x, n))) for n in (0, 1))
+    compiled = ag.jit(found, backend="c")
+    for a, b in zip(compiled(points), expected(points), strict=True):
+        close(a, b)
+    with pytest.raises(ValueError, match="monotonically"):
+        compiled(points * [1, 1, 1, 9, 1, 1, 1, 1, 1])
+
+
 def test_gradients_of_a_batch_whose_examples_take_their_own_steps():
     def solution(rate, t):
         return odeint(lambda y, t: -rate * np.cos(9 * t) * y, 1.0, t, mxstep=50)[1:].sum()
@@ -115,15 +126,16 @@ def test_steps_resolve_the_gradient_after_a_singular_start():
     close(found, 2 * ((1 + u) * np.log1p(u) - u))
 
 
-def test_steps_resolve_the_gradient_where_the_solution_rests():
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: ag.jit(f, "numpy")])
+def test_steps_resolve_the_gradient_where_the_solution_rests(wrap):
     def swing(y0):
         return odeint(lambda y, t: [y[1], -25 * np.sin(y[0])], y0, [0, 1.0])[-1, 0]
 
     def driven(a):
         return odeint(lambda y, t: a * np.cos(10 * t) - y, 0.0, [0, 1.0])[-1, 0]
 
-    close(ag.grad(swing)(np.zeros(2)), [np.cos(5), np.sin(5) / 5])
-    close(ag.grad(driven)(0.0), (np.cos(10) + 10 * np.sin(10) - np.exp(-1)) / 101)
+    close(wrap(ag.grad(swing))(np.zeros(2)), [np.cos(5), np.sin(5) / 5])
+    close(wrap(ag.grad(driven))(0.0), (np.cos(10) + 10 * np.sin(10) - np.exp(-1)) / 101)
 
 
 def test_steps_resolve_a_second_derivative_where_the_first_rests():
@@ -191,6 +203,7 @@ def test_evaluations_follow_steps_plus_outputs():
     assert count(20, 200) <= count(20, 2) + 6 * 200
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: ag.jit(f, "numpy")])
 @pytest.mark.parametrize(
     ("func", "options", "message"),
     [
@@ -202,9 +215,9 @@ def test_evaluations_follow_steps_plus_outputs():
         (lambda y, t: np.cos(50 * t), {"hmin": 0.1}, "t = 0: .* hmin=0.1"),
     ],
 )
-def test_failures_give_the_time_and_the_cause(func, options, message):
+def test_failures_give_the_time_and_the_cause(wrap, func, options, message):
     with pytest.raises(ValueError, match=message):
-        odeint(func, 1.0, [0, 10.0], rtol=1e-5, **options)
+        wrap(lambda y0: odeint(func, y0, [0, 10.0], rtol=1e-5, **options))(1.0)
 
 
 @pytest.mark.compiled

@@ -145,6 +145,18 @@ def test_batches(axes):
 
 
 @pytest.mark.compiled
+def test_batched_and_compiled():
+    batches = sample((2, 4, 43)), sample((2, 2, 3)), sample((2, 3)) / 9 + [2, 0, 0]
+    gradient = ag.grad(everything, (0, 1, 2))
+    for axes, backend in [((0, 0, 0), "c"), ((0, None, None), "numpy"), ((None, 0, None), "numpy")]:
+        args = [x[0] if axis is None else x for x, axis in zip(batches, axes, strict=True)]
+        found = ag.jit(ag.vmap(gradient, axes), backend)(*args)
+        expected = gradient(*(x[int(axis == 0)] for x, axis in zip(batches, axes, strict=True)))
+        for a, b in zip(found, expected, strict=True):
+            assert_allclose(a[1], b, 1e-9, 1e-11)
+
+
+@pytest.mark.compiled
 def test_compiled():
     """These lengths leave a whole block, a small one and a rest for the C code."""
 
