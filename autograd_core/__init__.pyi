@@ -3,6 +3,7 @@ from . import testing as testing
 from ._debug.explain import explain_nan as explain_nan
 from ._jit.compiled import jit as jit
 from ._jit.export import to_c as to_c
+from ._jit.fused import fused as fused
 from ._mutation.update import update as update
 from ._numpy_api.labels import cluster as cluster
 from ._numpy_api.labels import composite as composite

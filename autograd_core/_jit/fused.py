@@ -1,0 +1,116 @@
+"""`ag.fused`: a composite function whose large eager calls run as compiled code."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from .._core import BaseTensor, differentiated, read, recording, state
+from .._ir.higher_order import interpreter
+from .._ir.tracing import is_tracing
+from .._ir.tree import flatten, never
+from .._numpy_api.labels import composite
+from .._numpy_api.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_COMPILED_FROM = 1 << 14  # elements in all the arguments
+# Code whose shapes keep changing must not spend its time compiling. For one set of settings and
+# shapes of weights, this many forms are compiled, and one more for each so many compiled calls.
+_FIRST_FORMS, _CALLS_FOR_A_FORM = 6, 100
+_SETTINGS = (bool, int, float, str, np.dtype, np.generic)
+
+
+def fused(function: Callable[P, R], label: str | None = None) -> Callable[P, R]:
+    """`ag.composite`, for a function of its arguments alone that is worth compiling in eager code.
+
+    A call on large arrays that needs a gradient runs as one compiled operation, and so does its
+    part of the backward pass. Any other call just runs `function`. The layers of `nn` use this.
+
+    >>> import autograd_core as ag
+    >>> @ag.fused
+    ... def swish(x, beta):
+    ...     return x * ag.sigmoid(beta * x)
+    >>> float(swish(ag.tensor(0.0), 2.0))
+    0.0
+    """
+    if not callable(function):
+        raise TypeError(f"ag.fused takes a function, not a {type(function).__name__}.")
+    forms = _Forms(function, label or getattr(function, "__name__", "fused"))
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if state.observer is None and _elements(args) >= _COMPILED_FROM and _may_compile():
+            leaves, structure = flatten((args, kwargs), never)
+            if (form := forms.find(leaves, structure)) is not None:
+                return form(leaves)
+        return function(*args, **kwargs)
+
+    return composite(call, forms.name)
+
+
+def _elements(args: Sequence[Any]) -> int:
+    total = 0
+    for x in args:
+        if isinstance(x, BaseTensor):
+            total += x._node.kept.size
+        elif type(x) is np.ndarray:
+            total += x.size
+        elif type(x) is tuple or type(x) is list:
+            total += _elements(x)
+    return total
+
+
+def _may_compile() -> bool:
+    is_on = os.environ.get("AUTOGRAD_CORE_FUSED") != "0"
+    return is_on and not is_tracing() and interpreter() is None
+
+
+class _Forms:
+    """The compilations of one function. A call that is refused one is refused one ever after, so
+    equal calls give equal results to the last digit."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function, self.name = function, name
+        self.known: dict[Any, Any] = {}
+        self.forms: Counter[Any] = Counter()  # for each set of settings and shapes of weights
+        self.calls: Counter[Any] = Counter()
+
+    def find(self, leaves: list[Any], structure: Any) -> Any:
+        """The compiled form for these arguments, or None."""
+        if not all(isinstance(x, (Tensor, *_SETTINGS)) or type(x) is np.ndarray for x in leaves):
+            return None
+        keys = tuple(map(_key, leaves))
+        if not any(key[0] is True for key in keys):
+            return None
+        pairs = zip(keys, leaves, strict=True)
+        fixed = (key for key, x in pairs if isinstance(x, _SETTINGS) or getattr(x, "_is_leaf", 0))
+        family, key = (structure, *fixed), (structure, keys)
+        form = self.known.get(key)
+        if key not in self.known or (form is not None and form.is_stale()):
+            from .fused_form import compile_form
+
+            form = None
+            if self.forms[family] < _FIRST_FORMS + self.calls[family] // _CALLS_FOR_A_FORM:
+                self.forms[family] += 1
+                wanted = [key[0] for key in keys]
+                form = compile_form(self.function, self.name, leaves, structure, wanted)
+            self.known[key] = form
+        self.calls[family] += form is not None
+        return form
+
+
+def _key(x: Any) -> tuple[Any, ...]:
+    """Starts with whether an array needs a gradient, or with None for a setting."""
+    if isinstance(x, _SETTINGS):
+        return None, type(x), repr(x)
+    node = read(x) if isinstance(x, Tensor) else None
+    array = x if node is None else node.value
+    is_wanted = node is not None and differentiated(recording(node.scopes))
+    return is_wanted, type(x), array.shape, array.dtype, array.strides
