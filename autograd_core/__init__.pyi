@@ -1,10 +1,13 @@
 from . import random as random
 from . import testing as testing
 from ._debug.explain import explain_nan as explain_nan
+from ._debug.profiling import profile as profile
 from ._jit.compiled import jit as jit
 from ._jit.export import to_c as to_c
 from ._jit.fused import fused as fused
 from ._mutation.update import update as update
+from ._numpy_api.convolution import conv as conv
+from ._numpy_api.convolution import conv_transpose as conv_transpose
 from ._numpy_api.labels import cluster as cluster
 from ._numpy_api.labels import composite as composite
 from ._numpy_api.network import affine as affine

@@ -8,11 +8,15 @@ import os
 import select
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 ROUNDS = 12
+_CHECKOUT = str(Path(__file__).resolve().parents[1])
 _SETTLING_SECONDS = 0.12  # for the threads of the last contender to stop spinning
 
 Entry = tuple[Any, ...]  # contender, function, its arguments
@@ -45,6 +49,16 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self.process.communicate()
+
+
+@contextmanager
+def cold(contender: str) -> Iterator[Worker]:
+    """A fresh process with an empty cache of compiled code."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        Worker(contender, AUTOGRAD_CORE_CACHE=cache, PYTHONPATH=_CHECKOUT) as worker,
+    ):
+        yield worker
 
 
 def race(

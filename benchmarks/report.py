@@ -7,7 +7,7 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +32,16 @@ def row(*cells: str) -> str:
 
 def table(heads: Sequence[str], lines: list[str]) -> str:
     return "\n".join([row(*heads), "|---" * len(heads) + "|", *lines])
+
+
+def shown(heads: tuple[str, ...], lines: Iterable[str]) -> str:
+    """A table, printed as its lines come."""
+    print(f"\n{table(heads, [])}", flush=True)
+    kept = []
+    for line in lines:
+        print(line, flush=True)
+        kept.append(line)
+    return table(heads, kept)
 
 
 class Race(NamedTuple):

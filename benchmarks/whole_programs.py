@@ -6,10 +6,8 @@ python benchmarks/whole_programs.py --quick cameras wave:n=127,steps=333,checkpo
 from __future__ import annotations
 
 import argparse
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -17,13 +15,12 @@ import numpy as np
 import programs
 import report
 import workloads
-from measure import Worker, take_turns
+from measure import Worker, cold, take_turns
 from report import amount, row
 
 NAMES = [program.__name__ for program in programs.PROGRAMS]
 LONG_WAVE = "wave:steps=10000,checkpoint=True"
 _TOLERANCES = {"float64": 1e-8, "float32": 1e-3}  # as a share of an array's largest value
-_CHECKOUT = str(Path(__file__).resolve().parents[1])
 
 
 class Cost(NamedTuple):
@@ -36,15 +33,6 @@ class Cost(NamedTuple):
 
 
 Costs = dict[str, Cost]  # by contender
-
-
-@contextmanager
-def _cold(contender: str) -> Iterator[Worker]:
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        Worker(contender, AUTOGRAD_CORE_CACHE=cache, PYTHONPATH=_CHECKOUT) as worker,
-    ):
-        yield worker
 
 
 def _check_agreement(case: str, workers: dict[str, Worker]) -> None:
@@ -68,7 +56,7 @@ def measure(case: str, contenders: list[str], starts: int, rounds: int) -> Costs
             stack.close()
             workers = {}
             for who in contenders:
-                workers[who] = stack.enter_context(_cold(who))
+                workers[who] = stack.enter_context(cold(who))
                 firsts[who].append(workers[who].ask("first_calls", "program", case))
         if len(workers) > 1:
             _check_agreement(case, workers)
@@ -128,16 +116,6 @@ def _growth(case: str, before: Cost, starts: int) -> str:
     return row(case, f"{steps:,}", *(f"{cell} ({new / old:.1f}×)" for cell, new, old in cells))
 
 
-def _shown(heads: tuple[str, ...], lines: Iterator[str] | list[str]) -> str:
-    """A table, printed as its lines come."""
-    print(f"\n{report.table(heads, [])}", flush=True)
-    kept = []
-    for line in lines:
-        print(line, flush=True)
-        kept.append(line)
-    return report.table(heads, kept)
-
-
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="NAME[:SIZE=N,...]", help=", ".join(NAMES))
@@ -171,13 +149,13 @@ def main() -> None:
     print(parts["programs machine"])
     whose = "" if options.no_jax else ": ours, JAX's"
     heads = (f"{head}{whose}" for head in ("Each call", "First call", "Peak memory"))
-    parts["programs"] = _shown(("Program", *heads, "Speed over JAX"), lines())
+    parts["programs"] = report.shown(("Program", *heads, "Speed over JAX"), lines())
     if not options.no_jax:
         targets = _targets(races) + ([_long_wave()] if options.write else [])
-        parts["programs targets"] = _shown(("Figure", "Ours", "Target"), targets)
+        parts["programs targets"] = report.shown(("Figure", "Ours", "Target"), targets)
     if options.growth or options.write:
         loops = [case for case in races if "steps" in workloads.sizes(case)]
-        parts["programs growth"] = _shown(
+        parts["programs growth"] = report.shown(
             ("Program", "Steps", "Each call", "First call", "Peak memory"),
             (_growth(case, races[case]["ours"], min(starts, 2)) for case in loops),
         )

@@ -34,16 +34,27 @@ def _training(name: str, layers: list[tuple[Any, Any]]) -> tuple[Any, Any, Any]:
     )
 
 
-def step(name: str, compiled: bool = True, is_guarded: bool = True) -> Task:
-    layers, x, y = workloads.network(name)
-    model, loss_of, optimizer = _training(name, layers)
-
+def _step(model: Any, loss_of: Any, optimizer: Any) -> Any:
     def train(x: Any, y: Any) -> Any:
         optimizer.zero_grad()
         loss = loss_of(model(x), y)
         loss.backward()
         optimizer.step()
         return loss
+
+    return train
+
+
+def model(case: str, compiled: bool = True) -> Task:
+    network, x, y = workloads.model(case, nn, np.asarray)
+    train = _step(network, nn.cross_entropy, optim.AdamW(network.parameters(), 0.001))
+    run = ag.jit(train, "c") if compiled else train
+    return Task(lambda: run(x, y), ag.Tensor.item)
+
+
+def step(name: str, compiled: bool = True, is_guarded: bool = True) -> Task:
+    layers, x, y = workloads.network(name)
+    train = _step(*_training(name, layers))
 
     def train_and_read_clock(x: Any, y: Any) -> Any:
         time.time()

@@ -42,16 +42,27 @@ def eager_step(name: str, compiled: bool = False) -> Task:
     def forward() -> Any:
         return loss_of(model(x), y)
 
-    run = torch.compile(forward, dynamic=False) if compiled else forward
+    return _training(torch.compile(forward, dynamic=False) if compiled else forward, optimizer)
 
+
+def _training(forward: Any, optimizer: Any) -> Task:
     def once() -> Any:
         optimizer.zero_grad()
-        loss = run()
+        loss = forward()
         loss.backward()
         optimizer.step()
         return loss
 
     return Task(once, torch.Tensor.item)
+
+
+def model(case: str, is_channels_last: bool = False) -> Task:
+    network, x, y = workloads.model(case, nn, torch.tensor)
+    x, y = torch.tensor(x), torch.tensor(y)
+    if is_channels_last:
+        network, x = (each.to(memory_format=torch.channels_last) for each in (network, x))
+    optimizer = torch.optim.AdamW(network.parameters(), 0.001, fused=True)
+    return _training(lambda: nn.functional.cross_entropy(network(x), y), optimizer)
 
 
 def step(name: str) -> Task:

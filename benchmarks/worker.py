@@ -45,6 +45,15 @@ def first_calls(task: Task) -> tuple[float, float]:
     return first, _status("VmHWM")
 
 
+def first_steps(task: Task) -> tuple[float, float, list[float]]:
+    """The time of the first call, the most bytes that five calls add, and their results."""
+    before, started = _status("VmRSS"), time.perf_counter()
+    results = [task.read(task.once())]
+    first = time.perf_counter() - started
+    results += [task.read(task.once()) for _ in range(4)]
+    return first, _status("VmHWM") - before, results
+
+
 def result(task: Task) -> Any:
     return task.read(task.once())
 

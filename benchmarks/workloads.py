@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import models
 import numpy as np
 import programs
 
@@ -105,21 +107,39 @@ def digits_problem(defaults: bool) -> tuple[Any, Any, dict[str, Any]]:
     return (x / 16).astype(np.float32), y, settings | {"n_iter_no_change": 30}
 
 
-def sizes(case: str) -> dict[str, Any]:
-    """All the settings of a whole program, from a case such as `wave:n=127,checkpoint=True`."""
+def settings_of(case: str, makers: list[Any], skipped: int, **more: Any) -> dict[str, Any]:
+    """All the settings of a case such as `wave:n=127,steps=5`, but for its first `skipped`."""
     name, _, changes = case.partition(":")
-    known = {program.__name__: program for program in programs.PROGRAMS}
+    known = {maker.__name__: maker for maker in makers}
     if name not in known:
-        raise ValueError(f"there is no program {name!r}; choose from {', '.join(known)}")
-    _, _, *parameters = inspect.signature(known[name]).parameters.values()
-    settings = {parameter.name: parameter.default for parameter in parameters}
-    settings["checkpoint"] = False
-    for change in filter(None, changes.split(",")):
+        raise ValueError(f"there is no {name!r}; choose from {', '.join(known)}")
+    parameters = list(inspect.signature(known[name]).parameters.values())[skipped:]
+    settings = {parameter.name: parameter.default for parameter in parameters} | more
+    for change in filter(None, re.split(r",(?=\w+=)", changes)):
         key, _, value = change.partition("=")
         if key not in settings or not value:
             raise ValueError(f"{name} takes SIZE=N for {', '.join(settings)}, not {change!r}")
-        settings[key] = ast.literal_eval(value)
+        settings[key] = value if isinstance(settings[key], str) else ast.literal_eval(value)
     return settings
+
+
+def sizes(case: str) -> dict[str, Any]:
+    """All the settings of a whole program."""
+    return settings_of(case, programs.PROGRAMS, skipped=2, checkpoint=False)
+
+
+def model(case: str, nn: Any, tensor: Any) -> tuple[Any, Any, Any]:
+    """A network of models.py with the same weights in every library, its input and its labels."""
+    maker = getattr(models, case.partition(":")[0])
+    network, x, y = maker(nn, **settings_of(case, models.MODELS, skipped=1))
+    rng, weights = np.random.default_rng(0), network.state_dict()
+    for key, old in weights.items():
+        shape = tuple(old.shape)
+        if len(shape) > 1 or "bias" in key:
+            bound = np.prod(shape[1:] or shape) ** -0.5
+            weights[key] = tensor(rng.uniform(-bound, bound, shape).astype(np.float32))
+    network.load_state_dict(weights)
+    return network, x, y
 
 
 def program(case: str, namespace: Any, library: Any, scan: Any) -> tuple[Any, tuple[Any, ...]]:

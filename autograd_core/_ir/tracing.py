@@ -144,6 +144,7 @@ def to_function(
     outputs: Sequence[Node],
     gradient_scope: Scope | None = None,
     checks: Sequence[Node] | None = None,
+    is_labelled: bool = False,
 ) -> tuple[Function, list[Node]]:
     """The function that a trace recorded, and the outside nodes that became its last inputs.
 
@@ -180,7 +181,7 @@ def to_function(
         else:
             known[node] = add(Value.like(node.kept, node.op, operands, node.params))
     function.outputs += map(value_of, outputs)
-    if gradient_scope is not None:  # only such a function is applied to tensors again
+    if is_labelled or gradient_scope is not None:  # such a function is applied to tensors again
         for node, value in known.items():
             value.origin = value.origin or Origin(node.call, node.name, node.serial)
     return function, captured

@@ -8,13 +8,15 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._capture.origins import users_line
 from .._capture.places import restoring
 from .._capture.silence import unnoticed
+from .._core import Node
 from .arguments import Arguments
 from .conditions import Conditions
 from .fingerprint import Fingerprint
 from .guard import Guard
-from .trace import Lines, trace_call
+from .trace import trace_call
 
 # A prime, so that calls which take turns among several compilations get each of them checked.
 CALLS_BETWEEN_CHECKS = 997
@@ -78,8 +80,13 @@ def locate(
     f: Callable[..., Any], arguments: Arguments, first: Fingerprint, second: Fingerprint
 ) -> Difference:
     """Trace a third time, noting lines, to find where the first two traces differ."""
-    lines: Lines = {}
-    third = Fingerprint(trace_call(f, arguments, lines))
+    lines: dict[int, tuple[str, int]] = {}
+
+    def note_line(node: Node) -> None:
+        if line := users_line():
+            lines.setdefault(node.serial, line)
+
+    third = Fingerprint(trace_call(f, arguments, note_line))
     position = second.first_difference(first) or 0
     serials = third.serials[: position + 1]
     # A difference in the results themselves is put down to the last operation.

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._capture.places import restoring
 from .._capture.silence import unnoticed
+from .._compiler.program import Program
 from .._core import LEAVES, state
 from .._ir.tree import unflatten
 from .._numpy_api.array_tensor import ArrayTensor, class_of_results
@@ -29,7 +30,7 @@ from .fast_call import FastCall, fast_call
 from .launch import NO_MATCH, Launcher
 from .outside_arrays import OutsideArrays
 from .pickling import renamed_for_pickle
-from .trace import StaticScalars, trace_call
+from .trace import Listener, StaticScalars, trace_call
 
 MAX_KEPT = 64  # compilations of one function; past this, the oldest is dropped
 _WARN_AFTER = 16
@@ -169,6 +170,27 @@ class Compiled:
                 launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
             times -= steps
         return result
+
+    def _labelled_program(
+        self, listener: Listener, args: Any, kwargs: Any
+    ) -> tuple[Program, dict[int, Any]]:
+        """For `ag.profile`: a program whose values know their origins, and its inputs by slot."""
+        known, arguments = self._launcher_for(args, kwargs)
+        if known is None:
+            raise ValueError(
+                f"ag.profile: {self._name()} runs eagerly on these arguments, so it has no "
+                "compiled code to measure. Use Python's cProfile."
+            )
+        with restoring(known.guard.effects), unnoticed():
+            trace = trace_call(self._function, arguments, listener)
+        launcher = Launcher(trace, None)
+        uses = zip(launcher.values + launcher.grads, trace.values + trace.grads, strict=True)
+        given = [
+            *zip(launcher.data, trace.data, strict=True),
+            *((s.before, u.before) for s, u in uses),
+        ]
+        launcher.simplify()
+        return launcher.program, {port.slot: node.value for port, node in given if port and node}
 
     def _launcher_for(self, args: Any, kwargs: Any) -> tuple[Launcher | None, Arguments]:
         """The compilation for this call, or None if the call must run eagerly."""

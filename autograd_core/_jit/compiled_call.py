@@ -74,7 +74,7 @@ class _Code:
         self.runners: list[Runner] = []  # one for each call that is running at the same time
 
     def __call__(self, *args: Array) -> tuple[Array, ...]:
-        arrays = {slot: np.require(args[slot], requirements="CA") for slot in self.program.inputs}
+        arrays = {at: np.require(args[at], requirements=("C", "A")) for at in self.program.inputs}
         arrays |= {slot: np.empty(y.shape, y.dtype) for slot, y in self.program.outputs.items()}
         try:
             runner = self.runners.pop()

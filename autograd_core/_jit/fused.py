@@ -90,7 +90,9 @@ class _Forms:
         if not any(key[0] is True for key in keys):
             return None
         pairs = zip(keys, leaves, strict=True)
-        fixed = (key for key, x in pairs if isinstance(x, _SETTINGS) or getattr(x, "_is_leaf", 0))
+        fixed = (
+            key for key, x in pairs if isinstance(x, _SETTINGS) or getattr(x, "_is_leaf", False)
+        )
         family, key = (structure, *fixed), (structure, keys)
         form = self.known.get(key)
         if key not in self.known or (form is not None and form.is_stale()):

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from .._capture.follower import Follower, following
-from .._capture.origins import users_line
 from .._capture.reads import Reads
 from .._core import UNOBSERVED, BaseTensor, Node, Primitive, ancestors, observing, read, wrap
 from .._ir.function import Function
@@ -30,7 +29,7 @@ from .outside_arrays import OutsideArrays
 
 MAX_OPERATIONS = 1_000_000
 
-Lines = dict[int, tuple[str, int]]
+Listener = Callable[[Node], None]  # is told of the node of each operation, as it is recorded
 
 
 @dataclass
@@ -60,9 +59,10 @@ class Trace:
     numbers: list[int] = field(default_factory=list)  # the results that are Python numbers
     made: dict[int, tuple[list[Any], Structure]] = field(default_factory=dict)  # see `made_anew`
     stored_new_tensors: bool = False
+    is_labelled: bool = False  # its function is to remember where each value came from
 
     def function(self, inputs: Iterable[Node], outputs: Iterable[Node]) -> Function:
-        return to_function(self.tracer, list(inputs), list(outputs))[0]
+        return to_function(self.tracer, [*inputs], [*outputs], is_labelled=self.is_labelled)[0]
 
 
 class _CallScope(TracingScope):
@@ -78,9 +78,9 @@ class _CallTracer(Tracer):
 
     scope: _CallScope
 
-    def __init__(self, lines: Lines | None, arrays: OutsideArrays) -> None:
+    def __init__(self, listener: Listener | None, arrays: OutsideArrays) -> None:
         super().__init__(_CallScope("jit"))
-        self.lines, self.arrays = lines, arrays
+        self.listener, self.arrays = listener, arrays
         self.outer, self.operations = UNOBSERVED, 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
@@ -91,8 +91,8 @@ class _CallTracer(Tracer):
         super().created(tensor)
         if tensor._node.op is not None:
             self.operations += 1
-            if self.lines is not None and (line := users_line()):
-                self.lines.setdefault(tensor._node.serial, line)
+            if self.listener is not None:
+                self.listener(tensor._node)
             if self.operations > MAX_OPERATIONS:
                 raise ValueError(
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
@@ -263,21 +263,21 @@ def _ask_for_static_scalars(trace: Trace, arguments: Arguments) -> None:
 def trace_call(
     f: Callable[..., Any],
     arguments: Arguments,
-    lines: Lines | None = None,
+    listener: Listener | None = None,
     reads: Reads | None = None,
     needs_data: bool = False,
 ) -> Trace:
-    """`lines` gets the user's line for each node's serial, and `reads` what the function reads.
+    """`reads` gets what the function reads.
 
     Loops and branches are run only if it `needs_data`. Otherwise the values from the first one on
     are placeholders.
     """
     opened = arguments.dataclasses
     if opened is None or reads is None:
-        return _trace_call(f, arguments, lines, reads, needs_data)
+        return _trace_call(f, arguments, listener, reads, needs_data)
     note_statics(reads, arguments.structure)
     try:
-        trace = _trace_call(f, arguments, lines, reads, needs_data)
+        trace = _trace_call(f, arguments, listener, reads, needs_data)
     except StaticScalars:
         raise
     except Exception:
@@ -296,14 +296,14 @@ def trace_call(
 def _trace_call(
     f: Callable[..., Any],
     arguments: Arguments,
-    lines: Lines | None,
+    listener: Listener | None,
     reads: Reads | None,
     needs_data: bool,
 ) -> Trace:
     roles = [role_of(read(x)) if isinstance(x, Tensor) else PLAIN for x in arguments.leaves]
-    tracer = _CallTracer(lines, arguments.arrays or OutsideArrays())
+    tracer = _CallTracer(listener, arguments.arrays or OutsideArrays())
     tracer.scope.needs_data = needs_data
-    result = Trace(tracer)
+    result = Trace(tracer, is_labelled=listener is not None)
 
     def followed(*args: Any, **kwargs: Any) -> Any:
         assert reads is not None

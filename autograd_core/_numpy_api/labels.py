@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -36,6 +37,7 @@ class Call:
     """
 
     __slots__ = ("args", "definition", "is_cluster", "kwargs", "label", "parent", "results")
+    owner: Callable[[], Any] | None = None  # a weak reference to the module, if it is one's call
 
     def __init__(
         self,
@@ -61,6 +63,10 @@ class Call:
         while call and not call.is_cluster and call.definition.module.startswith("autograd_core."):
             name, call = call.label, call.parent
         return name
+
+
+class _ModuleCall(Call):
+    __slots__ = ("owner",)
 
 
 def _summary(x: Any, depth: int = 0) -> Any:
@@ -163,17 +169,21 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
 
 
 class cluster:
-    """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame."""
+    """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame.
+
+    A module gives itself as the `owner`, by which `ag.profile` finds its key in a model.
+    """
 
     # This repeats `calling`, whose generic code would slow down every call of a module.
-    __slots__ = ("_label", "_outer")
+    __slots__ = ("_label", "_outer", "_owner")
 
-    def __init__(self, label: str) -> None:
-        self._label = label
+    def __init__(self, label: str, owner: object = None) -> None:
+        self._label, self._owner = label, None if owner is None else weakref.ref(owner)
 
     def __enter__(self) -> None:
         self._outer = state.call
-        state.call = Call(self._label, True, self._outer)
+        state.call = call = _ModuleCall(self._label, True, self._outer)
+        call.owner = self._owner
 
     def __exit__(self, *exception: object) -> None:
         state.call = self._outer

@@ -38,6 +38,16 @@ class Dropout(Module):
         return f"p={self.p}"
 
 
+class Identity(Module):
+    """Gives its input back. It takes the place of a layer, and ignores that layer's arguments."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+    def forward(self, x: Data) -> Data:
+        return x
+
+
 class Flatten(Module):
     """Joins the axes from `start_dim` to `end_dim` into one. By default each example becomes a row.
 

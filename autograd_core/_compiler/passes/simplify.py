@@ -55,7 +55,7 @@ class Rewriter:
         new: dict[Value, Any] = dict(zip(function.inputs, args, strict=True))
         uses = Counter([*function.outputs, *(x for value in function.values for x in value.inputs)])
         for value in function.values:
-            op, inputs = value.op, [new[source] for source in value.inputs]
+            op, inputs, first = value.op, [new[x] for x in value.inputs], len(self.values)
             if op is None:
                 new[value] = self.constant(value.constant())
             elif op.expands:
@@ -66,6 +66,8 @@ class Rewriter:
                 new[value] = _transposed_product(self, inputs[0], value.params["axes"])
             else:
                 new[value] = self.rewritten(Value.like(value.spec, op, inputs, value.params))
+            for made in self.values[first:] if value.origin else ():  # for `ag.profile`
+                made.origin = value.origin
         return [new[value] for value in function.outputs]
 
     def expand(self, value: Value, inputs: list[Value]) -> list[Value]:

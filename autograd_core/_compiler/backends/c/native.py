@@ -41,28 +41,31 @@ _ZERO, _ONE = _long(0), _long(1)
 class Native:
     backend = "c"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_timed: bool = False) -> None:
         compiler()  # fail before the work if there is none
         program = split_complex(program, SPLIT_FORMS)
         try:
-            self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT)
+            self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT, is_timed)
         except TooLongError:
             # Without fusion or inlined constants, even a very long graph needs only a few kernels.
-            self.plan, source = _generate(program, 1, math.inf)
+            self.plan, source = _generate(program, 1, math.inf, is_timed)
         require_compiling(source.own)
         self.source = source.text
-        self.function = library(source.text, units=source.units)["run"]
+        self.library = library(source.text, units=source.units)
+        self.function = self.library["run"]
         self.function.restype = ctypes.c_long
         self.table = np.array(source.table, np.int64)
         self.pool = _thread_pool() if source.is_threaded else []
 
     def runner(self) -> Runner:
-        return _NativeRunner(self)
+        return NativeRunner(self)
 
 
-def _generate(program: Program, longest: int, most_weight: float) -> tuple[Plan, Source]:
+def _generate(
+    program: Program, longest: int, most_weight: float, is_timed: bool
+) -> tuple[Plan, Source]:
     planned = plan(program, longest, lambda x: has_control_flow(x) or has_kernel(x), not SANITIZE)
-    return planned, generate(planned, longest > 1, most_weight)
+    return planned, generate(planned, longest > 1, most_weight, is_timed)
 
 
 @functools.cache
@@ -73,7 +76,7 @@ def _thread_pool() -> list[int | None]:
     return [ctypes.cast(f, ctypes.c_void_p).value for f in (pool.in_turn, pool.in_parallel)]
 
 
-class _NativeRunner:
+class NativeRunner:
     def __init__(self, native: Native) -> None:
         self.steps, self.function = native.plan.steps, native.function
         # Each of these may return to Python, which would end a series of runs.

@@ -35,6 +35,19 @@ long run(char **memory, long start, long times) {
 }
 """
 
+_LAPS = """\
+#include <time.h>
+
+int64_t laps[%d][2];  // the nanoseconds and the number of calls of each step
+
+// Adds the time since `*last` to a step's, unless its number is negative.
+static void lap(int64_t *last, long step) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
+    if (step >= 0) laps[step][0] += now - *last, laps[step][1]++;
+    *last = now;
+}"""
 
 Call: TypeAlias = tuple[int, list[View]]  # the number of a kernel, and its arguments
 
@@ -54,7 +67,7 @@ class Source:
     own: list[Definition] = field(default_factory=list)
 
 
-def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
+def generate(plan: Plan, inline_constants: bool, most_weight: float, is_timed: bool) -> Source:
     table_slot = plan.program.slots + 1 + len(plan.scratch) + plan.rows
     # BLAS keeps its own threads spinning, and they would compete with ours for the cores.
     uses_blas = any(s.kind == "host" and s.values[0].op is matmul for s in plan.steps)
@@ -78,16 +91,19 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float) -> Source:
 
     source = Source(is_threaded=any(kernel.parts > 1 for kernel in kernels))
     if len(calls) <= _LISTED_CALLS:
-        body = _listed(plan.steps, calls, kernels)
+        body = _listed(plan.steps, calls, kernels, is_timed)
     else:
-        body = _tabled(plan.steps, calls, kernels, table_slot, source.table)
+        body = _tabled(plan.steps, calls, kernels, table_slot, source.table, is_timed)
     if any(step.kind == "while" for step in plan.steps):
         body.insert(0, f"long fuel = {_FUEL};")
+    if is_timed:
+        body[:0] = "int64_t last;", "lap(&last, -1);"
     if source.is_threaded:
         signature = "void (*)(void (*)(long, void **), long, void **)"
         body.insert(0, f"__auto_type in_parallel = ({signature})memory[{table_slot + 1}];")
     texts = [text.replace("@name", f"kernel{number}") for text, number in functions.items()]
     run = ["\n".join(block("static long steps(char **memory, long start)", body)), _RUN]
+    run[:0] = [_LAPS % max(len(calls), 1)] * is_timed
     source.own = definitions(plan.steps)
 
     def file(parts: list[str], linkage: str) -> str:
@@ -158,7 +174,9 @@ def _loop_ends(steps: list[Step]) -> dict[int, tuple[int, int]]:
     }
 
 
-def _listed(steps: list[Step], calls: list[Call | None], kernels: list[Kernel]) -> list[str]:
+def _listed(
+    steps: list[Step], calls: list[Call | None], kernels: list[Kernel], is_timed: bool
+) -> list[str]:
     """Each step that may stop has a `case` after it, also inside a loop, where the run goes on."""
     lines, loop_ends = ["case 0:;"], _loop_ends(steps)
     for position, (step, call) in enumerate(zip(steps, calls, strict=True)):
@@ -167,6 +185,7 @@ def _listed(steps: list[Step], calls: list[Call | None], kernels: list[Kernel]) 
         resume = f"case {position + 1}:;"
         if call is not None:
             lines.append(_call(call[0], kernels[call[0]], addresses, str(position + 1)))
+            lines += [f"lap(&last, {position});"] * is_timed
             lines += [resume] * kernels[call[0]].can_fail
         elif step.kind == "host":
             lines += [f"return {position + 1};", resume]
@@ -188,7 +207,12 @@ def _listed(steps: list[Step], calls: list[Call | None], kernels: list[Kernel]) 
 
 
 def _tabled(
-    steps: list[Step], calls: list[Call | None], kernels: list[Kernel], slot: int, table: list[int]
+    steps: list[Step],
+    calls: list[Call | None],
+    kernels: list[Kernel],
+    slot: int,
+    table: list[int],
+    is_timed: bool,
 ) -> list[str]:
     """The table has where each step's entry starts: its case, a number, then (slot, offset) pairs.
 
@@ -198,8 +222,9 @@ def _tabled(
     def addresses(count: int) -> list[str]:
         return [f"memory[entry[{i}]] + entry[{i + 1}]" for i in range(2, 2 * count + 2, 2)]
 
+    lap = " lap(&last, step);" * is_timed
     cases = {
-        _call(number, kernel, addresses(len(kernel.arguments)), "step + 1"): number
+        _call(number, kernel, addresses(len(kernel.arguments)), "step + 1") + lap: number
         for number, kernel in enumerate(kernels)
     }
     closing, loop_ends = matching(steps), _loop_ends(steps)
