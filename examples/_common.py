@@ -38,17 +38,17 @@ def loaded(loader, *args):
         raise SystemExit(error) from None
 
 
-def mnist(args):
-    """The digits to train on and those to score, each as (images, labels), and the latter's name.
+def mnist(args, loader=nn.datasets.mnist):
+    """The images to train on and those to score, each as (images, labels), and the latter's name.
 
     Only a full run without --validate reads the test split.
     """
-    x, y = loaded(nn.datasets.mnist, "train")
+    x, y = loaded(loader, "train")
     if args.quick:
         return (x[:5000], y[:5000]), (x[-1000:], y[-1000:]), "validation"
     if args.validate:
         return (x[:50_000], y[:50_000]), (x[50_000:], y[50_000:]), "validation"
-    return (x, y), loaded(nn.datasets.mnist, "test"), "test"
+    return (x, y), loaded(loader, "test"), "test"
 
 
 def log_odds(mean_image):

@@ -6,6 +6,7 @@ Nothing outside is changed: a write to an outside tensor goes to a stand-in as w
 from __future__ import annotations
 
 import gc
+import mmap
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -15,7 +16,19 @@ import numpy as np
 
 from .._capture.follower import Follower, following
 from .._capture.reads import Reads
-from .._core import UNOBSERVED, BaseTensor, Node, Primitive, ancestors, observing, read, wrap
+from .._core import (
+    UNOBSERVED,
+    BaseTensor,
+    Node,
+    Primitive,
+    Results,
+    Spec,
+    ancestors,
+    identity,
+    observing,
+    read,
+    wrap,
+)
 from .._ir.function import Function
 from .._ir.tracing import Tracer, TracingScope, to_function
 from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, statics, unflatten
@@ -28,6 +41,7 @@ from .dataclass_arguments import made_anew, note_statics
 from .outside_arrays import OutsideArrays
 
 MAX_OPERATIONS = 1_000_000
+_LARGE_BYTES, _BYTES_WITH_DATA = 1 << 17, 1 << 24
 
 Listener = Callable[[Node], None]  # is told of the node of each operation, as it is recorded
 
@@ -82,6 +96,7 @@ class _CallTracer(Tracer):
         super().__init__(_CallScope("jit"))
         self.listener, self.arrays = listener, arrays
         self.outer, self.operations = UNOBSERVED, 0
+        self.large_bytes = 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
         self.current_grads: dict[int, Tensor | None] = {}
@@ -91,6 +106,7 @@ class _CallTracer(Tracer):
         super().created(tensor)
         if tensor._node.op is not None:
             self.operations += 1
+            self.limit_memory(tensor)
             if self.listener is not None:
                 self.listener(tensor._node)
             if self.operations > MAX_OPERATIONS:
@@ -98,6 +114,24 @@ class _CallTracer(Tracer):
                     f"ag.jit takes at most {MAX_OPERATIONS:,} operations, and Python loops are "
                     "unrolled. Write the loop with ag.scan."
                 )
+
+    def limit_memory(self, tensor: Any) -> None:
+        """Past the first megabytes, a large result gives way to a placeholder that takes none.
+
+        Otherwise tracing would hold all that an eager backward pass needs, which is several times
+        what the compiled call does.
+        """
+        node = tensor._node
+        if type(node.kept) is Results or node.kept.nbytes < _LARGE_BYTES or node.op.overwrites:
+            return
+        if self.scope.needs_data or self.scope not in node.scopes or not _is_new_memory(node):
+            return
+        self.large_bytes += node.kept.nbytes
+        if self.large_bytes > _BYTES_WITH_DATA:
+            self.scope.has_data, is_kept, old = False, type(node.kept) is not Spec, node.value
+            untouched = mmap.mmap(-1, old.nbytes, access=mmap.ACCESS_COPY)
+            node.value = zeros = np.ndarray(old.shape, old.dtype, untouched, 0, old.strides)
+            node.kept, tensor._held = zeros if is_kept else node.kept, zeros
 
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self.scope.has_data:
@@ -226,6 +260,14 @@ class _CallTracer(Tracer):
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
 
 
+def _is_new_memory(node: Node) -> bool:
+    """Whether its value fills a block of memory, in any order of the axes, and is no view."""
+    value = node.value
+    if node.op.write_back is not None or node.op is identity or type(value) is not np.ndarray:
+        return False
+    return value.transpose(np.argsort(value.strides)).flags.f_contiguous
+
+
 def _node_of(tensor: Tensor | None) -> Node | None:
     return None if tensor is None else read(tensor)
 
@@ -269,8 +311,8 @@ def trace_call(
 ) -> Trace:
     """`reads` gets what the function reads.
 
-    Loops and branches are run only if it `needs_data`. Otherwise the values from the first one on
-    are placeholders.
+    Unless it `needs_data`, the values are placeholders from the first loop or branch on, and once
+    large arrays have taken some megabytes.
     """
     opened = arguments.dataclasses
     if opened is None or reads is None:

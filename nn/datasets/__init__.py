@@ -7,15 +7,17 @@ once into the user's cache. Either way, each is checked when it is read.
 from ._archives import Drive, Portraits, driving_frames, olivetti_faces
 from ._faces import EXPRESSIONS, EYES, PEOPLE, POSES, Faces, cmu_faces
 from ._files import folder
-from ._mnist import Digits, mnist
+from ._mnist import CLOTHES, Clothes, Digits, fashion_mnist, mnist
 from ._road import Road
 from ._semantic import SemanticFacts, semantic_facts
 
 __all__ = [
+    "CLOTHES",
     "EXPRESSIONS",
     "EYES",
     "PEOPLE",
     "POSES",
+    "Clothes",
     "Digits",
     "Drive",
     "Faces",
@@ -24,6 +26,7 @@ __all__ = [
     "SemanticFacts",
     "cmu_faces",
     "driving_frames",
+    "fashion_mnist",
     "folder",
     "mnist",
     "olivetti_faces",

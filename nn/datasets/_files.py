@@ -16,6 +16,8 @@ class File(NamedTuple):
     name: str  # its path inside the data folder
     sha256: str
     url: str | None = None
+    # Where a system package installs it, and that copy's checksum: it may be compressed anew.
+    installed: tuple[Path, str] | None = None
 
 
 def folder() -> Path:
@@ -33,10 +35,11 @@ def contents(title: str, *files: File, otherwise: str = "") -> list[bytes]:
     root, is_ours = folder(), not os.environ.get(_VARIABLE)
     found: dict[File, bytes] = {}
     for file in files:
-        path = root / file.name
+        path, (installed, repacked) = root / file.name, file.installed or (None, None)
+        path = installed if installed and installed.is_file() and not path.is_file() else path
         if path.is_file():
             data = path.read_bytes()
-            if hashlib.sha256(data).hexdigest() == file.sha256:
+            if hashlib.sha256(data).hexdigest() in (file.sha256, repacked):
                 found[file] = data
             elif not (is_ours and file.url):
                 source = f" from {file.url}" if file.url else ""

@@ -138,3 +138,24 @@ def test_real_faces(real_data):
     assert [len(part.pose) for part in parts] == [277, 139, 208]
     assert len({tuple(row) for part in parts for row in np.transpose(part[1:])}) == 624
     assert {datasets.POSES[i] for i in datasets.cmu_faces("straightrnd_train").pose} == {"straight"}
+
+
+def test_fashion_mnist_is_the_makers_file_or_a_systems_copy(internet, monkeypatch, tmp_path):
+    system = tmp_path / "system"
+    system.mkdir()
+    monkeypatch.setattr(_mnist, "_DEBIAN_FOLDER", system)
+    with pytest.raises(FileNotFoundError, match=r"(?s)zalandoresearch.*dataset-fashion-mnist"):
+        datasets.fashion_mnist("test")
+
+    images = struct.pack(">4I", 0x803, 2, 28, 28) + PIXELS.tobytes()
+    labels = struct.pack(">2I", 0x801, 2) + bytes([9, 2])
+    for stem, data in {"t10k-images-idx3": images, "t10k-labels-idx1": labels}.items():
+        original, repacked = gzip.compress(data, mtime=1), gzip.compress(data, mtime=2)
+        monkeypatch.setitem(_mnist._FASHION_SHA256, stem, (sha256(original), sha256(repacked)))
+        internet.files[_mnist._fashion_file(stem).url] = original
+    (system / "t10k-labels-idx1-ubyte.gz").write_bytes(repacked)
+    internet.requests.clear()
+    found = datasets.fashion_mnist("test")
+    assert_allclose(found.images, PIXELS.reshape(2, 28, 28) / 255, rtol=1e-6)
+    assert [datasets.CLOTHES[label] for label in found.labels] == ["ankle boot", "pullover"]
+    assert internet.requests == [_mnist._fashion_file("t10k-images-idx3").url]
