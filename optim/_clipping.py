@@ -11,8 +11,8 @@ import numpy as np
 
 import autograd_core as ag
 
+from ._arguments import setting
 from ._distributed.data_parallel import averaged_gradients, shared_optimizers
-from ._optimizer import setting
 
 
 def clip_grad_norm(

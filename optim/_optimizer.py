@@ -1,22 +1,26 @@
-"""What all optimizers share: the parameters, the learning rate, and state that can be saved."""
+"""What all optimizers share: groups of parameters, their rates, and state that can be saved."""
 
 from __future__ import annotations
 
 import functools
-import math
-import numbers
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 import autograd_core as ag
 
+from ._arguments import Params, checked_group, checked_groups, setting
+from ._groups import ParamGroup, group_key, write_rate
+
+Slots: TypeAlias = tuple[tuple[ag.Tensor, dict[str, ag.Tensor]], ...]  # parameters, with state
+
 _MASTER = "master"  # the name of a float16 weight's float32 copy
+_NOT_SHARED = ("_lr", "_slots", "_for_schedules", "_extras", "_later", "compiled_steps")
 
 
 class Optimizer:
-    """The base of the update rules.
+    """The base of the update rules. `params` holds tensors, or a dict for each group of them.
 
     Whatever changes from step to step is a tensor, made at the start and written in place. That is
     what lets `ag.jit` compile a step once, and follow `lr` and `load_state_dict` afterwards.
@@ -24,14 +28,24 @@ class Optimizer:
 
     _settings: ClassVar[tuple[str, ...]] = ()  # the attributes that `_configure` takes and sets
 
-    def __init__(self, params: Iterable[ag.Tensor], lr: float) -> None:
+    def __init__(self, params: Params, lr: float) -> None:
         self._lr = ag.tensor(setting("lr", lr), name="lr")
-        self._slots = tuple((p, self._new_state(p)) for p in _leaves(params))
+        first, *others = checked_groups(params)
+        self._slots: Slots = tuple((p, self._new_state(p)) for p in first.pop("params"))
         self._for_schedules: dict[str, ag.Tensor] = {}  # the first schedule adds "initial_lr"
+        self._extras: dict[str, Any] = {}  # the user's own keys in the group, such as "name"
+        # The optimizer holds the first group's rate and settings, and a copy of it holds those of
+        # each later group. So an update rule reads `self.momentum`, whichever group it serves.
+        self._later: tuple[Self, ...] = ()
+        self._defaults = {"lr": self._lr.item(), **self._own_settings()}
+        ParamGroup(self).update(first)
+        for group in others:
+            self._add_group(group)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        """Older pickles have no initial rate, and hold the state of float16 weights in float16."""
-        vars(self).update({"_for_schedules": {}} | attributes)
+        """Older pickles have no groups or initial rate, and float16 state for float16 weights."""
+        vars(self).update(_for_schedules={}, _extras={}, _later=(), _defaults={})
+        vars(self).update(attributes)
         for parameter, state in attributes.get("_slots", ()):
             if parameter.dtype == np.float16 and _MASTER not in state:
                 new = self._new_state(parameter)
@@ -74,22 +88,108 @@ class Optimizer:
             if parts is not x:
                 x[...] = parts[0] + 1j * parts[1]
 
+    # Groups
+
     @property
     def params(self) -> tuple[ag.Tensor, ...]:
-        """The tensors that `step` updates."""
+        """The tensors that `step` updates, in all groups."""
         return tuple(parameter for parameter, _ in self._slots)
 
     @property
+    def param_groups(self) -> tuple[ParamGroup, ...]:
+        """A dict for each group, with its `"params"`, `"lr"` and other settings, to read or assign.
+
+        >>> import optim
+        >>> a, b = ag.tensor(1.0, requires_grad=True), ag.tensor(1.0, requires_grad=True)
+        >>> opt = optim.SGD([{"params": [a]}, {"params": [b], "lr": 0.5}], lr=0.1)
+        >>> opt.param_groups[0]["lr"] *= 2
+        >>> [group["lr"] for group in opt.param_groups]
+        [0.2, 0.5]
+        """
+        return getattr(self, "_assigned_groups", tuple(map(ParamGroup, self._rules())))
+
+    @param_groups.setter
+    def param_groups(self, groups: Any) -> None:
+        if type(self).step is Optimizer.step:  # a subclass's own step may keep its own groups
+            raise TypeError(
+                "param_groups cannot be replaced. Assign to the keys of a group, or call "
+                "add_param_group."
+            )
+        self._assigned_groups = groups
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more parameters. Settings that the dict lacks are those given to the optimizer."""
+        self._add_group(checked_group(param_group, len(self._rules())))
+
+    def _add_group(self, group: dict[str, Any]) -> None:
+        params, rules = group.pop("params"), self._rules()
+        owners = {id(p): number for number, rule in enumerate(rules) for p, _ in rule._own_slots()}
+        for position, parameter in enumerate(params):
+            if id(parameter) in owners:
+                raise ValueError(
+                    f"parameter {position} of group {len(rules)} is in group "
+                    f"{owners[id(parameter)]} too, and would be updated twice. Leave it out of one."
+                )
+        rule = self._copy()
+        ParamGroup(rule).update(self._defaults | group)
+        rule._slots = tuple((p, rule._new_state(p)) for p in params)
+        if self._for_schedules:
+            rule._for_schedules.setdefault("initial_lr", ag.tensor(rule._lr))
+        self._slots, self._later = (*self._slots, *rule._slots), (*self._later, rule)
+
+    def _copy(self) -> Self:
+        """An optimizer with the first group's rate and settings, and no parameters."""
+        rule = object.__new__(type(self))
+        shared = {name: x for name, x in vars(self).items() if name not in _NOT_SHARED}
+        Optimizer.__setstate__(rule, shared | {"_slots": (), "_lr": ag.tensor(self._lr, name="lr")})
+        return rule
+
+    def _rules(self) -> tuple[Self, ...]:
+        """For each group, the optimizer that holds its rate and settings."""
+        return self, *self._later
+
+    def _own_slots(self) -> Slots:
+        return self._slots[: len(self._slots) - sum(len(rule._slots) for rule in self._later)]
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._settings if hasattr(self, name)}
+
+    def _configured(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Check new settings, and give the attributes that they would change."""
+        trial = self._copy()
+        before = dict(vars(trial))
+        vars(trial).update(settings)
+        trial._configure(**trial._own_settings())
+        return {name: x for name, x in vars(trial).items() if before.get(name, trial) is not x}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        later = () if name == "lr" or name in _NOT_SHARED else getattr(self, "_later", ())
+        for rule in later if name in self._settings else ():
+            if getattr(rule, name, None) != getattr(self, name, None):
+                raise ValueError(_differs(name))
+        for rule in self, *later:
+            object.__setattr__(rule, name, value)
+
+    @property
     def lr(self) -> float:
-        """The learning rate. A compiled step follows a new value without compiling again."""
-        return self._lr.item()
+        """The learning rate. A compiled step follows a new value without compiling again.
+
+        It is that of the first group. Assigning it sets all groups, whose rates must be equal.
+        """
+        first = self._lr.item()
+        has_own_step = type(self).step is not Optimizer.step  # which may use this for every group
+        if has_own_step and any(rule._lr.item() != first for rule in self._later):
+            raise ValueError(_differs("lr"))
+        return first
 
     @lr.setter
     def lr(self, value: float | ag.Tensor) -> None:
-        # A tensor may be traced, as in a compiled schedule, and then has no value to check.
-        is_tensor = isinstance(value, ag.Tensor) and value.shape == ()
-        with ag.no_grad():
-            self._lr[...] = value if is_tensor else setting("lr", value)
+        for rule in self._later:  # unlike an `if`, this also works under jit
+            ag.check_range((rule._lr != self._lr).astype(int), 0, 1, _differs("lr"))
+        for rule in self._rules():
+            write_rate(rule._lr, value)
+
+    # Steps
 
     @functools.cached_property
     def compiled_steps(self) -> list[Any]:
@@ -110,8 +210,14 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient. The others keep their values and state."""
+        if not self._later:
+            return self._descend(self._slots)
+        for rule in self._rules():
+            rule._descend(rule._own_slots())
+
+    def _descend(self, slots: Slots) -> None:
         rates = {}
-        for parameter, state in self._slots:
+        for parameter, state in slots:
             gradient, dtype = parameter.grad, parameter.dtype
             if gradient is not None:
                 rule = self._update
@@ -123,15 +229,28 @@ class Optimizer:
                     rates[dtype] = ag.as_tensor(self._lr, dtype)
                 ag.update(rule, (parameter, *state.values()), gradient, rates[dtype])
 
+    # Saving
+
     def state_tensors(self) -> dict[str, ag.Tensor]:
         """The tensors besides `params` that training writes to, under their `state_dict` keys."""
         numbered = enumerate(state for _, state in self._slots)
         own = {f"{i}.{name}": tensor for i, state in numbered for name, tensor in state.items()}
-        return own | self._for_schedules
+        for number, rule in enumerate(self._rules()):
+            own |= {group_key(number, name): x for name, x in rule._for_schedules.items()}
+        return own
 
     def state_dict(self) -> dict[str, ag.Tensor]:
-        """A flat snapshot: the settings, and each parameter's state under keys like `"0.step"`."""
-        settings = {name: ag.tensor(getattr(self, name)) for name in ("lr", *self._settings)}
+        """A flat snapshot: the settings, and each parameter's state under keys like `"0.step"`.
+
+        The settings of later groups have keys like `"group1.lr"`.
+        """
+        settings = {
+            group_key(number, name): ag.tensor(value)
+            for number, rule in enumerate(self._rules())
+            for name, value in {"lr": rule._lr, **rule._own_settings()}.items()
+        }
+        if self._later:
+            settings["group_sizes"] = ag.tensor([len(rule._own_slots()) for rule in self._rules()])
         return settings | {key: tensor.detach() for key, tensor in self.state_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -159,28 +278,50 @@ class Optimizer:
             for key, value in values.items()
             if np.iscomplexobj(value) and not np.iscomplexobj(own[key])
         ]
+        if not problems and self._later and any(values["group_sizes"] != own["group_sizes"]):
+            sizes = values["group_sizes"].tolist(), own["group_sizes"].tolist()
+            problems.append(f"its groups have {sizes[0]} parameters, not {sizes[1]}")
         if problems:
             raise ValueError(
                 f"this state does not fit this {type(self).__name__}, which was left unchanged: "
-                f"{'; '.join(problems)}. Use the kind of optimizer and model that were saved."
+                f"{'; '.join(problems)}. Use the kind of optimizer, the groups and the model that "
+                "were saved."
             )
-        lr = setting("lr", values["lr"].item())
-        settings = {name: values[name].tolist() for name in self._settings}
-        for_schedules = {
-            key: ag.tensor(setting(key, state_dict[key]))
-            for key in {"initial_lr"} & state_dict.keys()
-        }
-        if any(own[name].tolist() != settings[name] for name in settings):
-            self._configure(**settings)  # only on a change, as it makes compiled steps trace again
-        self.lr = lr
+        loaded = [rule._loaded(state_dict, i) for i, rule in enumerate(self._rules())]
         for key, tensor in self.state_tensors().items():
             tensor[...] = values.get(key, 0)
-        self._for_schedules.clear()
-        self._for_schedules.update(for_schedules)
+        for rule, (lr, attributes, for_schedules) in zip(self._rules(), loaded, strict=True):
+            vars(rule).update(attributes)
+            write_rate(rule._lr, lr)
+            rule._for_schedules.clear()
+            rule._for_schedules.update(for_schedules)
+
+    def _loaded(self, state_dict: Mapping[str, Any], number: int) -> tuple[float, Any, Any]:
+        """The checked rate, attributes and `_for_schedules` of a saved group."""
+        keys = {name: group_key(number, name) for name in ("lr", "initial_lr", *self._settings)}
+        saved = {
+            x: ag.as_tensor(state_dict[k]).tolist() for x, k in keys.items() if k in state_dict
+        }
+        rates = {x: setting(x, saved.pop(x)) for x in ("lr", "initial_lr") if x in saved}
+        # Equal settings are left alone, since new objects make compiled steps test them slowly.
+        is_new = any(np.asarray(getattr(self, name)).tolist() != x for name, x in saved.items())
+        attributes = self._configured(saved) if is_new else {}
+        return rates.pop("lr"), attributes, {name: ag.tensor(x) for name, x in rates.items()}
 
     def __repr__(self) -> str:
-        settings = [f"{name}={getattr(self, name)}" for name in ("lr", *self._settings)]
-        return f"{type(self).__name__}({', '.join(settings)})"
+        groups = [
+            ", ".join(f"{name}={x}" for name, x in (("lr", rule._lr.item()), *settings.items()))
+            for rule in self._rules()
+            for settings in [rule._own_settings()]
+        ]
+        return f"{type(self).__name__}({'; '.join(groups)})"
+
+
+def _differs(name: str) -> str:
+    return (
+        f"the groups of this optimizer differ in {name}, so optimizer.{name} cannot stand for all "
+        f'of them. Use group["{name}"] for each group in optimizer.param_groups.'
+    )
 
 
 class _TransientList(list[Any]):
@@ -188,48 +329,3 @@ class _TransientList(list[Any]):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _TransientList, ()
-
-
-def setting(name: str, value: Any, below: float = math.inf) -> float:
-    """Check that `0 <= value < below`. A Python float is returned, as it never widens float32."""
-    if isinstance(value, np.ndarray | ag.Tensor) and value.shape == ():
-        value = value.item()
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not 0 <= float(value) < below:
-        limit = "finite" if below == math.inf else f"below {below}"
-        raise ValueError(f"{name} must be 0 or more and {limit}, not {value}.")
-    return float(value)
-
-
-def _leaves(params: Iterable[ag.Tensor]) -> list[ag.Tensor]:
-    """Check that the parameters can be trained, and drop those that are listed twice."""
-    if isinstance(params, ag.Tensor | Mapping) or not isinstance(params, Iterable):
-        raise TypeError(
-            f"an optimizer takes a list of tensors, not one {type(params).__name__}. Pass "
-            "model.parameters(), [tensor] or a dict's .values()."
-        )
-    found = list(params)
-    if not found:
-        raise ValueError(
-            "the optimizer got no parameters. Pass model.parameters(), which can be read only "
-            "once, and wrap the weights of your own modules in nn.Parameter."
-        )
-    for position, parameter in enumerate(found):
-        if not isinstance(parameter, ag.Tensor):
-            raise TypeError(
-                f"parameter {position} is a {type(parameter).__name__}, not a tensor. Pass "
-                "model.parameters(), or tensors made with requires_grad=True. For groups with "
-                "their own settings, make one optimizer for each."
-            )
-        if parameter.dtype.kind not in "fc":
-            raise TypeError(
-                f"parameter {position} holds {parameter.dtype}, which has no gradient. Make it "
-                "with dtype=float and requires_grad=True."
-            )
-        if parameter.requires_grad and not parameter.is_leaf:
-            raise ValueError(
-                f"parameter {position} was computed from other tensors, so it never gets a .grad. "
-                "Make it a leaf with ag.tensor(value, requires_grad=True)."
-            )
-    return list({id(parameter): parameter for parameter in found}.values())

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 import autograd_core as ag
 
-from ._optimizer import Optimizer, setting
+from ._arguments import setting
+from ._groups import checked_rate, group_key, write_rate
+from ._optimizer import Optimizer
+
+Factor: TypeAlias = Callable[[Any], Any]
 
 _LEAST_REDUCTION = 1e-8  # `eps` in PyTorch's ReduceLROnPlateau
 
@@ -19,44 +24,82 @@ _LEAST_REDUCTION = 1e-8  # `eps` in PyTorch's ReduceLROnPlateau
 class Schedule:
     """The base of the schedules. Call `step()` after each epoch, or after each batch.
 
-    A subclass writes `rate(n, lr)`. Those here scale the current rate, as PyTorch's do, so several
-    can act on one optimizer, and they continue from a rate that you assign.
+    A subclass writes `rate(n, lr)`, which is called for each group of parameters. Those here scale
+    the current rate, as PyTorch's do, so several can act on one optimizer, and they continue from
+    a rate that you assign.
     """
 
     needs_loss: ClassVar[bool] = False  # whether `step` takes the loss
+    _group = 0  # the number of the group for which `rate` is being called
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"a schedule takes an optimizer, not a {type(optimizer).__name__}.")
         self.optimizer = optimizer
-        self._state = {"step": ag.tensor(0.0), "initial_lr": ag.tensor(optimizer.lr)}
-        if not self.needs_loss:
-            # The first schedule fixes the initial rate for later ones, as it may lower the rate.
-            first = optimizer._for_schedules.setdefault("initial_lr", ag.tensor(optimizer.lr))
-            self._state["initial_lr"][...] = first
+        self._state = {"step": ag.tensor(0.0)}
+        for number, rule in enumerate(optimizer._rules()):
+            initial = ag.tensor(rule._lr.item())
+            if not self.needs_loss:
+                # The first schedule fixes the initial rate for later ones, as it may lower it.
+                initial = rule._for_schedules.setdefault("initial_lr", initial)
+            self._state[group_key(number, "initial_lr")] = ag.tensor(initial)
 
     def rate(self, n: Any, lr: Any) -> Any:
         """The rate after `n` steps, given the rate `lr` before the last. Both are tensors."""
         raise NotImplementedError("use one of the schedules, such as optim.StepLR.")
 
     def step(self) -> None:
-        """Count one step, and set the optimizer's rate."""
+        """Count one step, and set the rate of each group."""
         n = self._state["step"] + 1
-        self.optimizer.lr = self.rate(n, self.optimizer._lr)
+        self._set_rates(lambda lr: self.rate(n, lr))
         self._state["step"][...] = n
 
+    def _set_rates(self, new_rate: Callable[[ag.Tensor], Any]) -> None:
+        """Replace each group's rate by `new_rate` of it. After an error, none has changed."""
+        optimizer = self.optimizer
+        if not optimizer._later:
+            optimizer.lr = new_rate(optimizer._lr)
+            return
+        rates = []
+        try:
+            for self._group, rule in enumerate(optimizer._rules()):
+                rates.append(checked_rate("lr", new_rate(rule._lr)))
+        finally:
+            del self._group
+        for rule, lr in zip(optimizer._rules(), rates, strict=True):
+            write_rate(rule._lr, lr)
+
+    def _initial_lr(self, number: int) -> ag.Tensor:
+        if (key := group_key(number, "initial_lr")) in self._state:
+            return self._state[key]
+        rule = self.optimizer._rules()[number]  # a group that was added after this schedule
+        return rule._for_schedules.get("initial_lr", rule._lr)
+
+    def _for_group(self, name: str) -> Any:
+        """The current group's value of a setting, which is one for all or a tuple."""
+        value = getattr(self, name)
+        if not isinstance(value, tuple):
+            return value
+        return _one_or_each(name, value, self.optimizer)[self._group]
+
     def get_last_lr(self) -> list[float]:
-        """`[optimizer.lr]`, in PyTorch's form."""
-        return [self.optimizer.lr]
+        """The rate of each group."""
+        return [rule._lr.item() for rule in self.optimizer._rules()]
+
+    def _tensors(self) -> dict[str, ag.Tensor]:
+        state = {"lr": self.optimizer._lr, **self._state}
+        for number, rule in enumerate(self.optimizer._later, 1):
+            state[group_key(number, "lr")] = rule._lr
+            state[group_key(number, "initial_lr")] = self._initial_lr(number)
+        return state
 
     def state_dict(self) -> dict[str, ag.Tensor]:
-        """A snapshot of how far the schedule has come, with the current rate."""
-        state = {"lr": self.optimizer._lr, **self._state}
-        return {key: tensor.detach() for key, tensor in state.items()}
+        """A snapshot of how far the schedule has come, with the current rates."""
+        return {key: tensor.detach() for key, tensor in self._tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore a `state_dict`, of tensors or arrays. If it does not fit, nothing is changed."""
-        keys = ["lr", *self._state]
+        keys = list(self._tensors())
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict takes a dict, not a {type(state_dict).__name__}.")
         values = {key: ag.as_tensor(value, np.float64) for key, value in state_dict.items()}
@@ -65,11 +108,12 @@ class Schedule:
                 f"this {type(self).__name__} needs one number for each of {keys}, but the state "
                 f"has {list(values)}. It was left unchanged. Use the schedule that was saved."
             )
-        self.optimizer.lr = values["lr"].item()
+        self._set_rates(lambda _: values[group_key(self._group, "lr")].item())
         for key, tensor in self._state.items():
             tensor[...] = values[key].item()
-        if not self.needs_loss:
-            self.optimizer._for_schedules["initial_lr"] = ag.tensor(values["initial_lr"].item())
+        for number, rule in enumerate(() if self.needs_loss else self.optimizer._rules()):
+            initial = values[group_key(number, "initial_lr")].item()
+            rule._for_schedules["initial_lr"] = ag.tensor(initial)
 
     def __repr__(self) -> str:
         public = {k: v for k, v in vars(self).items() if k != "optimizer" and k[0] != "_"}
@@ -101,7 +145,7 @@ class MultiStepLR(Schedule):
         self.milestones = tuple(_count("a milestone", n, least=0) for n in milestones)
         self.gamma = setting("gamma", gamma)
         super().__init__(optimizer)
-        optimizer.lr *= self.gamma ** self.milestones.count(0)
+        self._set_rates(lambda lr: lr * self.gamma ** self.milestones.count(0))
 
     def rate(self, n: Any, lr: Any) -> Any:
         return lr * self.gamma ** (n == np.array(self.milestones)).sum()
@@ -134,7 +178,7 @@ class LinearLR(Schedule):
         if not start_factor:
             raise ValueError("start_factor must be above 0, or the rate stays 0. Try 0.01.")
         super().__init__(optimizer)
-        optimizer.lr *= self.start_factor
+        self._set_rates(lambda lr: lr * self.start_factor)
 
     def rate(self, n: Any, lr: Any) -> Any:
         def factor(steps: Any) -> Any:
@@ -158,7 +202,7 @@ class CosineAnnealingLR(Schedule):
 
         # At the minimum the height is 0 and cannot be scaled, so the rise uses the initial rate.
         was_lowest = (n - 1) % (2 * self.T_max) == self.T_max
-        full = self._state["initial_lr"] - self.eta_min
+        full = self._initial_lr(self._group) - self.eta_min
         scaled = self.eta_min + (lr - self.eta_min) / height(n - 1) * height(n)
         return np.where(was_lowest, lr + full * height(n), scaled)
 
@@ -166,20 +210,21 @@ class CosineAnnealingLR(Schedule):
 class LambdaLR(Schedule):
     """Sets the rate to `lr_lambda(n)` times the rate before any schedule, after `n` steps.
 
-    `n` is an int. Under `ag.jit` it is a tensor: use `np.where` in place of `if`.
+    `n` is an int. Under `ag.jit` it is a tensor: use `np.where` in place of `if`. A list has a
+    function for each group.
     """
 
-    def __init__(self, optimizer: Optimizer, lr_lambda: Callable[[Any], Any]) -> None:
-        self.lr_lambda = lr_lambda
+    def __init__(self, optimizer: Optimizer, lr_lambda: Factor | Sequence[Factor]) -> None:
+        self.lr_lambda = _one_or_each("lr_lambda", lr_lambda, optimizer)
         super().__init__(optimizer)
-        optimizer.lr = float(self.rate(ag.tensor(0.0), optimizer.lr))
+        self._set_rates(lambda lr: float(self.rate(ag.tensor(0.0), lr)))
 
     def rate(self, n: Any, lr: Any) -> Any:
         try:
             n = int(n)
         except TypeError:  # it is being traced
             n = _TracedCount(n)
-        return self._state["initial_lr"] * self.lr_lambda(n)
+        return self._initial_lr(self._group) * self._for_group("lr_lambda")(n)
 
 
 class _TracedCount(ag.Tensor):
@@ -196,6 +241,7 @@ class ReduceLROnPlateau(Schedule):
     """Multiplies the rate by `factor` after more than `patience` steps without a better loss.
 
     Better means by a share `threshold` of the best so far; with `mode="max"`, higher is better.
+    `min_lr` may be a list, with a rate for each group.
     """
 
     needs_loss = True
@@ -208,14 +254,16 @@ class ReduceLROnPlateau(Schedule):
         patience: int = 10,
         threshold: float = 1e-4,
         *,
-        min_lr: float = 0.0,
+        min_lr: float | Sequence[float] = 0.0,
     ) -> None:
         if mode not in ("min", "max"):
             raise ValueError(f'mode must be "min" or "max", not {mode!r}.')
         self.mode, self.factor = mode, setting("factor", factor, below=1)
         self.patience = _count("patience", patience, least=0)
         self.threshold = setting("threshold", threshold, below=1)
-        self.min_lr = setting("min_lr", min_lr)
+        least = _one_or_each("min_lr", min_lr, optimizer)
+        check = functools.partial(setting, "min_lr")
+        self.min_lr = tuple(map(check, least)) if isinstance(least, tuple) else check(least)
         super().__init__(optimizer)
         self._state |= {"to_beat": ag.tensor(math.inf), "waited": ag.tensor(0.0)}
 
@@ -230,9 +278,21 @@ class ReduceLROnPlateau(Schedule):
         waited[...] = np.where(waited > self.patience, 0, waited)
 
     def rate(self, n: Any, lr: Any) -> Any:
-        lower = np.maximum(lr * self.factor, self.min_lr)
+        lower = np.maximum(lr * self.factor, self._for_group("min_lr"))
         is_due = self._state["waited"] > self.patience
         return np.where(is_due & (lr - lower > _LEAST_REDUCTION), lower, lr)
+
+
+def _one_or_each(name: str, value: Any, optimizer: Any) -> Any:
+    """One value for all groups as it is, or else a tuple with one for each."""
+    if not isinstance(value, list | tuple) or not isinstance(optimizer, Optimizer):
+        return value
+    if len(value) != (count := len(optimizer._rules())):
+        raise ValueError(
+            f"{name} has {len(value)} items, but the optimizer has {count} groups. Make the "
+            "schedule with one for each group, or with one value for all."
+        )
+    return tuple(value)
 
 
 def _count(name: str, value: Any, least: int = 1) -> int:
