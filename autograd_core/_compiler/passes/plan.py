@@ -37,7 +37,11 @@ class Plan:
 
 
 def plan(
-    program: Program, longest: int, has_kernel: Callable[[Value], bool], share: bool = True
+    program: Program,
+    longest: int,
+    has_kernel: Callable[[Value], bool],
+    share: bool = True,
+    in_blocks: bool = False,
 ) -> Plan:
     """`longest` limits a fused group, and `has_kernel` comes from the back end's registry.
 

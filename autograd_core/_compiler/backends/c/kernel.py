@@ -20,7 +20,8 @@ class Kernel(NamedTuple):
 
     With several `parts` it also gets `part`, and the parts may run on different threads. One that
     `can_fail` returns whether it did. `weight` estimates how long it takes to compile. If it
-    `may_contract`, a multiplication and an addition can be fused into one instruction.
+    `may_contract`, a multiplication and an addition can be fused into one instruction. The body calls
+    its `callees` by the names `@0`, `@1`, ..., and its own pointers may then overlap.
     """
 
     title: str
@@ -30,6 +31,8 @@ class Kernel(NamedTuple):
     weight: int = 1
     can_fail: bool = False
     may_contract: bool = False
+    callees: tuple[Kernel, ...] = ()
+    takes_count: bool = False  # a callee gets `count` ahead of its pointers
 
 
 def comment_text(name: str) -> str:

@@ -76,18 +76,24 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float, is_timed: b
     kernels: list[Kernel] = []
     calls: list[Call | None] = []
     weight = 0
-    for step in plan.steps:
-        if step.kind == "host" or step.kind in CONTROL:
-            calls.append(None)
-            continue
-        kernel = step_kernel(step, plan.program.state, inline_constants, threads)
-        number = functions.setdefault(_function(kernel), len(functions))
+
+    def number_of(kernel: Kernel) -> int:
+        nonlocal weight
+        text = _function(kernel, [number_of(callee) for callee in kernel.callees])
+        number = functions.setdefault(text, len(functions))
         if number == len(kernels):
             kernels.append(kernel)
             weight += kernel.weight
             if weight > most_weight:
                 raise TooLongError
-        calls.append((number, kernel.arguments))
+        return number
+
+    for step in plan.steps:
+        if step.kind == "host" or step.kind in CONTROL:
+            calls.append(None)
+            continue
+        kernel = step_kernel(step, plan.program.state, inline_constants, threads)
+        calls.append((number_of(kernel), kernel.arguments))
 
     source = Source(is_threaded=any(kernel.parts > 1 for kernel in kernels))
     if len(calls) <= _LISTED_CALLS:
@@ -115,8 +121,8 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float, is_timed: b
     shares = _shares([kernel.weight for kernel in kernels], len(calls))
     if len(shares) > 1:
         heads = [f"{head};" for head in re.findall(r"^@linkage [^{]*", "\n".join(texts), re.M)]
-        pieces = [[texts[number] for number in share] for share in shares]
-        pieces[0] += ["\n".join(heads), *run]
+        pieces = [["\n".join(heads), *(texts[number] for number in share)] for share in shares]
+        pieces[0] += run
         source.units = [file(piece, '__attribute__((visibility("hidden")))') for piece in pieces]
     return source
 
@@ -134,10 +140,12 @@ def _shares(weights: list[int], calls: int) -> list[list[int]]:
     return shares
 
 
-def _function(kernel: Kernel) -> str:
+def _function(kernel: Kernel, callees: list[int]) -> str:
     """The definition, with `@name` for its name, so that equal kernels have equal text."""
-    pointers = [f"{c_type(v.dtype)} *restrict a{i}" for i, v in enumerate(kernel.arguments)]
-    parameters = ", ".join(["long part"] * (kernel.parts > 1) + pointers)
+    star = "*" if callees else "*restrict "
+    pointers = [f"{c_type(v.dtype)} {star}a{i}" for i, v in enumerate(kernel.arguments)]
+    numbers = ["long part"] * (kernel.parts > 1) + ["long count"] * kernel.takes_count
+    parameters = ", ".join(numbers + pointers)
     attribute = "ag_contracted" if kernel.may_contract else "ag_kernel"
     head = f"@linkage {attribute} {'int' if kernel.can_fail else 'void'} @name({parameters})"
     lines = [f"// {kernel.title}", *block(head, kernel.body)]
@@ -147,7 +155,8 @@ def _function(kernel: Kernel) -> str:
         if kernel.can_fail:  # the last pointer is to a flag
             call = f"if ({call}) *(_Atomic int *)a[{len(pointers)}] = 1"
         lines.append(f"@linkage void @name_part(long part, void **a) {{ {call}; }}")
-    return "\n".join(lines)
+    text = "\n".join(lines)
+    return re.sub(r"@(\d+)", lambda n: f"kernel{callees[int(n[1])]}", text) if callees else text
 
 
 def _call(number: int, kernel: Kernel, addresses: list[str], stop: str) -> str:
@@ -223,16 +232,18 @@ def _tabled(
         return [f"memory[entry[{i}]] + entry[{i + 1}]" for i in range(2, 2 * count + 2, 2)]
 
     lap = " lap(&last, step);" * is_timed
+    called = {call[0]: len(call[1]) for call in calls if call is not None}
+    case_of = {number: case for case, number in enumerate(called)}
     cases = {
-        _call(number, kernel, addresses(len(kernel.arguments)), "step + 1") + lap: number
-        for number, kernel in enumerate(kernels)
+        _call(number, kernels[number], addresses(count), "step + 1") + lap: case_of[number]
+        for number, count in called.items()
     }
     closing, loop_ends = matching(steps), _loop_ends(steps)
     table += [0] * len(calls)
     for position, (step, call) in enumerate(zip(steps, calls, strict=True)):
         table[position] = len(table)
         if call is not None:
-            table += [call[0], 0, *(n for view in call[1] for n in view.start)]
+            table += [case_of[call[0]], 0, *(n for view in call[1] for n in view.start)]
             continue
         views = [] if step.kind == "host" else step.reads
         pointers, number = _typed(views, addresses(len(views))), closing.get(position, 0)
