@@ -14,6 +14,7 @@ from ...._ops.matmul import matmul
 from ...._ops.results import each
 from ...memory import Buffer, View
 from ...passes.control import CONTROL
+from ...passes.convolutions import lower_convolutions
 from ...passes.plan import plan
 from ...passes.schedule import Step
 from ...passes.split_complex import OnPairs, as_pairs, split_complex
@@ -37,7 +38,7 @@ _PAIRS = "// A complex number is a last axis of length 2: its real part, then it
 def portable_source(program: Program, weights: dict[int, Node], name: str) -> str:
     """The program reads its input from slot 0 and `weights` from theirs, and writes slot 1."""
     ports = program.function.inputs[0], program.outputs[1]
-    program = split_complex(program, SPLIT_FORMS)
+    program = lower_convolutions(split_complex(program, SPLIT_FORMS))
     planned = plan(program, 64, _has_kernel, share=False)
     if len(planned.steps) > _MOST_STEPS:
         raise ValueError(f"this takes over {_MOST_STEPS:,} loops. Use ag.scan, or whole arrays.")

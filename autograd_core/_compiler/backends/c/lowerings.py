@@ -14,10 +14,12 @@ from ...._ops.banded import solve_banded
 from ...._ops.fft import fourier
 from ...._ops.matmul import matmul
 from ...._ops.windows import overlap_add
+from ...passes.convolutions import lower_convolutions
 from ...passes.fft import fourier_form, short_fft
 from ...passes.schedule import Step
-from ...passes.split_complex import Forms, OnPairs
+from ...passes.split_complex import Forms, OnPairs, split_complex
 from ...passes.split_forms import COMMON_FORMS
+from ...program import Program
 from .banded import banded_kernel
 from .complex_linalg import complex_kernel, has_complex_code
 from .embedding import EMBEDDED_FORMS
@@ -65,6 +67,11 @@ SPLIT_FORMS: Forms = {
     **EMBEDDED_FORMS,
     fourier: fourier_form,
 }
+
+
+def lowered(program: Program) -> Program:
+    """With complex values and convolutions in the forms that have kernels."""
+    return lower_convolutions(split_complex(program, SPLIT_FORMS))
 
 
 def has_kernel(value: Value) -> bool:
