@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +19,26 @@ from .parameter import Buffer, Parameter
 from .precision import widened
 
 _SAMPLED = 16  # one example in so many gives the first guess of the mean
+
+# From the mean, variance and count of the values at hand to those of the whole batch.
+Pool: TypeAlias = Callable[[Data, Data, int], tuple[Data, Data, Data]]
+
+
+class _Thread(threading.local):
+    pool: Pool | None = None
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def pooled_moments(pool: Pool) -> Iterator[None]:
+    """A block in which a layer's input is only a part of the batch, such as one rank's shard."""
+    outer, _thread.pool = _thread.pool, pool
+    try:
+        yield
+    finally:
+        _thread.pool = outer
 
 
 def moments(x: Data) -> tuple[Data, Data]:
@@ -85,6 +108,20 @@ class _BatchNorm(Module):
         self.running_mean: Data = Buffer(np.zeros(count, dtype)) if track_running_stats else None
         self.running_var: Data = Buffer(np.ones(count, dtype)) if track_running_stats else None
         self.num_batches_tracked: Data = Buffer(0, np.int64) if track_running_stats else None
+        self._link_figures()
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._link_figures()
+
+    def _link_figures(self) -> None:
+        """`optim.DataParallel` knows only the parameters, and finds the buffers through them."""
+        if self.weight is not None:
+            vars(self.weight)["running_figures"] = self._moving_figures
+
+    def _moving_figures(self) -> tuple[Data, ...]:
+        is_moving = self.training and self.track_running_stats and self.running_mean is not None
+        return (self.running_mean, self.running_var) if is_moving else ()
 
     def forward(self, x: Data) -> ag.Tensor:
         x = self._checked(x)
@@ -114,6 +151,10 @@ class _BatchNorm(Module):
     def _by_batch(self, x: Data) -> tuple[Data, Data, Data, Data]:
         """The output; and each channel's mean, biased variance and number of values."""
         count = x.size // self.num_features
+        if _thread.pool is not None:
+            mean, variance, total = _thread.pool(*moments(x), count)
+            y = _norm_by_given(x, mean, variance, self.weight, self.bias, self.eps)
+            return y, mean.detach(), variance.detach(), total
         if count < 2:
             raise ValueError(
                 f"{type(self).__name__}: a batch of shape {x.shape} has {'one' if count else 'no'} "
