@@ -50,87 +50,155 @@ ag_inline void ag_store$f($T *to, long count, ag_vector$f x) {
     if (__builtin_constant_p(count) && count >= $LANES) *(ag_vector$f *)to = x;
 #if defined(__AVX512F__)
     else __builtin_ia32_storeu$p512_mask((void *)to, x, ag_first$f(count));
-#elif defined(__AVX2__)
-    else __builtin_ia32_maskstore$p256((void *)to, ($X86_MASK)ag_first$f(count), x);
+#elif defined(__AVX2__)  // its masked store takes as long as 20 plain ones on some processors
+    else if (__builtin_constant_p(count)) {
+        typedef $T half __attribute__((vector_size(16), aligned(1)));
+        union { ag_vector$f whole; half halves[2]; } both = {x};
+        int stored = count >= $LANES / 2 ? $LANES / 2 : 0;
+        if (stored) *(half *)to = both.halves[0];
+        ag_unrolled for (int lane = stored; lane < count; lane++) to[lane] = x[lane];
+    } else __builtin_ia32_maskstore$p256((void *)to, ($X86_MASK)ag_first$f(count), x);
 #else
     else ag_unrolled for (int lane = 0; lane < $LANES; lane++) if (lane < count) to[lane] = x[lane];
 #endif
 }
 
+// Interleaves the low or the high halves of each group of lanes. A vector is one group, except
+// that AVX2 moves lanes quickly only within each of its halves.
+#if $VECTOR_BYTES == 32 && $LANES == 8
+#define ag_zip$f(x, y, high) (high ? ag_shuffle$f(x, y, 2, 10, 3, 11, 6, 14, 7, 15) : ag_shuffle$f(x, y, 0, 8, 1, 9, 4, 12, 5, 13))
+#elif $VECTOR_BYTES == 32
+#define ag_zip$f(x, y, high) (high ? ag_shuffle$f(x, y, 1, 5, 3, 7) : ag_shuffle$f(x, y, 0, 4, 2, 6))
+#else
+#define ag_zip$f(x, y, high) (high ? ag_shuffle$f(x, y, $HIGH_HALVES) : ag_shuffle$f(x, y, $LOW_HALVES))
+#endif
+
+// The low or the high group of x, and then the same of y.
+#if $VECTOR_BYTES == 32 && $LANES == 8
+#define ag_groups$f(x, y, high) (high ? ag_shuffle$f(x, y, 4, 5, 6, 7, 12, 13, 14, 15) : ag_shuffle$f(x, y, 0, 1, 2, 3, 8, 9, 10, 11))
+#elif $VECTOR_BYTES == 32
+#define ag_groups$f(x, y, high) (high ? ag_shuffle$f(x, y, 2, 3, 6, 7) : ag_shuffle$f(x, y, 0, 1, 4, 5))
+#else
+#define ag_groups$f(x, y, high) (x)
+#endif
+
 // Transposes a square by interleaving its two halves, over and over.
 ag_inline void ag_transpose$f(ag_vector$f *rows) {
+    enum { group = $VECTOR_BYTES == 32 ? $LANES / 2 : $LANES };
     ag_vector$f mixed[$LANES];
-    ag_unrolled for (int round = 1; round < $LANES; round *= 2) {
-        ag_unrolled for (int r = 0; r < $LANES / 2; r++) {
-            mixed[2 * r] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $LOW_HALVES);
-            mixed[2 * r + 1] = ag_shuffle$f(rows[r], rows[r + $LANES / 2], $HIGH_HALVES);
+    ag_unrolled for (int r = 0; r < $LANES - group; r++) {
+        ag_vector$f x = rows[r], y = rows[r + group];
+        rows[r] = ag_groups$f(x, y, 0), rows[r + group] = ag_groups$f(x, y, 1);
+    }
+    ag_unrolled for (int round = 1; round < group; round *= 2) {
+        ag_unrolled for (int r = 0; r < $LANES; r += 2) {
+            ag_vector$f *x = rows + r / group * group + r % group / 2;
+            mixed[r] = ag_zip$f(x[0], x[group / 2], 0), mixed[r + 1] = ag_zip$f(x[0], x[group / 2], 1);
         }
         ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = mixed[r];
     }
 }
 
-// The next three copy `depth` rows of `columns` elements into dense rows of whole vectors.
-static ag_kernel void ag_pack_rows_SIZES$f(const $T *b, long b_row, long depth, long columns, $T *packed) {
-    enum { width = SIZE0 };
-    long rest = columns - (width - 1) * $LANES;
-    for (long k = 0; k < depth; k++, b += b_row, packed += width * $LANES)
-        ag_unrolled for (int v = 0; v < width; v++)
-            ((ag_vector$f *)packed)[v] = ag_load$f(b + v * $LANES, v < width - 1 ? $LANES : rest);
+// Lane r of the result is the sum of the lanes of x[r].
+ag_inline ag_vector$f ag_lane_sums$f(ag_vector$f *x) {
+    enum { group = $VECTOR_BYTES == 32 ? $LANES / 2 : $LANES };
+    ag_unrolled for (int first = 0; first < $LANES; first += group)
+        ag_unrolled for (int half = group / 2; half; half /= 2)
+            ag_unrolled for (int r = first; r < first + half; r++)
+                x[r] = ag_zip$f(x[r], x[r + half], 0) + ag_zip$f(x[r], x[r + half], 1);
+    return group == $LANES ? x[0] : ag_groups$f(x[0], x[group % $LANES], 0) + ag_groups$f(x[0], x[group % $LANES], 1);
 }
 
-// Transposes a square at a time, and writes whole squares.
-static ag_kernel void ag_pack_columns_SIZES$f(const $T *b, long b_column, long depth, long columns, $T *packed) {
-    enum { side = SIZE0, is_shallow = SIZE1 };  // a square has `side` columns, and may lack rows
-    long width = (columns + $LANES - 1) / $LANES * $LANES;
-    for (long next = 0; next < columns; next += side)
-        for (long down = 0; down < depth; down += $LANES) {  // the last squares overlap those before
-            long j = ag_least(next, columns - side), k = is_shallow ? down : ag_least(down, depth - $LANES);
+// The next three copy b[:depth, :columns] into panels that are `apart` elements apart and have
+// dense rows of `width` vectors. The last panel may be partly filled.
+static ag_kernel void ag_pack_rows_SIZES$f(const $T *b, long b_row, long depth, long columns, $T *packed, long apart) {
+    enum { width = SIZE0, side = width * $LANES, ahead = 8 };
+    for (long k = 0; k < depth; k++, b += b_row, packed += side) {
+        $T *to = packed;
+        long j = 0;
+        for (; j + side <= columns; j += side, to += apart)
+            ag_unrolled for (int v = 0; v < width; v++) {
+                if (v * $VECTOR_BYTES % 64 == 0) __builtin_prefetch(b + ahead * b_row + j + v * $LANES);
+                ((ag_vector$f *)to)[v] = *(const ag_vector$f *)(b + j + v * $LANES);
+            }
+        for (; j < columns; j += $LANES, to += $LANES) *(ag_vector$f *)to = ag_load$f(b + j, columns - j);
+    }
+}
+
+// Transposes a square at a time, and writes whole squares. One that `is_shallow` lacks rows.
+static ag_kernel void ag_pack_columns_SIZES$f(const $T *b, long b_column, long depth, long columns, $T *packed, long apart) {
+    enum { width = SIZE0, is_shallow = SIZE1 };
+    for (long j = 0; j < columns; j += $LANES) {
+        const $T *starts[$LANES];  // lanes past the end repeat the last column
+        ag_unrolled for (int r = 0; r < $LANES; r++) starts[r] = b + ag_least(j + r, columns - 1) * b_column;
+        ag_vector$f *to = (ag_vector$f *)(packed + j / $LANES / width * apart) + j / $LANES % width;
+        for (long down = 0; down < depth; down += $LANES) {  // the last square overlaps the one before
+            long k = is_shallow ? down : ag_least(down, depth - $LANES);
             ag_vector$f rows[$LANES];
-            const $T *from = b + j * b_column + k;
-            ag_unrolled for (int r = 0; r < $LANES; r++, from += b_column)
-                rows[r] = r < side ? ag_load$f(from, is_shallow ? depth - k : $LANES) : (ag_vector$f){0};
+            ag_unrolled for (int r = 0; r < $LANES; r++) rows[r] = ag_load$f(starts[r] + k, is_shallow ? depth - k : $LANES);
             ag_transpose$f(rows);
-            $T *to = packed + k * width + j;
-            ag_unrolled for (int r = 0; r < $LANES; r++, to += width) *(ag_vector$f *)to = rows[r];
+            ag_unrolled for (int r = 0; r < $LANES; r++) to[(k + r) * width] = rows[r];
         }
+    }
 }
 
-static ag_kernel void ag_pack_strided$f(const $T *b, long b_row, long b_column, long depth, long columns, $T *packed) {
-    long width = (columns + $LANES - 1) / $LANES * $LANES;
-    for (long k = 0; k < depth; k++)
-        for (long j = 0; j < columns; j++) packed[k * width + j] = b[k * b_row + j * b_column];
+static ag_kernel void ag_pack_strided_SIZES$f(const $T *b, long b_row, long b_column, long depth, long columns, $T *packed, long apart) {
+    enum { side = SIZE0 * $LANES };
+    for (long first = 0; first < columns; first += side, packed += apart)
+        for (long k = 0; k < depth; k++)
+            for (long j = 0; j < ag_least(side, columns - first); j++) packed[k * side + j] = b[k * b_row + (first + j) * b_column];
+}
+
+// Rows of `run` bytes that will be needed soon. Each tile prefetches the next few `lines` of them.
+typedef struct { const char *row; long stride, run, lines, at; } ag_stream __attribute__((unused));
+
+static ag_kernel void ag_fetch(ag_stream *stream) {
+    const char *row = stream->row;
+    long at = stream->at;
+    for (long line = stream->lines; line--;) {
+        __builtin_prefetch(row + at, 0, 2);
+        if ((at += 64) >= stream->run) at = 0, row += stream->stride;
+    }
+    stream->row = row, stream->at = at;
 }
 
 // c[first:last, :columns] = a[first:last, :depth] @ b[:depth, :columns], or += if it `adds`.
-// It takes a tile of `rows` rows at a time. A row is `width` vectors, and the last may be partial.
-static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_column, const $T *b, long b_row,
-                                           $T *c, long c_row, long first, long last, long depth, long columns, int adds) {
+// A tile of `rows` rows crosses the panels of b, which are `width` vectors wide and `apart` elements
+// apart. The last tile overlaps the one before, and so does the last vector of the last panel. So
+// only a panel that is `narrow`, with that many columns and less than one vector, needs masks.
+static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_column, const $T *b, long b_row, long apart,
+                                           $T *c, long c_row, long first, long last, long depth, long columns, int adds,
+                                           ag_stream *ahead) {
     ag_fused
-    enum { rows = SIZE0, width = SIZE1, is_partial = SIZE2 };
-    long rest = is_partial ? columns % $LANES : $LANES;
+    enum { rows = SIZE0, width = SIZE1, narrow = SIZE2, count = narrow ? narrow : $LANES, side = width * $LANES };
     for (long i = first; i < last; i += rows) {
-        long top = ag_least(i, last - rows), k = depth;  // the last tile overlaps the one before
-        const $T *left = a + top * a_row, *right = b;
-        ag_vector$f sums[rows][width], line[width];
-        ag_unrolled for (int r = 0; r < rows; r++)
-            ag_unrolled for (int v = 0; v < width; v++) sums[r][v] = (ag_vector$f){0};
-        do {
-            ag_unrolled for (int v = 0; v < width - 1; v++) line[v] = *(const ag_vector$f *)(right + v * $LANES);
-            line[width - 1] = ag_load$f(right + (width - 1) * $LANES, rest);
+        long top = ag_least(i, last - rows);
+        const $T *panel = b;
+        for (long j = 0; j < columns; j += side, panel += apart) {
+            long edge = width == 1 ? 0 : ag_least(side, columns - j) - $LANES, k = depth;
+            const $T *left = a + top * a_row, *right = panel;
+            if (ahead) ag_fetch(ahead), ag_fetch(ahead + 1);
+            ag_vector$f sums[rows][width], line[width];
             ag_unrolled for (int r = 0; r < rows; r++)
-                ag_unrolled for (int v = 0; v < width; v++) sums[r][v] += left[r * a_row] * line[v];
-            left += a_column, right += b_row;
-        } while (--k);
-        $T *to = c + top * c_row;
-        ag_unrolled for (int r = 0; r < rows; r++, to += c_row) {
-            if (top + r < i) continue;
-            ag_vector$f *whole = (ag_vector$f *)to;
-            if (adds) {
-                ag_unrolled for (int v = 0; v < width - 1; v++) sums[r][v] += whole[v];
-                sums[r][width - 1] += ag_load$f(to + (width - 1) * $LANES, rest);
+                ag_unrolled for (int v = 0; v < width; v++) sums[r][v] = (ag_vector$f){0};
+            do {
+                ag_unrolled for (int v = 0; v < width - 1; v++) line[v] = *(const ag_vector$f *)(right + v * $LANES);
+                line[width - 1] = ag_load$f(right + edge, count);
+                ag_unrolled for (int r = 0; r < rows; r++)
+                    ag_unrolled for (int v = 0; v < width; v++) sums[r][v] += left[r * a_row] * line[v];
+                left += a_column, right += b_row;
+            } while (--k);
+            $T *to = c + top * c_row + j;
+            ag_unrolled for (int r = 0; r < rows; r++, to += c_row) {
+                ag_vector$f *whole = (ag_vector$f *)to;
+                if (top + r < i) continue;
+                if (adds) {
+                    ag_unrolled for (int v = 0; v < width - 1; v++) sums[r][v] += whole[v];
+                    sums[r][width - 1] += ag_load$f(to + edge, count);
+                }
+                ag_unrolled for (int v = 0; v < width - 1; v++) whole[v] = sums[r][v];
+                ag_store$f(to + edge, count, sums[r][width - 1]);
             }
-            ag_unrolled for (int v = 0; v < width - 1; v++) whole[v] = sums[r][v];
-            ag_store$f(to + (width - 1) * $LANES, rest, sums[r][width - 1]);
         }
     }
 }
@@ -158,13 +226,7 @@ static ag_contracted void ag_dots_SIZES$f(const $T *a, long a_row, const $T *b, 
                         sums[r * columns + v] += *(const ag_vector$f *)(left + r * a_row + k) *
                                                  *(const ag_vector$f *)(right + v * b_column + k);
             $T totals[count], *to = c + top * c_row + side * c_column;
-            ag_unrolled for (int s = 0; s < count; s += $LANES) {
-                ag_vector$f *x = sums + s;
-                ag_unrolled for (int half = $LANES / 2; half; half /= 2)
-                    ag_unrolled for (int r = 0; r < half; r++)
-                        x[r] = ag_shuffle$f(x[r], x[r + half], $LOW_HALVES) + ag_shuffle$f(x[r], x[r + half], $HIGH_HALVES);
-                *(ag_vector$f *)(totals + s) = x[0];
-            }
+            ag_unrolled for (int s = 0; s < count; s += $LANES) *(ag_vector$f *)(totals + s) = ag_lane_sums$f(sums + s);
             if (c_row == columns && (c_column == 1 || columns == 1)) {
                 __builtin_memcpy(to, totals, rows * columns * sizeof *to);
             } else {

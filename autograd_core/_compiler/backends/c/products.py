@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...._ir.function import Value
 from ...memory import View, merge_axes
 from ...passes.schedule import Step
-from .kernel import Kernel, block, c_type, loop, position, suffix, without_denormals
+from .kernel import Kernel, c_type, loop, position, suffix, without_denormals
 from .machine import machine
 from .stacks import flat_position
+from .tiled_block import tiled_block
+from .tiling import Product, best_tiling, even_share, pieces
 
-_DEPTH = 1024  # rows of the right factor that are taken at a time
-_TRANSPOSED_DEPTH = 128
-_BAND = 128  # rows
 _THREADED_FROM = 10_000  # cycles
 _FLUSHED_FROM = 1 << 10  # multiply-adds
 _MOST_UNROLLED = 16
 _CALL_CYCLES = 15
-_IN_CACHE_BYTES = 1 << 15
-_SMALL_BYTES = 1 << 17
-# Past this many bytes in both factors, BLAS's cache blocking beats the generated product.
-_BLAS_FROM = 6 << 20
+_PARTS_FOR_A_THREAD = 8
+# A product goes to BLAS only if each of its three matrices has this many bytes. BLAS may have more
+# threads or a matrix unit, but its threads take the cores from ours for the whole step.
+_BLAS_FROM = 16 << 20
 
 
 class _Method(NamedTuple):
@@ -36,41 +36,58 @@ class _Method(NamedTuple):
 
 
 def beats_blas(product: Value) -> bool:
-    smaller = min(factor.size for factor in product.inputs) * product.dtype.itemsize
-    return product.dtype.kind == "f" and 0 < smaller < _BLAS_FROM
+    smallest = min(math.prod(x.shape[-2:]) for x in (product, *product.inputs))
+    is_float = product.dtype.kind == "f" and all(factor.size for factor in product.inputs)
+    return is_float and smallest * product.dtype.itemsize < _BLAS_FROM
+
+
+def panel_width(m: int, k: int, n: int, dtype: np.dtype[Any]) -> int:
+    """The columns of a panel, for a right factor that is packed once for many products.
+
+    It is 0 if that does not pay, whatever `m` is.
+    """
+    lanes = machine().vector_bytes // dtype.itemsize
+    if n < 2 * lanes or k <= _MOST_UNROLLED // 2:
+        return 0
+    product = Product(m, k, n, (k, 1), (n, 1), n, dtype, machine(), panel=-1)
+    return best_tiling(product, 1).width * lanes
 
 
 def product_kernel(step: Step, threads: int) -> Kernel:
-    (out,) = step.writes
-    a, b = (view.broadcast(out.shape[:-2] + view.shape[-2:]) for view in step.reads)
-    title = f"matmul {a.shape[-2:]} @ {b.shape[-2:]}"
-    views = a, b, out = _simplest(a, b, out)
-    count, size = math.prod(out.shape[:-2]), math.prod(out.shape[-2:]) * a.shape[-1]
+    """The right factor of a plain product may be a dense stack of panels, of `panel_width`."""
+    (out,), (a, b) = step.writes, step.reads
+    title = f"matmul {a.shape[-2:]} @ {(a.shape[-1], out.shape[-1])}"
+    if len(b.shape) <= len(out.shape):
+        a, b, out = _simplest(*(x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b)), out)
+    stack, size = out.shape[:-2], math.prod(out.shape[-2:]) * a.shape[-1]
+    count = math.prod(stack)
 
-    method = _best_method(a, b, 1)
+    # Methods differ in the order of their sums, so the choice must not depend on the threads.
+    options = {choose: choose(a, b, out, 1) for choose in _methods(a, b, out)}
+    choose, method = min(options.items(), key=lambda option: option[1].cycles)
     threads = threads if count * method.cycles >= _THREADED_FROM else 1
-    if count == 1 and threads > 1:
-        method = _best_method(a, b, threads)
-    starts = [flat_position("i", view.shape[:-2], view.strides[:-2]) for view in views]
+    if count % threads and count < _PARTS_FOR_A_THREAD * threads:
+        method = choose(a, b, out, threads)
+    jobs = count * method.blocks
+    parts = min(jobs, _PARTS_FOR_A_THREAD * threads) if threads > 1 else 1
+
+    starts = [flat_position("i", stack, x.strides[: len(stack)]) for x in (a, b, out)]
     pointers = [f"*{'abc'[i]} = a{i}" + f" + {at}" * (at != "0") for i, at in enumerate(starts)]
-    setup = [f"{c_type(out.dtype)} {', '.join(pointers)};"]
-    if count == 1 and threads > 1 and method.blocks > 1:
-        parts, lines = method.blocks, [*setup, "long block = part;", *method.body]
-    else:
-        parts = min(count, 4 * threads) if threads > 1 else 1
-        lines = setup + loop("block", method.blocks, method.body)
-    if count > 1:
-        share = _pieces(count, parts)
-        start = f"part * {share}" if parts > 1 else "0"
-        lines = loop("i", f"ag_least({start} + {share}, {count})", lines, start)
+    lines = [
+        f"long i = job / {method.blocks}, block = job % {method.blocks};",
+        f"{c_type(out.dtype)} {', '.join(pointers)};",
+        *method.body,
+    ]
+    first, last = (f"{part} * {jobs} / {parts}" for part in ("part", "(part + 1)"))
+    lines = loop("job", last, lines, first) if parts > 1 else loop("job", jobs, lines)
     if out.dtype == np.float32 and count * size >= _FLUSHED_FROM:
         lines = without_denormals(lines)
-    return Kernel(title, list(views), lines, parts, weight=40, may_contract=True)
+    return Kernel(title, [a, b, out], lines, parts, weight=40, may_contract=True)
 
 
 def _simplest(a: View, b: View, out: View) -> tuple[View, View, View]:
     """The same product with one row in place of one column, and a tall factor for a stack."""
-    if out.shape[-1] == 1:
+    if out.strides[-1] != 1 and out.strides[-2] == 1:
         a, b, out = _flipped(b), _flipped(a), _flipped(out)
     if not any(b.strides[:-2]) and len(merge_axes(a.shape[:-1], [a.strides])) == 1:
         rows = math.prod(a.shape[:-1])
@@ -85,15 +102,16 @@ def _flipped(view: View) -> View:
     return view.transposed([*stack, columns, rows])
 
 
-def _best_method(a: View, b: View, threads: int) -> _Method:
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    lanes = machine().vector_bytes // a.dtype.itemsize
-    options = [_tiles(a, b, lanes, threads)]
-    if a.strides[-1] == b.strides[-2] == 1 and min(m, n) <= lanes:
-        options.append(_dots(a, b, lanes, threads))
-    if k <= _MOST_UNROLLED and min(m, n) <= 8:
-        options.append(_plain(a, b, lanes))
-    return min(options)
+def _methods(a: View, b: View, out: View) -> list[Callable[[View, View, View, int], _Method]]:
+    (m, k), n = a.shape[-2:], out.shape[-1]
+    if len(b.shape) > len(out.shape):
+        return [_tiles]
+    has_dots = a.strides[-1] == b.strides[-2] == 1 and min(m, n) <= 2 * _lanes(a)
+    return [_tiles, *[_dots] * has_dots, *[_plain] * (k <= _MOST_UNROLLED and min(m, n) <= 8)]
+
+
+def _lanes(view: View) -> int:
+    return machine().vector_bytes // view.dtype.itemsize
 
 
 def one_element(step: Step) -> tuple[list[View], list[str]]:
@@ -110,111 +128,46 @@ def one_element(step: Step) -> tuple[list[View], list[str]]:
     ]
 
 
-def _plain(a: View, b: View, lanes: int) -> _Method:
+def _plain(a: View, b: View, out: View, threads: int) -> _Method:
     """Three loops, for a short inner axis. The C compiler vectorises along a row of the result."""
-    (m, k), n = a.shape[-2:], b.shape[-1]
+    (m, k), n, lanes = a.shape[-2:], b.shape[-1], _lanes(a)
     unrolled = f"#pragma GCC unroll {_MOST_UNROLLED}"
     term = f"a[{position(a.strides[-2:], 'rk')}] * b[{position(b.strides[-2:], 'kj')}]"
     total = [unrolled, *loop("k", k, [f"sum += {term};"])]
-    element = [f"{c_type(a.dtype)} sum = 0;", *total, f"c[r * {n} + j] = sum;"]
+    element = [f"{c_type(a.dtype)} sum = 0;", *total, f"c[r * {out.strides[-2]} + j] = sum;"]
     fits_vectors = n % 4 == 0 or n > 8
     row = ["#pragma omp simd" if fits_vectors else unrolled, *loop("j", n, element)]
     vectors = n // lanes + (n % lanes).bit_count()  # the rest takes ever narrower ones
     # A strided factor is read element by element, and for each row unless registers can hold it.
     gathers = 0 if b.strides[-1] == 1 else n * k * (m if vectors * k > _MOST_UNROLLED else 1)
-    return _Method(0.7 * m * vectors * (k + 1) + 0.5 * gathers, 1, loop("r", m, row))
+    share = pieces(m, threads)
+    body = loop("r", f"ag_least((block + 1) * {share}, {m})", row, f"block * {share}")
+    return _Method(0.7 * m * vectors * (k + 1) + 0.5 * gathers, pieces(m, share), body)
 
 
-def _dots(a: View, b: View, lanes: int, threads: int) -> _Method:
+def _dots(a: View, b: View, out: View, threads: int) -> _Method:
     """Dot products, for few rows or columns. Both factors must be contiguous along k."""
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    left, right, steps = f"a, {a.strides[-2]}", f"b, {b.strides[-1]}", f"{n}, 1"
+    (m, k), n, lanes = a.shape[-2:], b.shape[-1], _lanes(a)
+    c_row = out.strides[-2]
+    left, right, steps = f"a, {a.strides[-2]}", f"b, {b.strides[-1]}", f"{c_row}, 1"
     if n > m:  # the smaller factor is the one that is read again
-        left, right, steps, m, n = right, left, f"1, {n}", n, m
+        left, right, steps, m, n = right, left, f"1, {c_row}", n, m
     most = 16 if machine().registers > 16 else 9
-    columns = _even_share(n, math.isqrt(most))
-    rows = _even_share(m, min(most // columns, 8))
-    count, tiles = rows * columns, _pieces(m, rows) * _pieces(n, columns)
-    tile = _pieces(k, lanes) * max(count / 2, rows + columns, 4) + 2 * (count + lanes) + 10
-    share = _pieces(_pieces(m, rows), 1 if threads == 1 else 4 * threads) * rows
+    columns = even_share(n, math.isqrt(most))
+    rows = even_share(m, min(most // columns, 8))
+    count, tiles = rows * columns, pieces(m, rows) * pieces(n, columns)
+    tile = pieces(k, lanes) * max(count / 2, rows + columns, 4) + 2 * (count + lanes) + 10
+    share = pieces(pieces(m, rows), 1 if threads == 1 else 4 * threads) * rows
     span = f"block * {share}, ag_least((block + 1) * {share}, {m})"
     name = f"ag_dots_{rows}x{columns}{suffix(a.dtype)}"
     call = f"{name}({left}, {right}, c, {steps}, {span}, {n}, {k});"
-    return _Method(_CALL_CYCLES + tiles * tile, _pieces(m, share), [call])
+    return _Method(_CALL_CYCLES + tiles * tile, pieces(m, share), [call])
 
 
-class _Tiling(NamedTuple):
-    cycles: float  # for each thread
-    width: int  # of a panel, in vectors
-    rows: int  # of a tile
-    band: int  # rows that one block covers
-
-
-def _best_tiling(m: int, n: int, k: int, lanes: int, threads: int, transposes: bool) -> _Tiling:
-    registers, vectors = machine().registers, _pieces(n, lanes)
-    # A short band of a tall product stays in the cache while each panel passes over it.
-    is_tall = m >= 2 * threads * _BAND and k * vectors * machine().vector_bytes <= _SMALL_BYTES
-    options = []
-    for most in (4, 3, 2) if registers > 16 else (2,):
-        width = _even_share(vectors, most)
-        for bands in {threads * (m // threads // _BAND)} if is_tall else {1, threads}:
-            band = _pieces(m, bands)
-            rows = _even_share(band, min((registers - width - 2) // width, 12 if k > 16 else 8))
-            # A core does two multiply-adds in a cycle, unless loads or latency hold it back.
-            tile = k * (max(rows * width / 2, 2 * width, 4) + 0.5) + 10
-            tile += rows * (width + 3 * (n % lanes > 0))  # a partial vector is slow to store
-            packing = _pieces(k, lanes) * lanes * 5 if transposes else k * 1.5
-            block = width * packing + _pieces(band, rows) * tile
-            cycles = _pieces(_pieces(vectors, width) * bands, threads) * block
-            # A thread that has made whole rows has them in its cache for the loop that follows.
-            options.append(_Tiling(cycles * (0.9 if bands > 1 and m > k else 1), width, rows, band))
-    return min(options)
-
-
-def _tiles(a: View, b: View, lanes: int, threads: int) -> _Method:
-    """Panels of columns, each swept by a tile of rows whose sums stay in registers."""
-    (m, k), n, f = a.shape[-2:], b.shape[-1], suffix(a.dtype)
-    (a_row, a_column), (b_row, b_column) = a.strides[-2:], b.strides[-2:]
-    is_dense = b_column == 1 or n == 1
-    cycles, width, rows, band = _best_tiling(m, n, k, lanes, threads, not is_dense)
-    # Each step along k reads a new cache line of a transposed factor, and the next tile needs it.
-    most = _TRANSPOSED_DEPTH if abs(a_column) >= 4 * lanes and m > rows else _DEPTH
-    columns, depth = width * lanes, _even_share(k, most)
-    panels = _pieces(n, columns)
-    is_cold = band > 2 * rows and panels > 1 and k * n * b.dtype.itemsize > _IN_CACHE_BYTES
-    packs = is_cold or not is_dense
-    first = f"block / {panels} * {band}" if band < m else "0"
-    last = f"ag_least({first} + {band}, {m})" if band < m else m
-
-    def panel(count: int) -> list[str]:
-        right, vectors = f"b + k * {b_row} + j * {b_column}", _pieces(count, lanes)
-        if is_dense:
-            pack = f"ag_pack_rows_{vectors}{f}({right}, {b_row}"
-        elif b_row == 1:
-            sizes = f"{min(count, lanes)}x{int((k % depth or depth) < lanes)}"
-            pack = f"ag_pack_columns_{sizes}{f}({right}, {b_column}"
-        else:
-            pack = f"ag_pack_strided{f}({right}, {b_row}, {b_column}"
-        right = f"packed, {vectors * lanes}" if packs else f"{right}, {b_row}"
-        return [f"{pack}, depth, {count}, packed);"] * packs + [
-            f"ag_tiles_{rows}x{vectors}x{int(count % lanes > 0)}{f}(a + k * {a_column}, {a_row}, "
-            f"{a_column}, {right}, c + j, {n}, {first}, {last}, depth, {count}, k > 0);"
-        ]
-
-    lines = panel(min(n, columns))
-    if n > columns and n % columns:
-        lines = block(f"if (j + {columns} <= {n})", lines) + block("else", panel(n % columns))
-    lines = loop("k", k, [f"long depth = ag_least({depth}, {k} - k);", *lines], step=depth)
-    size = _pieces(depth, lanes) * lanes * columns
-    setup = [f"_Alignas(64) {c_type(a.dtype)} packed[{size}];"] * packs
-    body = [*setup, f"long j = block % {panels} * {columns};", *lines]
-    return _Method(_CALL_CYCLES * (1 + packs) + cycles * threads, panels * _pieces(m, band), body)
-
-
-def _pieces(total: int, size: int) -> int:
-    return -(-total // size)
-
-
-def _even_share(total: int, most: int) -> int:
-    """The size of each of the fewest equal pieces, none above `most`, that cover `total`."""
-    return _pieces(total, _pieces(total, most))
+def _tiles(a: View, b: View, out: View, threads: int) -> _Method:
+    """Panels of columns, each crossed by tiles of rows whose sums stay in registers."""
+    sizes, strides = (*a.shape[-2:], out.shape[-1]), (a.strides[-2:], b.strides[-2:])
+    panel = b.shape[-1] if len(b.shape) > len(out.shape) else 0
+    product = Product(*sizes, *strides, out.strides[-2], a.dtype, machine(), panel)
+    tiling = best_tiling(product, threads)
+    return _Method(tiling.cycles * threads, tiling.blocks, tiled_block(product, tiling))
