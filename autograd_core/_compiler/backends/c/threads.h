@@ -1,23 +1,33 @@
 // One pool of threads for all compiled programs. A job is a number of independent parts, so its
 // result does not depend on who runs which. The caller never waits for a thread to wake.
 
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <time.h>
 
 enum { MOST_THREADS = 64 };
-static const long SPIN_NS = 200000;  // how long a thread spins for the next job before it sleeps
+// An idle thread spins, then also offers its core to others, such as BLAS's threads, then sleeps.
+static const long SPIN_NS = 20000, AWAKE_NS = 2000000;
 
-static struct { _Alignas(64) atomic_long next; long stop; } shares[MOST_THREADS];
-static struct { void (*run)(long, void **); void **arguments; } job;
-static _Alignas(64) atomic_long generation;  // odd while a job is open
-static _Alignas(64) atomic_long helping;
-static _Alignas(64) atomic_long sleeping;
-static atomic_flag taken = ATOMIC_FLAG_INIT;
-static long threads = 1, started;
-static atomic_long alone_until;
+// All that a thread needs for its share of a job is in one cache line, since passing a line to
+// another core is most of what a small job costs.
+static struct share {
+    _Alignas(128) _Atomic uint64_t unclaimed;  // the first such part, plus 2^32 times their end
+    atomic_long unfinished;
+    void (*run)(long, void **);
+    void **arguments;
+    long size;
+} shares[MOST_THREADS];
+
+static _Alignas(128) atomic_flag taken = ATOMIC_FLAG_INIT;
+static long alone_until, started;
+static _Alignas(128) atomic_long sleeping;
+static atomic_int callers_core = -1;
+static long threads = 1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t alarm_clock = PTHREAD_COND_INITIALIZER;
 
@@ -35,32 +45,66 @@ static long now(void) {
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-// A thread starts on the same share every time, which keeps that data in its cache.
-static void work(long thread) {
-    for (long other = 0; other < threads; other++) {
-        long share = (thread + other) % threads, part;
-        while (shares[share].next < shares[share].stop && (part = shares[share].next++) < shares[share].stop)
-            job.run(part, job.arguments);
+static int current_core(void) {
+#ifdef __linux__
+    return sched_getcpu();
+#else
+    return -1;
+#endif
+}
+
+// Linux often wakes a thread on the core of the one that woke it, and is slow to part two that spin.
+static void leave_callers_core(void) {
+#ifdef __linux__
+    cpu_set_t allowed, others;
+    int core = callers_core;
+    if (core < 0 || core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(core, &others);
+    if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}
+
+static int has_parts(uint64_t unclaimed) { return (uint32_t)unclaimed < unclaimed >> 32; }
+
+// The owner takes parts from the front and the others from the back, so that a thread gets much the
+// same data every time. Gives the size of the share, or 0 if no part was left.
+static long work(struct share *share, int is_owner) {
+    long size = 0;
+    for (uint64_t seen = share->unclaimed; has_parts(seen);) {
+        if (!atomic_compare_exchange_weak(&share->unclaimed, &seen, is_owner ? seen + 1 : seen - (1ull << 32))) continue;
+        size = share->size;  // the job cannot end, and these cannot change, until this part is finished
+        share->run(is_owner ? (uint32_t)seen : (seen >> 32) - 1, share->arguments);
+        share->unfinished--;
+        seen = share->unclaimed;
+    }
+    return size;
+}
+
+static void wait_for_parts(struct share *share) {
+    for (long spins = 1, since = 0; !has_parts(share->unclaimed); spins++) {
+        relax();
+        if (spins % 32) continue;
+        long time = now(), idle = time - (since = since ? since : time);
+        if (idle > AWAKE_NS) {
+            pthread_mutex_lock(&lock);
+            sleeping++;
+            if (!has_parts(share->unclaimed)) pthread_cond_wait(&alarm_clock, &lock);
+            sleeping--;
+            pthread_mutex_unlock(&lock);
+            since = 0;
+        }
+        if (idle > SPIN_NS) leave_callers_core();
+        if (idle > SPIN_NS && since) sched_yield();
     }
 }
 
-static void *serve(void *thread) {
-    for (long seen = 0;;) {
-        long idle_since = now();
-        while (generation == seen && now() - idle_since < SPIN_NS) relax();
-        if (generation == seen) {
-            pthread_mutex_lock(&lock);
-            sleeping++;
-            while (generation == seen) pthread_cond_wait(&alarm_clock, &lock);
-            sleeping--;
-            pthread_mutex_unlock(&lock);
-        }
-        seen = generation;
-        if (seen % 2) {
-            helping++;
-            if (generation == seen) work((long)thread);
-            helping--;
-        }
+static void *serve(void *number) {
+    for (long thread = (long)number;;) {
+        wait_for_parts(shares + thread);
+        leave_callers_core();
+        if (work(shares + thread, 1) > 1)
+            for (long other = 1; other < threads; other++) work(shares + (thread + other) % threads, 0);
     }
 }
 
@@ -78,7 +122,8 @@ static void start_threads(void) {
 }
 
 static void after_fork(void) {
-    started = sleeping = helping = generation = 0;
+    started = sleeping = 0;
+    for (long thread = 0; thread < threads; thread++) shares[thread].unclaimed = 0;
     atomic_flag_clear(&taken);
     pthread_mutex_init(&lock, 0);
     pthread_cond_init(&alarm_clock, 0);
@@ -93,30 +138,46 @@ void in_turn(void (*run)(long, void **), long parts, void **arguments) {
     for (long part = 0; part < parts; part++) run(part, arguments);
 }
 
-void in_parallel(void (*run)(long, void **), long parts, void **arguments) {
-    long began = now();
-    if (threads == 1 || began < alone_until || atomic_flag_test_and_set(&taken)) {
-        in_turn(run, parts, arguments);
-        return;
-    }
+static void hand_out(void (*run)(long, void **), long parts, void **arguments) {
+    int core = current_core();
+    if (core != callers_core) callers_core = core;
     if (!started) start_threads();
-    job.run = run, job.arguments = arguments;
-    for (long thread = 0; thread < threads; thread++) {
-        shares[thread].next = (parts * thread + threads - 1) / threads;
-        shares[thread].stop = (parts * (thread + 1) + threads - 1) / threads;
+    for (long thread = threads, end = parts; thread--;) {
+        struct share *share = shares + thread;
+        long first = (parts * thread + threads - 1) / threads;
+        share->run = run, share->arguments = arguments, share->size = end - first;
+        atomic_store_explicit(&share->unfinished, end - first, memory_order_relaxed);
+        atomic_store_explicit(&share->unclaimed, first + ((uint64_t)end << 32), memory_order_release);
+        end = first;
     }
-    generation++;
+    atomic_thread_fence(memory_order_seq_cst);  // a thread that is not yet counted will see its parts
     if (sleeping) {
         pthread_mutex_lock(&lock);
         pthread_cond_broadcast(&alarm_clock);
         pthread_mutex_unlock(&lock);
     }
-    work(0);
-    generation++;
-    long finished = now();
-    for (long spins = 0; helping; spins++) spins < 2000 ? relax() : (void)sched_yield();
+}
+
+static void join(long began) {
+    long spins = 0, since = 0;
+    for (long thread = 0; thread < threads; thread++) work(shares + thread, !thread);
+    for (long thread = 0; thread < threads; thread++)
+        while (shares[thread].unfinished) {
+            if (++spins == 1000) since = now();
+            since ? (void)sched_yield() : relax();
+        }
     // A thread that was descheduled in mid-job shows that the machine is busy, so work alone for a while.
-    long waited = now() - finished;
-    if (waited > 1000000 && waited > 2 * (finished - began)) alone_until = finished + 20 * waited;
-    atomic_flag_clear(&taken);
+    long waited = since ? now() - since : 0;
+    alone_until = waited > 1000000 && waited > 2 * (since - began) ? since + 3 * waited : 0;
+}
+
+void in_parallel(void (*run)(long, void **), long parts, void **arguments) {
+    if (threads == 1 || atomic_flag_test_and_set(&taken)) return in_turn(run, parts, arguments);
+    if (alone_until && now() < alone_until) {
+        atomic_flag_clear(&taken);
+        return in_turn(run, parts, arguments);
+    }
+    hand_out(run, parts, arguments);
+    join(now());
+    atomic_flag_clear_explicit(&taken, memory_order_release);
 }
