@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Array, Primitive
 from .._ops import arithmetic, indexing, transcendental
+from .._ops import gelu as gelu_ops
 from .._ops import softmax as softmax_ops
 from .arguments import as_rows, axes_of, refuse_complex
 from .fast_apply import fast_unary
@@ -49,6 +50,15 @@ def relu(x: Array) -> Array:
     if not isinstance(x, Tensor):  # the primitive itself refuses a complex tensor
         refuse_complex(x := _operand(x), call="ag.relu")
     return _relu(x)
+
+
+def gelu(x: Array) -> Array:
+    """`x` times the probability that a standard normal number is below `x`.
+
+    >>> gelu([-np.inf, 0.0, 1.0]).round(4)
+    array([0.    , 0.    , 0.8413])
+    """
+    return gelu_ops.gelu(_floating(x, "ag.gelu"))
 
 
 def _over(op: Primitive, x: Array, axis: Any) -> Array:

@@ -38,11 +38,30 @@ def summed_product(left: Array, right: Array, like: Array, times: Times = operat
     """
     if left.ndim == right.ndim == 2:
         return times(left, right)
+    if right.ndim == 2 and type(left) is np.ndarray and left.shape[:-2] == like.shape[:-2]:
+        return times(as_matrix(left), right).reshape(like.shape)
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shared = shared_axes(like, stack)
     if not shared:
         return times(left, right)
     return times(side_by_side(left, shared), side_by_side(right.mT, shared).mT).reshape(like.shape)
+
+
+def as_matrix(x: Array) -> Array:
+    """A stack of matrices as one tall matrix, whose product BLAS does in one call."""
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _product(a: Array, b: Array, out: Array | None = None) -> Array:
+    if (
+        a.ndim > 2
+        and b.ndim == 2
+        and out is None
+        and a.flags.c_contiguous
+        and a.shape[-1] == len(b)
+    ):
+        return (as_matrix(a) @ b).reshape(*a.shape[:-1], b.shape[-1])
+    return a @ b if out is None else np.matmul(a, b, out=out)
 
 
 def shared_axes(x: Array, stack: tuple[int, ...]) -> list[int]:
@@ -74,7 +93,7 @@ def _shape_rule(a: Spec, b: Spec) -> Spec:
 
 
 matmul: Primitive = Primitive(
-    "matmul", np.matmul, _shape_rule, _pullback, _batch, reads=reads_the_other, takes_complex=True
+    "matmul", _product, _shape_rule, _pullback, _batch, reads=reads_the_other, takes_complex=True
 )
 
 

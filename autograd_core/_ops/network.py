@@ -1,4 +1,4 @@
-"""The two compositions that every classifier runs on every step, each as one primitive.
+"""The compositions that networks run on every step, each as one primitive.
 
 On small networks, recording a node costs more than computing it. The compiler expands them again.
 """
@@ -6,6 +6,7 @@ On small networks, recording a node costs more than computing it. The compiler e
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from .._core import Array, Primitive, Spec
 from .elementwise import align_batches, chain, conj
 from .indexing import in_range
 from .linear import reads_the_other
+from .matmul import as_matrix
+from .reduction import Axes, reduce_sum
 from .shape import batch_all
+from .shape_rules import like_first
 from .softmax import minus_peak
 
 
@@ -26,6 +30,13 @@ def _affine_pullback(
     g: Array, out: Array, inputs: list[Array], wanted: list[bool]
 ) -> tuple[Array, Array, Array]:
     x, weight, _ = inputs
+    if g.ndim > 2:
+        rows = as_matrix(g)
+        return (
+            (rows @ conj(weight)).reshape(x.shape) if wanted[0] else None,
+            rows.T @ conj(as_matrix(x)) if wanted[1] else None,
+            _column_sums(rows) if wanted[2] else None,
+        )
     return (
         g @ conj(weight) if wanted[0] else None,
         g.T @ conj(x) if wanted[1] else None,
@@ -33,23 +44,66 @@ def _affine_pullback(
     )
 
 
+def _affine(x: Array, weight: Array, bias: Array) -> Array:
+    if x.ndim == 2:
+        return x @ weight.T + bias
+    product = (as_matrix(x) @ weight.T).reshape(*x.shape[:-1], len(weight))
+    if type(product) is type(bias) is np.ndarray and product.dtype == bias.dtype:
+        return np.add(product, bias, out=product)
+    return product + bias
+
+
 def _batch_affine(inputs: list[Array], batched: list[bool]) -> Array:
     x, weight, bias = inputs
-    product = x @ weight.mT
+    if not (batched[1] or batched[2]):
+        return affine(x, weight, bias)
+    product = np.matmul(*align_batches([x, weight.mT], batched[:2]))
     return np.add(*align_batches([product, bias], [batched[0] or batched[1], batched[2]]))
 
 
-# x is (rows, inputs), weight is (outputs, inputs) and bias is (outputs,).
-affine = Primitive(
+# x is (..., rows, inputs), weight is (outputs, inputs) and bias is (outputs,).
+affine: Primitive = Primitive(
     "affine",
-    lambda x, weight, bias: x @ weight.T + bias,
+    _affine,
     lambda x, weight, bias: Spec(
-        x.shape[:1] + bias.shape, np.result_type(x.dtype, weight.dtype, bias.dtype)
+        x.shape[:-1] + bias.shape, np.result_type(x.dtype, weight.dtype, bias.dtype)
     ),
     _affine_pullback,
     _batch_affine,
     reads=lambda position: () if position == 2 else reads_the_other(position),
     takes_complex=True,
+    expands=True,
+)
+
+
+def _mean(x: Array, axes: Axes) -> Array:
+    return reduce_sum(x, axes=axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes)
+
+
+def _standardized(x: Array, axes: Axes, eps: float) -> tuple[Array, Array]:
+    """The result, and the factor that gave it."""
+    centred = x - _mean(x, axes)
+    factor = 1 / np.sqrt(_mean(centred * centred, axes) + eps)
+    return centred * factor, factor
+
+
+def _standardize_pullback(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], axes: Axes, eps: float
+) -> tuple[Array]:
+    """Both means need only one pass. Compiled code takes the rest from the forward pass."""
+    y, factor = _standardized(inputs[0], axes, eps)
+    return (chain(g - _mean(g, axes) - y * _mean(g * y, axes), factor),)
+
+
+standardize: Primitive = Primitive(
+    "standardize",
+    lambda x, axes, eps: _standardized(x, axes, eps)[0],
+    like_first,
+    _standardize_pullback,
+    lambda inputs, batched, axes, eps: standardize(
+        inputs[0], axes=tuple(axis + 1 for axis in axes), eps=eps
+    ),
+    reads=lambda position: (0,),
     expands=True,
 )
 

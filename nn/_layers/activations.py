@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 import autograd_core as ag
 
 from .._arguments import Data, floating, inexact
+from .common import narrowed
 from .module import Module
+from .precision import widened
 
 
 class Sigmoid(Module):
@@ -47,6 +51,53 @@ class LeakyReLU(Module):
 @ag.composite
 def leaky_relu(x: ag.Tensor, negative_slope: float) -> Data:
     return np.where(x > 0, x, negative_slope * x)
+
+
+class GELU(Module):
+    """`x * Phi(x)`, where Phi is the distribution function of a standard normal number.
+
+    `approximate="tanh"` takes `(1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2` for Phi.
+
+    >>> round(GELU()(1.0).item(), 4)
+    0.8413
+    """
+
+    def __init__(self, approximate: str = "none") -> None:
+        if approximate not in ("none", "tanh"):
+            raise ValueError(f"GELU: approximate must be 'none' or 'tanh', not {approximate!r}.")
+        self.approximate = approximate
+
+    def forward(self, x: Data) -> ag.Tensor:
+        x = floating(x, "GELU")
+        return gelu(x) if self.approximate == "none" else gelu_tanh(x)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
+
+
+@ag.fused
+def gelu(x: ag.Tensor) -> ag.Tensor:
+    return ag.gelu(x)
+
+
+@ag.fused
+def gelu_tanh(x: ag.Tensor) -> ag.Tensor:
+    # (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits in the lower tail.
+    z, slope = widened(x), 2 * math.sqrt(2 / math.pi)
+    return narrowed(z * ag.sigmoid(z * (slope + slope * 0.044715 * z * z)), x)
+
+
+class SiLU(Module):
+    """`x * sigmoid(x)`, which is also called swish."""
+
+    def forward(self, x: Data) -> ag.Tensor:
+        return silu(floating(x, "SiLU"))
+
+
+@ag.fused
+def silu(x: ag.Tensor) -> ag.Tensor:
+    z = widened(x)
+    return narrowed(z * ag.sigmoid(z), x)
 
 
 class Softmax(Module):

@@ -30,6 +30,11 @@ def composite_method(method: Callable[[L, Data], Data]) -> Callable[[L, Data], a
     return ag.composite(operation, method.__name__.lstrip("_"))
 
 
+def narrowed(y: ag.Tensor, like: ag.Tensor) -> ag.Tensor:
+    """A result in the dtype of the input, which may have been `widened`."""
+    return y if y.dtype == like.dtype else y.astype(like.dtype)
+
+
 def named_after(x: ag.Tensor, how: str, prepared: Data) -> Data:
     """Name a value computed from `x`. If it is untracked, a drawing could not show its origin."""
     return prepared if prepared.requires_grad else prepared.named(f"{how}({x.name or 'input'})")

@@ -52,14 +52,17 @@ class LayerNorm(Module):
 
     @composite_method
     def _layer_norm(self, x: Data) -> ag.Tensor:
-        axes = tuple(range(-len(self.normalized_shape), 0))
-        y = x - x.mean(axes, keepdims=True)
-        y = y / np.sqrt(np.square(y).mean(axes, keepdims=True) + self.eps)
-        y = y if self.weight is None else named_after(x, "normalized", y) * self.weight
-        return y if self.bias is None else y + self.bias
+        return normalized(x, self.weight, self.bias, len(self.normalized_shape), self.eps)
 
     def extra_repr(self) -> str:
         return settings_text(self, ["normalized_shape"], eps=1e-5, elementwise_affine=True)
+
+
+@ag.fused
+def normalized(x: Data, weight: Data, bias: Data, axes: int, eps: float) -> ag.Tensor:
+    y = ag.standardize(x, tuple(range(-axes, 0)), eps)
+    y = y if weight is None else named_after(x, "normalized", y) * weight
+    return y if bias is None else y + bias
 
 
 class LocalContrastNorm(Module):

@@ -51,6 +51,14 @@ ag_inline $T ag_exp$f($T x) {
     return ag_pick$f(x < -$EXP_LIMIT, 0, result);
 }
 
+// A quicker exp for x <= 0. Results too small to be normal numbers are 0, as their power of two is.
+ag_inline $T ag_exp_to_one$f($T x) {
+    $INT n;
+    $T lowest = -$BIAS * 0.6931471805599453$f;
+    $T small = ag_reduced_expm1$f(ag_pick$f(x < lowest, lowest, x), &n), scale = ag_power_of_two$f(n);
+    return ag_fma$f(small, scale, scale);
+}
+
 ag_inline $T ag_tanh$f($T x) {
     $INT n;
     $T size = fabs$f(x), small = ag_reduced_expm1$f(ag_pick$f(size > 20, 40, 2 * size), &n);

@@ -125,6 +125,29 @@ ag_by_lanes double ag_log_ndtr_slope(double x) {
     return 0.3989422804014327 * ag_pick(x < 0, 1, bell) / ag_pick(x < 0, scaled, 1 - scaled * bell);
 }
 
+// ndtr(-x) exp(x * x / 2), for x >= 0.
+ag_inline double ag_scaled_tail(double x) { return 0.5 * ag_positive_erfcx(x * 0.7071067811865476); }
+
+// A minimax polynomial, right to 1.3e-7 up to 14.5, where exp(-x * x / 2) has become 0.
+ag_inline float ag_scaled_tailf(float x) {
+    float t = 3.25f / (x + 3.25f), r = t * t;
+    float odd = ag_fmaf(ag_fmaf(ag_fmaf(0.03627083f, r, 0.16904825f), r, 0.11491048f), r, 0.123309866f);
+    float even = ag_fmaf(ag_fmaf(ag_fmaf(-0.146919f, r, -0.025198577f), r, 0.10585128f), r, 0.12272693f);
+    return ag_fmaf(odd, r, even * t);
+}
+
+// x ndtr(x). Unlike SciPy's functions, this and its slope work in the type of the argument.
+ag_inline $T ag_gelu$f($T x) {
+    $T size = ag_pick$f(fabs$f(x) > 40, 40, fabs$f(x)), bell = ag_exp_to_one$f(-0.5$f * size * size);
+    return ag_fma$f(-size * ag_scaled_tail$f(size), bell, ag_pick$f(x > 0, x, 0));
+}
+
+ag_inline $T ag_gelu_slope$f($T x) {
+    $T size = ag_pick$f(fabs$f(x) > 40, 40, fabs$f(x)), bell = ag_exp_to_one$f(-0.5$f * size * size);
+    $T below = ag_fma$f(size, -0.3989422804014327$f, ag_scaled_tail$f(size)) * bell;
+    return ag_pick$f(x > 0, 1 - below, below);
+}
+
 // The sum of (x + k) ** -(n + 1) over all k, by the Euler-Maclaurin formula, for x >= -1 / 2.
 static inline double ag_hurwitz_zeta(double x, int n) {
     const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
