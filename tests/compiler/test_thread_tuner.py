@@ -31,3 +31,8 @@ def test_it_follows_the_quicker_way_as_the_machine_changes(monkeypatch, times):
 
 def test_a_long_step_is_never_tried_alone(monkeypatch):
     assert Program(monkeypatch).seconds_for(100, 1, alone=8, threaded=1) == 100
+
+
+def test_a_trial_that_is_clearly_slower_ends_after_two_steps(monkeypatch):
+    seconds = Program(monkeypatch).seconds_for(100, 1, alone=2e-2, threaded=1e-2)
+    assert seconds == pytest.approx(98 * 1e-2 + 2 * 2e-2)

@@ -18,13 +18,12 @@ from ...._transforms.call_out import CallOut
 from ...memory import View
 from ...passes.plan import Plan, plan
 from ...passes.schedule import Step
-from ...passes.split_complex import split_complex
 from ...program import Program
 from ...storage import ALIGNMENT, SANITIZE
 from ..interpreter import Runner, evaluate
 from .build import compiler, library
 from .control import has_control_flow
-from .lowerings import SPLIT_FORMS, has_kernel
+from .lowerings import has_kernel, lowered
 from .machine import thread_count
 from .own_code import require_compiling
 from .source import Source, TooLongError, generate
@@ -43,7 +42,7 @@ class Native:
 
     def __init__(self, program: Program, is_timed: bool = False) -> None:
         compiler()  # fail before the work if there is none
-        program = split_complex(program, SPLIT_FORMS)
+        program = lowered(program)
         try:
             self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT, is_timed)
         except TooLongError:
@@ -64,7 +63,13 @@ class Native:
 def _generate(
     program: Program, longest: int, most_weight: float, is_timed: bool
 ) -> tuple[Plan, Source]:
-    planned = plan(program, longest, lambda x: has_control_flow(x) or has_kernel(x), not SANITIZE)
+    planned = plan(
+        program,
+        longest,
+        lambda x: has_control_flow(x) or has_kernel(x),
+        not SANITIZE,
+        in_blocks=True,
+    )
     return planned, generate(planned, longest > 1, most_weight, is_timed)
 
 

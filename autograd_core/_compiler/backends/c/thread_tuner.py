@@ -10,6 +10,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 _TRIAL = 5  # steps that are timed each way
+_SHORT_TRIAL, _CLEARLY_SLOWER = 2, 1.25  # steps, and their ratio to the usual time
 _FIRST_TRIAL_AFTER = 20  # steps
 _TRIALS_COST = 0.01  # of the time, at most
 _ALWAYS_THREADED_FROM = 0.02  # seconds in a step
@@ -39,9 +40,18 @@ class ThreadTuner:
                 self._untimed = sys.maxsize
             else:
                 self.is_threaded = not self.is_threaded
-        elif len(self._seconds) >= 2 * _TRIAL:
-            usual, other = (sorted(self._seconds[i:][:_TRIAL])[_TRIAL // 2] for i in (0, _TRIAL))
+        elif len(self._seconds) >= _TRIAL + _SHORT_TRIAL:
+            tried = self._seconds[_TRIAL:]
+            usual, other = _median(self._seconds[:_TRIAL]), _median(tried)
+            # Only a trial without threads may end early: they can take a few steps to wake.
+            is_lost = not self.is_threaded and min(tried) > _CLEARLY_SLOWER * usual
+            if len(tried) < _TRIAL and not is_lost:
+                return
             if other > usual:
                 self.is_threaded = not self.is_threaded
             lost = min(abs(other - usual) / max(min(other, usual), 1e-9), 2)
             self._untimed, self._seconds = int(_TRIAL * max(lost, 0.1) / _TRIALS_COST), []
+
+
+def _median(seconds: list[float]) -> float:
+    return sorted(seconds)[len(seconds) // 2]

@@ -10,8 +10,10 @@
 #include <time.h>
 
 enum { MOST_THREADS = 64 };
-// An idle thread spins, then also offers its core to others, such as BLAS's threads, then sleeps.
+// An idle thread spins, then also offers its core to others, then sleeps.
 static const long SPIN_NS = 20000, AWAKE_NS = 2000000;
+// If another has taken the core for this long, it goes from spinning to sleep for a while.
+static const long CROWDED_FROM_NS = 200000, CROWDED_NS = 50000000;
 
 // All that a thread needs for its share of a job is in one cache line, since passing a line to
 // another core is most of what a small job costs.
@@ -81,27 +83,36 @@ static long work(struct share *share, int is_owner) {
     return size;
 }
 
-static void wait_for_parts(struct share *share) {
+static void sleep_until_called(struct share *share) {
+    pthread_mutex_lock(&lock);
+    sleeping++;
+    if (!has_parts(share->unclaimed)) pthread_cond_wait(&alarm_clock, &lock);
+    sleeping--;
+    pthread_mutex_unlock(&lock);
+}
+
+// BLAS's threads spin too. One that is given the core keeps it, and only a waking thread gets it back.
+static void wait_for_parts(struct share *share, long *crowded_until) {
     for (long spins = 1, since = 0; !has_parts(share->unclaimed); spins++) {
         relax();
         if (spins % 32) continue;
         long time = now(), idle = time - (since = since ? since : time);
-        if (idle > AWAKE_NS) {
-            pthread_mutex_lock(&lock);
-            sleeping++;
-            if (!has_parts(share->unclaimed)) pthread_cond_wait(&alarm_clock, &lock);
-            sleeping--;
-            pthread_mutex_unlock(&lock);
+        if (idle < SPIN_NS) continue;
+        leave_callers_core();
+        if (idle > AWAKE_NS || time < *crowded_until) {
+            sleep_until_called(share);
             since = 0;
+        } else {
+            sched_yield();
+            if (now() - time > CROWDED_FROM_NS) *crowded_until = time + CROWDED_NS;
         }
-        if (idle > SPIN_NS) leave_callers_core();
-        if (idle > SPIN_NS && since) sched_yield();
     }
 }
 
 static void *serve(void *number) {
-    for (long thread = (long)number;;) {
-        wait_for_parts(shares + thread);
+    for (long thread = (long)number, crowded_until = 0;;) {
+        wait_for_parts(shares + thread, &crowded_until);
+        __builtin_prefetch(shares[thread].arguments);
         leave_callers_core();
         if (work(shares + thread, 1) > 1)
             for (long other = 1; other < threads; other++) work(shares + (thread + other) % threads, 0);
