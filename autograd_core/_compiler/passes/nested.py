@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..._ir.editing import Builder, checks_of, descendants, extract, prune, rebuild
+from ..._ir.editing import Builder, prune, rebuild
 from ..._ir.function import Function, Value
 from ..._ir.higher_order import HigherOrder, barrier
-from ..._ops import shape
 from ..._transforms.control.branch import Branch, Checkpoint
 from ..._transforms.control.loop import Loop
+from .hoisting import hoisted
 from .operations import has_complex
-from .simplify import can_raise, simplify
-from .sinking import with_sums_sunk
+from .simplify import simplify
+from .sinking import sunk
 
 
 def optimize(function: Function) -> Function:
@@ -73,7 +73,7 @@ def _optimize_inside(
         return builder.apply(Branch(*(_optimized(f, keeps_barriers) for f in functions)), *inputs)
     if isinstance(op, Loop):
         body = _optimized(_specialised(op.body, inputs, op.states, op.rows), keeps_barriers)
-        return with_sums_sunk(builder, *_hoisted(builder, op.like(body), inputs))
+        return sunk(builder, *hoisted(builder, op.like(body), inputs))
     return None
 
 
@@ -88,26 +88,3 @@ def _specialised(function: Function, args: list[Value], states: int, rows: int =
             x = builder.add(Value(None, (), {}, x.shape, x.dtype, arg.data))
         given.append(first.setdefault((arg, is_row), x))
     return Function(inputs, builder.inline(function, given), builder.values)
-
-
-def _hoisted(builder: Builder, loop: Loop, inputs: list[Value]) -> tuple[Loop, list[Value]]:
-    """Loop-invariant code motion: what is the same in every step is computed once, before them."""
-    body, always_runs = loop.body, loop.stop == "length" and loop.length > 0
-    states, rows, shared = loop.parts(body.inputs)
-    operations = [x for x in body.values if x.op is not None]
-    stays = [x for x in operations if not x.op.builtin or (can_raise(x.op) and not always_runs)]
-    inside = descendants(body, [*states, *rows, *stays])
-    read = {*body.outputs, *(x for value in inside for x in value.inputs)}
-    for value in reversed(operations):
-        # A view costs nothing, but outside it would be copied. A transpose is worth that.
-        is_view = value.op.write_back is not None or value.op is shape.broadcast_to
-        if value in read and is_view and value.op is not shape.transpose:
-            inside.add(value)
-            read.update(value.inputs)
-    moved = [x for x in operations if x in read and x not in inside]
-    checks = [x for x in checks_of(body) if can_raise(x.op)]
-    before = extract(body, shared, moved, [x for x in checks if x not in inside])
-    split = loop.states + loop.rows
-    ready = builder.inline(before, inputs[split:])
-    body = extract(body, states + rows + moved + shared, body.outputs, inside.intersection(checks))
-    return loop.like(body), inputs[:split] + ready + inputs[split:]

@@ -8,6 +8,7 @@ from ...._ir.higher_order import HigherOrder
 from ...._ops.matmul import matmul
 from ...passes.operations import is_native
 from ...passes.schedule import Step
+from ...passes.split_loop import SplitLoop
 
 
 def has_control_flow(value: Value) -> bool:
@@ -37,7 +38,9 @@ def work(steps: Sequence[Step]) -> int:
     total = 0
     for step in steps:
         size = max((view.size for view in step.reads + step.writes), default=0)
-        if step.kind == "kernel" and step.values[0].op is matmul:
+        if isinstance(step, SplitLoop):
+            size = step.cycles
+        elif step.kind == "kernel" and step.values[0].op is matmul:
             size += math.prod(step.writes[0].shape) * step.reads[0].shape[-1] // 16
         total += 4 + size * (step.kind in ("loop", "kernel"))
     return total
