@@ -42,6 +42,7 @@ def plan(
     has_kernel: Callable[[Value], bool],
     share: bool = True,
     in_blocks: bool = False,
+    loop_target: Any = None,
 ) -> Plan:
     """`longest` limits a fused group, and `has_kernel` comes from the back end's registry.
 
@@ -51,7 +52,7 @@ def plan(
     def steps_of(program: Program) -> list[Step]:
         return _with_outputs(program, Schedule(program, fuse(program, longest), has_kernel))
 
-    steps = flattened(steps_of(program), steps_of)
+    steps = flattened(steps_of(program), steps_of, *[loop_target] * bool(loop_target))
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
     rows = dict.fromkeys(step.writes[0].buffer for step in steps if step.kind == "row")

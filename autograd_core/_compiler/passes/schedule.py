@@ -14,6 +14,7 @@ from ..._core import Primitive, select
 from ..._ir.function import Value
 from ..._ir.higher_order import HigherOrder
 from ..._ops import arithmetic, indexing, reduction, shape, slicing
+from ..._ops.attention import attention, attention_gradients
 from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
 from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
@@ -146,6 +147,13 @@ class Schedule:
             reads = [self.contiguous(view) for view in reads]
         return self.computed("kernel", value, reads)
 
+    def like_inputs(self, value: Value, reads: list[View]) -> Any:
+        """Each result is laid out like the input in its place, so a transpose around it is free."""
+        pairs = zip(value.results, reads, strict=False)
+        results = [allocate(y.shape, y.dtype, _by_layout(x)) for y, x in pairs]
+        self.add(Step("kernel", [value], reads, results))
+        return tuple(results)
+
     def nested(self, value: Value, reads: list[View]) -> Any:
         """The states start as copies, and are changed in place. The step reads the other inputs."""
         count = value.op.states
@@ -227,9 +235,11 @@ _COPIES: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
     slicing.set_slice: Schedule.assigned,
     slicing.add_slices: Schedule.accumulated,
 }
-# Operations whose kernel changes a result that has been filled first.
+# Operations whose results are filled first, or are not in row-major order.
 _KERNEL_STEPS: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = {
     indexing.scatter: Schedule.scattered,
+    attention: Schedule.like_inputs,
+    attention_gradients: Schedule.like_inputs,
     overlap_add: Schedule.overlapped,
 }
 

@@ -22,6 +22,9 @@ _HEADERS = (
     "complex_functions.h",
     "fft.h",
     "complex_linalg.h",
+    "attention.h",
+    "convolution.h",
+    "winograd.h",
 )
 _NAME = re.compile(r"\bag_\w+")
 _SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")

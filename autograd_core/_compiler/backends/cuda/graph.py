@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...._ops.results import each
 from ...memory import View
+from ...passes.convolutions import lower_convolutions
 from ...passes.plan import plan
 from ...passes.schedule import Step
 from ...passes.split_complex import split_complex
@@ -33,7 +34,8 @@ class CudaGraph:
     def __init__(self, program: Program) -> None:
         device.require()  # fail before the work if there is none
         self.program = program
-        self.plan = plan(split_complex(program, COMMON_FORMS), _LONGEST_GROUP, has_kernel)
+        lowered = lower_convolutions(split_complex(program, COMMON_FORMS))
+        self.plan = plan(lowered, _LONGEST_GROUP, has_kernel)
         self.generated = generate(self.plan)
         self.source = self.generated.text
         self.module = device.load(self.source)
