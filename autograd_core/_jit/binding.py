@@ -42,6 +42,15 @@ class State(NamedTuple):
     after: Port | None
 
 
+class Watched(NamedTuple):
+    """A tensor, or its `.grad`, that must stay as it was bound. That may be as None."""
+
+    tensor: Tensor
+    is_grad: bool
+    is_absent: bool
+    is_written: bool
+
+
 class Binding:
     def __init__(self, values: list[State], grads: list[State], runner: Runner) -> None:
         self.values, self.grads, self.runner = values, grads, runner
@@ -49,6 +58,8 @@ class Binding:
         self.read_copies: list[Any] = []  # contiguous copies of what is only read
         self.written: list[tuple[State, Any]] = []
         self.written_grads: list[tuple[State, Any]] = []
+        self.watched = [Watched(s.tensor, False, False, s.is_written) for s in values]
+        self.watched += [Watched(s.tensor, True, s.after is None, s.is_written) for s in grads]
         conditions = Conditions()
         self.still_bound = conditions.function(self.add_tests(conditions))
 
@@ -56,11 +67,11 @@ class Binding:
         """Add tests that no tensor changed since the last call. Gives source for their arrays."""
         serials, arrays = conditions.name(self.serials), []
         conditions.tests.append(serials)
-        for number, state in enumerate(self.values + self.grads):
-            tensor, is_grad = conditions.name(state.tensor), number >= len(self.values)
-            if is_grad:
+        for number, state in enumerate(self.watched):
+            tensor = conditions.name(state.tensor)
+            if state.is_grad:
                 tensor += "._grad"
-                if state.after is None:
+                if state.is_absent:
                     conditions.tests.append(f"{tensor} is None")
                     continue
                 conditions.tests.append(sole_owner_source(tensor))

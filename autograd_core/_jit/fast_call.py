@@ -19,6 +19,7 @@ from .arguments import PLAIN, SCOPES, TRACKED, Arguments
 from .backstop import Backstop
 from .binding import Port
 from .conditions import Conditions
+from .fast_checks import native_check
 from .launch import NO_MATCH, Launcher
 
 FastCall = Callable[[tuple[Any, ...]], Any]
@@ -37,6 +38,11 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     pairs = zip(example.leaves, example.places, strict=True)
     if any(type(x) is ArrayTensor and (i is None or not _is_plain(x)) for x, i in pairs):
         return None
+    binding, check = workspace.binding, None
+    copied = {i: x for i, x in workspace.small_inputs if _is_like(example.data[i], x)}
+    if launcher.executable.backend == "c":
+        check = native_check(binding.watched, binding.serials, list(copied.values()))
+    copied = copied if check else {}
     conditions = Conditions()
     name = conditions.name
     conditions.tests += [
@@ -57,7 +63,9 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
             if type(example.leaves[position]) is ArrayTensor:
                 _add_tensor_tests(leaf, launcher, conditions)
                 leaf = "t._node.value"
-            _add_array_tests(leaf, i, example.data, conditions)
+            conditions.tests.append(f"{name(type)}(a{i} := {leaf}) is {name(np.ndarray)}")
+            if i not in copied:
+                _add_array_tests(f"a{i}", example.data[i], conditions)
     if len({array.shape for array in example.data}) < (count := len(example.data)):
         identities = ", ".join(f"id(a{i})" for i in range(count))
         conditions.tests.append(
@@ -65,11 +73,16 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         )
     backstop.add_tests(launcher.guard, conditions)
     launcher.guard.add_tests(conditions)
-    held = workspace.binding.add_tests(conditions)
+    if check:
+        given = ", ".join(f"a{i}" for i in copied)
+        conditions.tests.append(f"(held := {name(check)}({given})) is not None")
+    held = "None" if check else binding.add_tests(conditions)
 
     lines = conditions.check(held, name(NO_MATCH))
     lines.append(f"{name(backstop)}.calls_left -= 1")
-    lines += [f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs]
+    lines += [
+        f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs if i not in copied
+    ]
     outputs = name(workspace.small_outputs)
     if workspace.has_large:
         arrays = "".join(f"a{i}, " for i in range(len(launcher.data)))
@@ -92,6 +105,10 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
 
 
+def _is_like(array: Any, buffer: Any) -> bool:
+    return array.dtype is buffer.dtype and array.shape == buffer.shape and array.flags.c_contiguous
+
+
 def _is_plain(x: ArrayTensor) -> bool:
     return not read(x).scopes and x._grad is None
 
@@ -106,16 +123,13 @@ def _add_tensor_tests(source: str, launcher: Launcher, conditions: Conditions) -
     ]
 
 
-def _add_array_tests(source: str, i: int, examples: list[Any], conditions: Conditions) -> None:
-    """Tests that the expression `source` is an array like example `i`. They name it `a{i}`."""
-    name, like = conditions.name, examples[i]
+def _add_array_tests(array: str, like: Any, conditions: Conditions) -> None:
+    """Tests that the array of this name has the shape, dtype and layout of `like`."""
+    is_dense = like.flags.c_contiguous
     conditions.tests += [
-        f"{name(type)}(a{i} := {source}) is {name(np.ndarray)}",
-        f"a{i}.shape == {like.shape}",
-        f"a{i}.dtype is {name(like.dtype)}",
-        f"a{i}.flags.c_contiguous"
-        if like.flags.c_contiguous
-        else f"a{i}.strides == {like.strides}",
+        f"{array}.shape == {like.shape}",
+        f"{array}.dtype is {conditions.name(like.dtype)}",
+        f"{array}.flags.c_contiguous" if is_dense else f"{array}.strides == {like.strides}",
     ]
 
 

@@ -1,9 +1,13 @@
 """A step that has been called a few times takes a short cut, which must notice every change."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import autograd_core as ag
+from autograd_core._jit import fast_checks
+from autograd_core._mutation import ownership
 
 from ..compiler.support import Training, assert_same, batch
 
@@ -111,3 +115,25 @@ def test_warm_calls_follow_how_the_arguments_nest(size, backend):
     results = [compiled(tree) for tree in calls]  # all are kept, so none may be overwritten
     for tree, result in zip(calls, results, strict=True):
         np.testing.assert_array_equal(result, described(tree), strict=True)
+
+
+def test_the_checks_in_c_are_used_where_reference_counts_are():
+    assert (fast_checks._maker() is not None) == ownership.ENABLED
+
+
+@pytest.mark.parametrize("change", ["snapshot", "view", "float64", "holding_a_gradient"])
+def test_a_change_where_c_cannot_read_the_interpreter(monkeypatch, change):
+    monkeypatch.setattr(fast_checks, "_maker", lambda: None)
+    test_a_change_between_warm_calls("c", change)
+
+
+def test_warm_calls_keep_no_reference_to_the_weights():
+    run = Training("c")
+
+    def counts_after(calls):
+        for _ in range(calls):
+            run.step(X, Y)
+            run.step(X[:1], Y[:1])  # each call fails the checks of the other
+        return [sys.getrefcount(p._node.value) for p in run.model.parameters()]
+
+    assert counts_after(4) == counts_after(20)
