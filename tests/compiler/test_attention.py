@@ -89,7 +89,9 @@ def test_memory_grows_with_the_length_and_not_its_square():
 def test_gelu_keeps_its_digits_in_the_lower_tail(dtype):
     grid = np.arange(-12 if dtype == np.float32 else -36, 9, 1 / 256)  # whose squares are exact
     x = np.concatenate([np.tile(grid, 7), [1e-30, -1e-30]]).astype(dtype)
-    exact, error = x.astype(float), 8 * np.finfo(dtype).eps
+    exact = x.astype(float)
+    # An eighth of what the last bit of x is worth: C in float32 rounds log2(e) in the exponent.
+    error = np.finfo(dtype).eps * (8 + (dtype == np.float32) * exact**2 / 8)
     bell = np.exp(-(exact**2) / 2)
     tail = scipy.special.erfcx(abs(exact) / np.sqrt(2)) * bell / 2
     cdf, bump = np.where(x < 0, tail, 1 - tail), exact * bell / np.sqrt(2 * np.pi)

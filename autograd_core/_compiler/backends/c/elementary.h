@@ -51,13 +51,31 @@ ag_inline $T ag_exp$f($T x) {
     return ag_pick$f(x < -$EXP_LIMIT, 0, result);
 }
 
-// A quicker exp for x <= 0. Results too small to be normal numbers are 0, as their power of two is.
-ag_inline $T ag_exp_to_one$f($T x) {
-    $INT n;
-    $T lowest = -$BIAS * 0.6931471805599453$f;
-    $T small = ag_reduced_expm1$f(ag_pick$f(x < lowest, lowest, x), &n), scale = ag_power_of_two$f(n);
-    return ag_fma$f(small, scale, scale);
+// A quicker exp(rate * x), where that lies between exp(-709.4) and 1. At the lower end, its power of two
+// has the exponent of a number that is not normal, and the result is 0.
+ag_inline double ag_small_exp(double x, double rate) {
+    int64_t n;
+    double small = ag_reduced_expm1(rate * x, &n), scale = ag_power_of_two(n);
+    return ag_fma(small, scale, scale);
 }
+
+// The same from exp(-88.3). The polynomial is the minimax one for 2^r, and is right to 1e-7.
+ag_inline float ag_small_expf(float x, float rate) {
+    float to_base_2 = rate * 1.442695f, rounder = 0x1.8p23f + 127, rounded = ag_fmaf(x, to_base_2, rounder);
+    float r = ag_fmaf(x, to_base_2, rounder - rounded), square = r * r;
+    float high = ag_fmaf(ag_fmaf(0.0013264727f, r, 0.009671513f), square, ag_fmaf(0.055507336f, r, 0.24022242f));
+    return ag_fmaf(high, square, ag_fmaf(0.693147f, r, 1)) * ag_from_bitsf((uint32_t)ag_bitsf(rounded) << 23);
+}
+
+// The least of |x| and `most`, by their bits. The shift makes those of NaN negative, so that it wins.
+ag_inline $T ag_size_up_to$f($T x, $T most) {
+    u$INT shift = ((u$INT)1 << $DIGITS) - 1;
+    $INT size = ag_bits$f(fabs$f(x)) + shift, limit = ag_bits$f(most) + shift;
+    return ag_from_bits$f((size < limit ? size : limit) - shift);
+}
+
+// exp(x) for x <= 0.
+ag_inline $T ag_exp_to_one$f($T x) { return ag_small_exp$f(ag_size_up_to$f(x, $BIAS * 0.6931471805599453$f), -1); }
 
 ag_inline $T ag_tanh$f($T x) {
     $INT n;

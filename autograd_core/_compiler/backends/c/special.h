@@ -136,16 +136,19 @@ ag_inline float ag_scaled_tailf(float x) {
     return ag_fmaf(odd, r, even * t);
 }
 
+// |x|, but no more than where ag_small_exp gives 0 for exp(-x * x / 2).
+ag_inline $T ag_bell_size$f($T x) { return ag_size_up_to$f(x, sizeof x == 4 ? 13.27 : 37.66); }
+
 // x ndtr(x). Unlike SciPy's functions, this and its slope work in the type of the argument.
 ag_inline $T ag_gelu$f($T x) {
-    $T size = ag_pick$f(fabs$f(x) > 40, 40, fabs$f(x)), bell = ag_exp_to_one$f(-0.5$f * size * size);
-    return ag_fma$f(-size * ag_scaled_tail$f(size), bell, ag_pick$f(x > 0, x, 0));
+    $T size = ag_bell_size$f(x), bell = ag_small_exp$f(size * size, -0.5$f);
+    return ag_fma$f(-size * ag_scaled_tail$f(size), bell, ag_pick$f(ag_bits$f(x) < 0, 0, x));
 }
 
 ag_inline $T ag_gelu_slope$f($T x) {
-    $T size = ag_pick$f(fabs$f(x) > 40, 40, fabs$f(x)), bell = ag_exp_to_one$f(-0.5$f * size * size);
-    $T below = ag_fma$f(size, -0.3989422804014327$f, ag_scaled_tail$f(size)) * bell;
-    return ag_pick$f(x > 0, 1 - below, below);
+    $T size = ag_bell_size$f(x), bell = ag_small_exp$f(size * size, -0.5$f);
+    $T below = ag_fma$f(size, -0.3989422804014327$f, ag_scaled_tail$f(size)) * bell;  // the slope at -size
+    return ag_pick$f(ag_bits$f(x) < 0, below, 1 - below);
 }
 
 // The sum of (x + k) ** -(n + 1) over all k, by the Euler-Maclaurin formula, for x >= -1 / 2.
