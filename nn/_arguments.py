@@ -33,10 +33,15 @@ def floating(x: Data, caller: str) -> ag.Tensor:
 
 def integer(value: Any, name: str, least: int = 1) -> int:
     """Check that `value` is an integer of `least` or more."""
+    if label(value, name) < least:
+        raise ValueError(f"{name} must be {least} or more, not {value}.")
+    return int(value)
+
+
+def label(value: Any, name: str) -> int:
+    """Check that `value` is an integer, of either sign."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} must be {least} or more, not {value}.")
     return int(value)
 
 

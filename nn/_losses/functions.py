@@ -6,15 +6,26 @@ weight of 0 leaves it out, whatever it holds.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .._arguments import Data, floating, inexact, number
+from .._arguments import Data, floating, inexact, label, number
 from .._layers.precision import widened
-from .reduction import Reduction, blanked, reduced, row_weights, weighted, weights
+from .reduction import (
+    Reduction,
+    blanked,
+    mean_of_kept,
+    note_padding,
+    reduced,
+    row_weights,
+    weighted,
+    weights,
+)
 
 _ROUNDING = 1e-3  # how far outside [0, 1] a computed probability may stray
 
@@ -85,6 +96,7 @@ def cross_entropy(
     *,
     axis: int | None = None,
     weight: Data = None,
+    ignore_index: int | None = None,
     label_smoothing: float = 0.0,
     sample_weight: Data = None,
 ) -> ag.Tensor:
@@ -96,6 +108,7 @@ def cross_entropy(
 
     `weight` has a factor for each class; a mean over class indices then divides by the total of
     their weights. `label_smoothing` spreads that share of each target evenly over the classes.
+    An example whose label is `ignore_index` is padding: its loss is 0 and a mean does not count it.
 
     >>> f"{cross_entropy([[0.0, 0.0], [9.0, -np.inf]], [1, 0]):.4f}"  # (log(2) + 0) / 2
     '0.3466'
@@ -105,11 +118,16 @@ def cross_entropy(
     shape = logits.shape
     # The fast path: a plain mean over class indices is one primitive.
     is_mean = isinstance(reduction, str) and reduction == "mean"
-    is_plain = is_mean and axis is None and len(shape) == 2 and 0 not in shape
-    is_plain = is_plain and weight is None and sample_weight is None and label_smoothing == 0
-    if is_plain and target.shape == shape[:1] and target.dtype.kind in "iu" and logits.itemsize > 2:
+    is_plain = is_mean and weight is None and sample_weight is None and label_smoothing == 0
+    is_plain = is_plain and target.dtype.kind in "iu" and logits.itemsize > 2 and 0 not in shape
+    is_matrix = axis is None and len(shape) == 2 and target.shape == shape[:1]
+    if is_plain and is_matrix and ignore_index is None:
         return ag.softmax_loss(logits, target)
-    axis = _class_axis(logits.shape, target.shape, axis)
+    axis, is_kept = _class_axis(logits.shape, target.shape, axis), None
+    if ignore_index is not None:
+        target, is_kept = _without_padding(logits, target, axis, ignore_index)
+    if is_plain and axis == len(shape) - 1 and target.shape != shape:
+        return _mean_over_last_axis(logits, target, is_kept)
     logits, dtype = widened(logits), logits.dtype
     log_p = ag.log_softmax(logits, axis)
     if sample_weight is not None and target.dtype.kind != "b":
@@ -123,12 +141,44 @@ def cross_entropy(
     else:
         chosen = _one_hot(target, shape, axis).astype(logits.dtype)
     factors, shares = _smoothed(chosen, label_smoothing, shape[axis]), None
+    if is_kept is not None:
+        shares = ag.as_tensor(is_kept, logits.dtype)
+        chosen, factors = (x * np.expand_dims(shares, axis) for x in (chosen, factors))
     if weight is not None:
         weight = weights(weight, "weight", logits.dtype, (shape[axis],), "class")
         weight = weight.reshape(-1, *[1] * (len(shape) - axis - 1))
         factors = weighted(weight, factors)
         shares = None if target.shape == shape else (weight * chosen).sum(axis)
     return reduced(weighted(factors, -log_p).sum(axis), dtype, reduction, sample_weight, shares)
+
+
+def _without_padding(logits: Data, target: Data, axis: int, ignore_index: int) -> tuple[Data, Data]:
+    """The labels with class 0 in place of the padding, and a mask of the others."""
+    ignore_index = label(ignore_index, "cross_entropy: ignore_index")
+    if target.shape == logits.shape:
+        if ignore_index >= 0:
+            raise ValueError(
+                "cross_entropy: ignore_index needs class indices, but the target has the shape of "
+                "the logits. Pass target.argmax(axis), or leave rows out with sample_weight."
+            )
+        return target, None
+    note_padding(ignore_index, logits, axis)
+    labels = _integers(target)
+    if not np.iinfo(labels.dtype).min <= ignore_index <= np.iinfo(labels.dtype).max:
+        return labels, None
+    is_kept = labels != ignore_index
+    return np.where(is_kept, labels, 0), is_kept
+
+
+def _mean_over_last_axis(logits: ag.Tensor, labels: Data, is_kept: Data) -> ag.Tensor:
+    count = logits.shape[-1]
+    labels = _checked_labels(labels, count).reshape(-1)
+    if is_kept is None:
+        return ag.softmax_loss(logits.reshape(-1, count), labels)
+    # Logits that are certain of class 0 give the padding a loss and a gradient of exactly 0.
+    certain = np.where(np.arange(count), -np.inf, 0).astype(logits.dtype)
+    logits = np.where(is_kept.reshape(-1, 1), logits.reshape(-1, count), certain)
+    return mean_of_kept(ag.softmax_loss(logits, labels), is_kept)
 
 
 def _smoothed(target: Data, label_smoothing: float, classes: int) -> Data:
@@ -187,27 +237,35 @@ def _class_axis(shape: tuple[int, ...], target_shape: tuple[int, ...], axis: int
         raise ValueError(f"{shapes}, so the classes could lie on two axes. Pass axis=-1 or axis=1.")
     labels = _without(shape, max(choices))
     fix = " Use target[..., 0]." if target_shape == (*labels, 1) else ""
+    if not fix and labels == (math.prod(target_shape),):
+        fix = " Use target.reshape(-1)."
     raise ValueError(
         f"{shapes}. Give class indices of shape {labels}, or probabilities of shape {shape}.{fix}"
     )
 
 
-def _one_hot(labels: Data, shape: tuple[int, ...], axis: int) -> Data:
-    """A mask of this shape, true at each example's class."""
-    if labels.dtype.kind == "b":
-        labels = labels.astype(np.int8)
-    if labels.dtype.kind not in "iu":
+def _integers(labels: Data) -> Data:
+    if labels.dtype.kind not in "iub":
         raise TypeError(
             f"cross_entropy: class indices must be integers, not {labels.dtype}. Convert whole "
             "numbers with target.astype(int), and names with "
             "np.unique(target, return_inverse=True)[1]."
         )
-    count = shape[axis]
+    return labels.astype(np.int8) if labels.dtype.kind == "b" else labels
+
+
+def _checked_labels(labels: Data, count: int) -> Data:
     message = (
         "cross_entropy: label {value} at position {position} is not one of the "
-        f"{count} classes. Number the classes from 0 to {count - 1}, or add outputs to the model."
+        f"{count} classes. Number the classes from 0 to {count - 1}, or add outputs to the model. "
+        "If it marks padding, pass it as ignore_index."
     )
-    labels = ag.check_range(labels, 0, count, message)
+    return ag.check_range(_integers(labels), 0, count, message)
+
+
+def _one_hot(labels: Data, shape: tuple[int, ...], axis: int) -> Data:
+    """A mask of this shape, true at each example's class."""
+    labels, count = _checked_labels(labels, shape[axis]), shape[axis]
     classes = np.arange(count).reshape(count, *[1] * (len(shape) - axis - 1))
     return labels.reshape(*shape[:axis], 1, *shape[axis + 1 :]) == classes
 

@@ -27,9 +27,18 @@ class Divisor(NamedTuple):
     divided_by: Data
 
 
+class Padding(NamedTuple):
+    """The `label` that a loss ignores, the `id` of its logits, and their `axis` of classes."""
+
+    label: int
+    logits_id: int
+    axis: int
+
+
 class _Thread(threading.local):
-    # `ag.jit` can guard this attribute. For a ContextVar it would trace every step twice.
+    # `ag.jit` can guard these attributes. For a ContextVar it would trace every step twice.
     listener: Callable[[Divisor], None] | None = None
+    paddings: list[Padding] | None = None
 
 
 _thread = _Thread()
@@ -37,12 +46,35 @@ _thread = _Thread()
 
 @contextmanager
 def report_divisors(listener: Callable[[Divisor], None]) -> Iterator[None]:
-    """Pass on the divisor of each class-weighted mean, which is needed to combine batches."""
+    """Pass on the divisor of each mean over weighted or padded labels, to combine batches by."""
     outer, _thread.listener = _thread.listener, listener
     try:
         yield
     finally:
         _thread.listener = outer
+
+
+@contextmanager
+def noted_paddings() -> Iterator[list[Padding]]:
+    """Collect the padding of each loss in the block, which metrics must leave out too."""
+    outer, _thread.paddings = _thread.paddings, []
+    try:
+        yield _thread.paddings
+    finally:
+        _thread.paddings = outer
+
+
+def note_padding(label: int, logits: Data, axis: int) -> None:
+    if _thread.paddings is not None:
+        _thread.paddings.append(Padding(label, id(logits), axis))
+
+
+def mean_of_kept(mean: Data, is_kept: Data) -> ag.Tensor:
+    """Turn a mean over all examples, in which the others are 0, into one over those kept."""
+    count = np.sum(is_kept, dtype=np.float64)
+    if _thread.listener is not None:
+        _thread.listener(Divisor(count, count))
+    return mean * (is_kept.size / np.maximum(count, 1)).astype(mean.dtype)
 
 
 def reduced(
