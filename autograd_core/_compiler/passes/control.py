@@ -62,12 +62,11 @@ def _loop(step: Step, steps_of: Scheduler, target: LoopTarget | None) -> list[St
     slots = step.writes[:count] + step.reads + step.writes[count:]
     stacked = [*range(count, count + loop.rows), *range(inputs, len(slots))]
     limit = step.reads[-1] if loop.stop == "count" else _number(loop.length)
-    target = target if loop.length >= _PACKED_FROM else None
-    has_rows = target and by_example(loop)
-    panels = Panels(
-        slots, range(count + loop.rows, inputs), partial(_panel_width, target, bool(has_rows))
-    )
-
+    has_rows, panels = None, Panels(slots, range(0), lambda *_: 0)
+    if target and loop.length >= _PACKED_FROM:
+        has_rows = by_example(loop)
+        width = partial(_panel_width, target, bool(has_rows))
+        panels = Panels(slots, range(count + loop.rows, inputs), width)
     if target and has_rows and (share := share_of(loop, has_rows, target.threads)):
         scheduled = lambda body: flattened(_steps(body, count, steps_of), steps_of)  # noqa: E731
         if kernel := split_loop(step.values[0], has_rows, share, panels, scheduled):
@@ -101,12 +100,10 @@ def _loop(step: Step, steps_of: Scheduler, target: LoopTarget | None) -> list[St
     return [*panels.steps, *_keeping(kept, [*before, *steps, *after])]
 
 
-def _panel_width(
-    target: LoopTarget | None, may_split: bool, m: int, k: int, n: int, dtype: Any
-) -> int:
+def _panel_width(target: LoopTarget, may_split: bool, m: int, k: int, n: int, dtype: Any) -> int:
     """A loop that threads could split packs every factor, so that no digit depends on them."""
     least = _ALWAYS_PACKED * may_split
-    return target.panel_width(m, max(k, least), max(n, least), dtype) if target else 0
+    return target.panel_width(m, max(k, least), max(n, least), dtype)
 
 
 def _while(step: Step, index: View, limit: View, test: list[View], body: list[Step]) -> list[Step]:

@@ -19,6 +19,7 @@ from ...passes.fft import fourier_form, short_fft
 from ...passes.schedule import Step
 from ...passes.split_complex import Forms, OnPairs, split_complex
 from ...passes.split_forms import COMMON_FORMS
+from ...passes.split_loop import SplitLoop
 from ...program import Program
 from .banded import banded_kernel
 from .complex_linalg import complex_kernel, has_complex_code
@@ -31,6 +32,7 @@ from .loops import loop_kernel
 from .own_code import has_statements, own_kernel
 from .products import beats_blas, product_kernel
 from .split_forms import C_FORMS
+from .split_loop import split_loop_kernel
 
 # Each is given a step and the number of threads.
 Lowerings: TypeAlias = dict[Primitive | type[Primitive], Callable[[Step, int], Kernel]]
@@ -93,5 +95,8 @@ def step_kernel(
 ) -> Kernel:
     if step.kind == "loop":
         return loop_kernel(step, state, inline_constants, threads)
+    if isinstance(step, SplitLoop):
+        inner = partial(step_kernel, state=set(), inline_constants=inline_constants, threads=1)
+        return split_loop_kernel(step, threads, inner)
     op = step.values[0].op
     return (lowerings.get(op) or lowerings.get(type(op), own_kernel))(step, threads)

@@ -16,6 +16,7 @@ from ...._ops.matmul import matmul
 from ...._ops.results import each
 from ...._transforms.call_out import CallOut
 from ...memory import View
+from ...passes.control import LoopTarget
 from ...passes.plan import Plan, plan
 from ...passes.schedule import Step
 from ...program import Program
@@ -26,6 +27,7 @@ from .control import has_control_flow
 from .lowerings import has_kernel, lowered
 from .machine import thread_count
 from .own_code import require_compiling
+from .products import panel_width
 from .source import Source, TooLongError, generate
 from .thread_tuner import ThreadTuner
 
@@ -69,6 +71,7 @@ def _generate(
         lambda x: has_control_flow(x) or has_kernel(x),
         not SANITIZE,
         in_blocks=True,
+        loop_target=LoopTarget(thread_count(), panel_width),
     )
     return planned, generate(planned, longest > 1, most_weight, is_timed)
 
