@@ -3,6 +3,7 @@ from . import testing as testing
 from ._debug.explain import explain_nan as explain_nan
 from ._debug.profiling import profile as profile
 from ._jit.compiled import jit as jit
+from ._jit.effects import keep_effects as keep_effects
 from ._jit.export import to_c as to_c
 from ._jit.fused import fused as fused
 from ._mutation.update import update as update
