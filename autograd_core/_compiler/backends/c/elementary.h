@@ -77,11 +77,23 @@ ag_inline $T ag_size_up_to$f($T x, $T most) {
 // exp(x) for x <= 0.
 ag_inline $T ag_exp_to_one$f($T x) { return ag_small_exp$f(ag_size_up_to$f(x, $BIAS * 0.6931471805599453$f), -1); }
 
-ag_inline $T ag_tanh$f($T x) {
+// exp(-|x|) is 1 plus what this gives, times `scale`. tanh, the sigmoid and their slopes all start
+// from it, so the compiler works it out once for a function and its slope.
+ag_inline $T ag_split_decay$f($T x, $T *scale) {
     $INT n;
-    $T size = fabs$f(x), small = ag_reduced_expm1$f(ag_pick$f(size > 20, 40, 2 * size), &n);
-    $T scale = ag_power_of_two$f(n), grown = ag_fma$f(small, scale, scale - 1);
-    return copysign$f(grown / (grown + 2), x);
+    $T size = fabs$f(x), small = ag_reduced_expm1$f(ag_pick$f(size > $EXP_LIMIT, 0, -size), &n);
+    *scale = ag_pick$f(size > $EXP_LIMIT, 0, ag_power_of_two$f(n + 60)) * 0x1p-60$f;
+    return small;
+}
+
+ag_inline $T ag_decay$f($T x) {
+    $T scale, small = ag_split_decay$f(x, &scale);
+    return ag_fma$f(small, scale, scale);
+}
+
+ag_inline $T ag_tanh$f($T x) {
+    $T scale, small = ag_split_decay$f(2 * x, &scale), shrunk = ag_fma$f(small, scale, scale - 1);
+    return copysign$f(shrunk / (shrunk + 2), x);
 }
 
 // x is 2^n m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)).
@@ -193,12 +205,12 @@ ag_sine_by_lanes(vector_sin, sin, 0)
 ag_sine_by_lanes(vector_cos, cos, 1)
 
 ag_inline $T ag_sigmoid$f($T x) {
-    $T small = ag_exp$f(-fabs$f(x));
+    $T small = ag_decay$f(x);
     return ag_pick$f(x < 0, small, 1) / (1 + small);
 }
 
 ag_inline $T ag_sigmoid_slope$f($T x) {
-    $T small = ag_exp$f(-fabs$f(x));
+    $T small = ag_decay$f(x);
     return small / ((1 + small) * (1 + small));
 }
 
