@@ -26,6 +26,7 @@ from .capture import Capture, Uncompilable, warn
 from .checking import checked_call
 from .choose_backend import BACKENDS, prepare
 from .dataclass_arguments import Policy
+from .effects import HasEffects
 from .fast_call import FastCall, fast_call
 from .launch import NO_MATCH, Launcher
 from .outside_arrays import OutsideArrays
@@ -50,7 +51,8 @@ class Compiled:
     def __init__(self, f: Callable[..., Any], backend: str | None, check: bool) -> None:
         functools.update_wrapper(self, f, updated=())
         self._function, self._wanted_backend, self._check = f, backend, check
-        self._eager: set[Any] = set()  # the keys of calls that no one program can serve
+        # The keys of calls that no one program can serve, each with a test of whether that holds.
+        self._eager: dict[Any, Callable[[], bool]] = {}
         self._static: set[tuple[Any, int]] = set()  # scalar arguments whose values it needs
         self._dataclasses, self._arrays = Policy(), OutsideArrays()
         self._is_suspect = False  # it has been seen to read something that no guard sees
@@ -200,7 +202,7 @@ class Compiled:
             launcher, reason = self._find(key)
             if launcher is not None and self._is_stale(launcher, arguments):
                 continue
-            if launcher is None and key not in self._eager:
+            if launcher is None and not (key in self._eager and self._eager[key]()):
                 with self._compiling:
                     launcher = self._find(key)[0] or self._compile(arguments, key, reason)
                 if launcher is None:
@@ -282,7 +284,7 @@ class Compiled:
                 return None
             if not isinstance(why, Uncompilable):
                 raise
-            self._eager.add(key)
+            self._eager[key] = why.still_holds if isinstance(why, HasEffects) else lambda: True
             warn(f"{self._name()} runs eagerly, which is slower, because {why}")
             return None
         launcher.executable = prepare(launcher.program, self._wanted_backend)
