@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Box = tuple[range, ...]  # a run of neighbouring indices on each axis
+WIDE_ROW = 64  # elements from which the last, partial vector of a row costs little
 
 
 @dataclass(eq=False, slots=True)
@@ -172,3 +173,13 @@ def merge_axes(shape: Sequence[int], strides: Sequence[Shape]) -> list[tuple[int
             length *= loops.pop()[0]
         loops.append((length, steps))
     return loops
+
+
+def can_join_rows(lengths: Sequence[int], strides: Iterable[Shape]) -> bool:
+    """Whether the rows are short, and each view either runs on through them or repeats one row.
+
+    Several such rows can be run as one long row, with copies of the rows that repeat.
+    """
+    if len(lengths) < 2 or lengths[-1] >= WIDE_ROW:
+        return False
+    return all(x[-2] in (0, x[-1] * lengths[-1]) for x in strides)

@@ -16,6 +16,16 @@ GRAPHS = int(os.environ.get("RANDOM_GRAPHS", 50))
 IN_ONE_PROGRAM = 10
 PROGRAMS = range(0, GRAPHS, IN_ONE_PROGRAM)
 LENGTHS = [1, 1, 2, 2, 3, 3, 5, 8, 17, 33, 40]
+AS_IF_LARGE = {
+    "recompute._FROM_BYTES": 64,
+    "align._FROM_SIZE": 0,
+    "packing._LARGE_BYTES": 64,
+    "blocks._LARGE": 32,
+    "blocks._BLOCK_BYTES": 512,
+    "blocks._FEWEST_ROWS": 2,
+    "blocks.WORK_IN_A_PART": 64,
+    "blocks.FEWEST_SHARED_TERMS": 2,
+}
 
 
 def axis_of(rng, x):
@@ -147,7 +157,8 @@ def outcomes(seeds, backend):
     run = ag.jit(run, backend) if backend else run
     with pytest.MonkeyPatch.context() as patch:
         if seeds[0] // IN_ONE_PROGRAM % 2:  # treat these small arrays as large ones
-            patch.setattr("autograd_core._compiler.passes.recompute._FROM_BYTES", 64)
+            for name, number in AS_IF_LARGE.items():
+                patch.setattr(f"autograd_core._compiler.passes.{name}", number)
         run(ag.tensor([4, 0, 4]))
     for step, result in zip(steps, run(ag.tensor([7, 2, 30])), strict=True):
         grads = [weight.grad for weight in step.weights if weight.grad is not None]

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from ..._ir.function import Function, Value
 from ..memory import Shape
 from ..program import Program
-from .operations import REDUCTIONS, VIEWS, assemble, loop_shape
+from .align import aligned
+from .operations import FEWEST_SHARED_TERMS, REDUCTIONS, VIEWS, assemble, loop_shape
 from .pieces import Pieces
-from .recompute import recipes
+from .recompute import recompute
 from .unroll import unroll
 
 _FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
+_MOST_TRIED = 3  # of the loops that it could join
 _UNTHREADED = 1 << 12  # elements
 
 
@@ -48,6 +50,8 @@ def fuse(program: Program, longest: int) -> Fused:
     function, unrolled = unroll(program.function) if longest > 1 else (program.function, set())
     pieces = Pieces(function, unrolled, fuses=longest > 1)
     function, unrolled = pieces.function, {pieces.new.get(x, x) for x in unrolled}
+    if longest > 1:
+        function, unrolled = aligned(function, unrolled)
     outputs = dict(zip(program.function.outputs, function.outputs, strict=True))
 
     bases = {x: x for x in function.inputs}  # the value whose memory each one is a view of
@@ -55,16 +59,13 @@ def fuse(program: Program, longest: int) -> Fused:
         bases[value] = bases[value.inputs[0]] if value.op in VIEWS else value
     groups = _with_consumers(function, bases, unrolled, longest)
     states = {
-        bases[outputs[value]]: program.inputs.get(slot)
+        bases[outputs[value]]: program.inputs[slot]
         for slot, value in program.outputs.items()
-        if slot in program.state
+        if slot in program.state and slot in program.inputs
     }
     groups = _with_siblings(groups, bases, states, longest)
-    recomputed = recipes(function, bases, set(states.values())) if longest > 1 else {}
-    for group in groups if recomputed else ():
-        values = [value for value in group.values if value not in recomputed]
-        again = [y for value in values for x in value.inputs for y in recomputed.get(x, ())]
-        group.values = list(dict.fromkeys(again + values))
+    loops, fixed = [group.values for group in groups], unrolled.union(states.values())
+    recomputed = recompute(function, loops, bases, fixed) if longest > 1 else set()
     groups = [group for group in groups if group.values]
     return Fused(_with_views(groups, function, recomputed), outputs)
 
@@ -106,7 +107,7 @@ def _with_consumers(
 
 
 def _with_siblings(
-    groups: list[Group], bases: dict[Value, Value], states: dict[Value, Value | None], longest: int
+    groups: list[Group], bases: dict[Value, Value], states: dict[Value, Value], longest: int
 ) -> list[Group]:
     """Walking forwards, each loop joins a recent one that made or read one of its operands.
 
@@ -117,30 +118,30 @@ def _with_siblings(
     }
     merged: list[Group] = []
     homes: dict[Value, Group] = {}
-    last_seen: dict[Value, Group] = {}
+    seen_in: dict[Value, list[Group]] = {}
     for group in groups:
         operands = {x for value in group.values for x in value.inputs}.difference(group.values)
         shared = [x for x in operands if x.shape == group.shape and x.data is None]
         shared += [pairs[value] for value in group.values if value in pairs]
-        earlier = [last_seen[x] for x in shared if x in last_seen]
-        other = max(earlier, key=lambda x: x.position, default=None)
-        if (
-            other is not None
-            and len(merged) - other.position <= _FARTHEST
-            and other.length + group.length <= longest
-            and _share_a_loop(other, group)
-            and all(_is_ready(x, bases[x], homes.get(bases[x]), other) for x in operands)
-            and _updates_in_place(group, other, other is merged[-1], bases, states)
-        ):
-            other.values += group.values
-            other.axes = other.axes if group.axes is None else group.axes
-            other.unrolled += group.unrolled
+        earlier = {other for x in shared for other in seen_in.get(x, ())[-_MOST_TRIED:]}
+        for other in sorted(earlier, key=lambda x: -x.position)[:_MOST_TRIED]:
+            if (
+                len(merged) - other.position <= _FARTHEST
+                and other.length + group.length <= longest
+                and _share_a_loop(other, group)
+                and all(_is_ready(x, bases[x], homes.get(bases[x]), other) for x in operands)
+                and _updates_in_place(group, other, other is merged[-1], bases, states)
+            ):
+                other.values += group.values
+                other.axes = other.axes if group.axes is None else group.axes
+                other.unrolled += group.unrolled
+                break
         else:
             other, group.position = group, len(merged)
             merged.append(group)
         homes.update(dict.fromkeys(group.values, other))
-        if group.shape is not None:
-            last_seen.update(dict.fromkeys([*shared, *group.values], other))
+        for value in (*shared, *group.values) if group.shape is not None else ():
+            seen_in.setdefault(value, []).append(other)
     return merged
 
 
@@ -155,8 +156,11 @@ def _share_a_loop(a: Group, b: Group) -> bool:
         return False
     if a.axes == b.axes or (a.axes is not None and b.axes is not None):
         return a.axes == b.axes
-    # Threads cannot share a loop that reduces its outermost axis.
-    return 0 not in (a.axes or b.axes or ()) or math.prod(a.shape) <= _UNTHREADED
+    # Threads can share a loop that reduces its outermost axis only if it has many terms.
+    axes = a.axes or b.axes or ()
+    is_shared = math.prod(a.shape[axis] for axis in axes) >= FEWEST_SHARED_TERMS
+    is_shared = is_shared and not (a.unrolled or b.unrolled)
+    return 0 not in axes or is_shared or math.prod(a.shape) <= _UNTHREADED
 
 
 def _is_ready(operand: Value, base: Value, home: Group | None, loop: Group) -> bool:
@@ -170,7 +174,7 @@ def _updates_in_place(
     other: Group,
     is_adjacent: bool,
     bases: dict[Value, Value],
-    states: dict[Value, Value | None],
+    states: dict[Value, Value],
 ) -> bool:
     """Whether the states that either loop writes could still be overwritten if they were joined."""
     if not is_adjacent and any(value in states for value in group.values):

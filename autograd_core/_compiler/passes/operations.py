@@ -22,6 +22,8 @@ REDUCTIONS = (
 )
 CALL = re.compile(r"\b(?!fabs|sqrt|ag_chain|ag_clamp|ag_pick|sizeof)\w+(?:\{f\})?\(")
 CALL_COST = 16  # in plain operations
+WORK_IN_A_PART = 1 << 16  # operations that are worth giving to another thread
+FEWEST_SHARED_TERMS = 64  # in each total, for threads to share its terms
 
 
 def _never_run(*inputs: Any, **params: Any) -> NoReturn:
@@ -93,6 +95,14 @@ def expression(value: Value) -> str | None:
     operands = value.inputs[1:] if value.op is where else value.inputs
     dtypes = {x.dtype for x in (operands if value.op.builtin else (value, *operands))}
     return value.op.code.get(dtypes.pop().kind) if len(dtypes) == 1 else None
+
+
+def cost(value: Value) -> int:
+    """About how many plain operations a loop spends on each element of this value."""
+    code = expression(value) or ""
+    if not value.op.builtin or CALL.search(code):
+        return CALL_COST
+    return 8 if "/" in code or "sqrt" in code else 4 if "ag_" in code else 1
 
 
 def loop_shape(value: Value) -> tuple[int, ...] | None:

@@ -14,9 +14,10 @@ from ..._ir.function import Value
 from .. import storage
 from ..memory import Buffer, View, allocate
 from ..program import Program
-from ..storage import ALIGNMENT
-from .control import flattened, is_whole_copy
+from .blocks import by_blocks
+from .control import LoopTarget, flattened, is_whole_copy
 from .fuse import REDUCTIONS, fuse
+from .packing import pack, padded
 from .schedule import Schedule, Step, copy_step
 
 _LATE_STEPS = 16  # to free a buffer fewer steps earlier than this is not worth a copy
@@ -42,17 +43,19 @@ def plan(
     has_kernel: Callable[[Value], bool],
     share: bool = True,
     in_blocks: bool = False,
-    loop_target: Any = None,
+    loop_target: LoopTarget | None = None,
 ) -> Plan:
     """`longest` limits a fused group, and `has_kernel` comes from the back end's registry.
 
-    Without `share`, each temporary is a block of its own, which a sanitizer can watch.
+    Without `share`, each temporary is a block of its own, which a sanitizer can watch. With
+    `in_blocks`, some of the steps are `Blocks`.
     """
 
     def steps_of(program: Program) -> list[Step]:
         return _with_outputs(program, Schedule(program, fuse(program, longest), has_kernel))
 
-    steps = flattened(steps_of(program), steps_of, *[loop_target] * bool(loop_target))
+    steps = flattened(steps_of(program), steps_of, loop_target)
+    steps = by_blocks(steps) if in_blocks and longest > 1 else steps
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
     rows = dict.fromkeys(step.writes[0].buffer for step in steps if step.kind == "row")
@@ -62,7 +65,7 @@ def plan(
         buffer.slot = slot
     for slot, buffer in enumerate(() if share else temporaries, program.slots + 1):
         buffer.slot = slot
-    scratch = [_pack(steps, program.slots + 1)] if share else [x.nbytes for x in temporaries]
+    scratch = [pack(steps, program.slots + 1)] if share else [x.nbytes for x in temporaries]
     steps = [step for step in steps if step.kind != "keep"]
     return Plan(program, steps, constants, scratch, len(rows))
 
@@ -181,38 +184,11 @@ def _same_elements(a: View, b: View) -> bool:
     return (a.offset, a.strides) == (b.offset, b.strides)
 
 
-def _padded(buffer: Buffer) -> int:
-    unit = ALIGNMENT if buffer.nbytes > 16 else 16
-    return -(-buffer.nbytes // unit) * unit
-
-
 def _pool(buffers: list[Buffer], slot: int) -> NDArray[Any]:
-    pool, end = storage.allocate((sum(map(_padded, buffers)),), np.uint8), 0
+    pool, end = storage.allocate((sum(map(padded, buffers)),), np.uint8), 0
     for buffer in sorted(buffers, key=lambda b: b.nbytes <= 16):
         assert buffer.data is not None
         buffer.slot, buffer.offset = slot, end
         pool[end : end + buffer.nbytes] = buffer.data.reshape(-1).view(np.uint8)
-        end += _padded(buffer)
+        end += padded(buffer)
     return pool
-
-
-def _pack(steps: list[Step], slot: int) -> int:
-    """Lay temporaries out in one block, reusing the place of each after its last use."""
-    last_use = {v.buffer: step for step in steps for v in (*step.reads, *step.writes)}
-    free: dict[int, list[int]] = {}
-    end = 0
-    for step in steps:
-        buffers = dict.fromkeys(view.buffer for view in (*step.reads, *step.writes))
-        for buffer in buffers:
-            if buffer.slot is None:
-                size = _padded(buffer)
-                buffer.slot = slot
-                if free.get(size):
-                    buffer.offset = free[size].pop()
-                else:
-                    buffer.offset = end + -end % min(max(size, 16), ALIGNMENT)
-                    end = buffer.offset + size
-        for buffer in buffers:
-            if buffer.slot == slot and last_use[buffer] is step:
-                free.setdefault(_padded(buffer), []).append(buffer.offset)
-    return end

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,7 @@ from ..._ops import arithmetic, indexing, reduction, shape, slicing
 from ..._ops.attention import attention, attention_gradients
 from ..._ops.results import each, packed_like
 from ..._ops.windows import overlap_add, windows
-from ..memory import Buffer, Shape, View, allocate, merge_axes, strides_for
+from ..memory import Buffer, Shape, View, allocate, can_join_rows, merge_axes, strides_for
 from ..program import Program
 from .fuse import Fused, Group
 from .operations import REDUCTIONS, assemble, is_native, placed
@@ -67,7 +68,7 @@ class Schedule:
         self.has_kernel = has_kernel  # from the back end's registry
         self.steps: list[Step] = []
         self.views: dict[Value, Any] = {}  # a tuple of views for several results
-        self.outputs = set(fused.outputs.values())
+        self.outputs, self.wanted = _wanted_layouts(fused)
         self.targets: dict[Value, View] = {}  # for the values that are part of another
         for slot, value in program.inputs.items():
             self.views[value] = allocate(value.shape, value.dtype)
@@ -105,12 +106,12 @@ class Schedule:
         reads = [self.views[x].broadcast(dims) for x in operands]
         stored, writes = [v for v in group.values if v in group.stored], []
         targets = [self.targets[value] for value in stored if value in self.targets]
-        has_output = not self.outputs.isdisjoint(stored)
-        order = _loop_order(dims, targets + reads, group.axes is not None, has_output)
+        wishes = (self.outputs[x] for x in stored if x in self.outputs and x.shape == dims)
+        order = _loop_order(dims, targets, reads, group.axes, next(wishes, None))
         for value in stored:
             axes = value.params["axes"] if value.op in REDUCTIONS else ()
             kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
-            layout = None if value in self.outputs else order
+            layout = self.layout(value, kept, order)
             view = self.targets.get(value) or allocate(kept, value.dtype, layout)
             self.views[value] = view.reshaped(value.shape) if axes else view
             writes.append(view.broadcast(dims))
@@ -118,6 +119,16 @@ class Schedule:
             reads, writes = ([v.transposed(order) for v in views] for views in (reads, writes))
         is_unrolled = group.unrolled > 0
         self.add(Step("loop", group.values, reads, writes, operands, stored, order, is_unrolled))
+
+    def layout(self, value: Value, dims: Shape, order: list[int]) -> list[int] | None:
+        """How a loop lays out a result: in its own `order`, unless that would need a copy later."""
+        if value.shape != dims:
+            return None if value in self.outputs else order
+        if value in self.outputs:
+            return self.outputs[value]
+        wanted = self.wanted.get(value, order)
+        innermost = ([axis for axis in axes if dims[axis] > 1][-1:] for axes in (wanted, order))
+        return wanted if next(innermost) == next(innermost) else order
 
     def empty_reduction(self, group: Group) -> None:
         for value in group.stored:
@@ -249,23 +260,58 @@ def _constant(data: NDArray[Any], dims: Shape) -> View:
     return View(buffer, 0, data.shape, strides_for(data.shape)).broadcast(dims)
 
 
-def _loop_order(dims: Shape, reads: list[View], reduces: bool, has_output: bool) -> list[int]:
+def _wanted_layouts(fused: Fused) -> tuple[dict[Value, list[int]], dict[Value, list[int]]]:
+    """Orders of axes that spare a copy: of an output, and where a reshape joins axes."""
+    outputs = {value: list(range(len(value.shape))) for value in fused.outputs.values()}
+    wanted: dict[Value, list[int]] = {}
+    for group in reversed(fused.groups):
+        view = group.values[0]
+        if view.op is not shape.transpose and view.op is not shape.reshape:
+            continue
+        (source,), in_order = view.inputs, list(range(len(view.shape)))
+        if view.op is shape.reshape and not _edges(source.shape) <= _edges(view.shape):
+            wanted.setdefault(source, list(range(len(source.shape))))
+        for found in (outputs, wanted):
+            if view in found and view.op is shape.transpose:
+                found.setdefault(source, [view.params["axes"][axis] for axis in found[view]])
+            elif found.get(view) == in_order:
+                found.setdefault(source, list(range(len(source.shape))))
+    return outputs, wanted
+
+
+def _edges(dims: Shape) -> set[int]:
+    return {math.prod(dims[axis:]) for axis in range(len(dims) + 1)}
+
+
+def _loop_order(
+    dims: Shape, targets: list[View], reads: list[View], axes: Shape | None, wish: list[int] | None
+) -> list[int]:
     """The axes from the outermost loop to the innermost. Temporaries are laid out to match.
 
-    It follows the layout of an operand. Rows too short to vectorise are crossed instead.
+    It follows the layout of most operands, or that of an output, `wish`, if any operand has it too.
+    Rows too short to vectorise are crossed instead.
     """
-    order = list(range(len(dims)))
+    order = wish or list(range(len(dims)))
     if len(dims) < 2:
         return order
-    full = [v for v in reads if all(s or n == 1 for s, n in zip(v.strides, dims, strict=True))]
-    if full and not (has_output and any(view.is_whole for view in full)):
-        order = _by_layout(full[0])
+    views = targets + reads
+    full = [v for v in views if all(s or n == 1 for s, n in zip(v.strides, dims, strict=True))]
+    if full and not (wish and strides_for(dims, wish) in (view.strides for view in full)):
+        layouts = Counter(tuple(_by_layout(view)) for view in (full[:1] if targets else full))
+        order = list(max(layouts, key=layouts.__getitem__))
     if dims[order[-1]] >= _SHORT_ROW or math.prod(dims) > _FITS_IN_CACHE:
         return order
-    loops = merge_axes([dims[a] for a in order], [v.transposed(order).strides for v in reads])
-    if not reduces and (len(loops) < 2 or loops[-1][0] >= _SHORT_ROW):
+    strides = [view.transposed(order).strides for view in views]
+    loops = merge_axes([dims[axis] for axis in order], strides)
+    if axes is None and (len(loops) < 2 or loops[-1][0] >= _SHORT_ROW):
         return order
     longest = max(reversed(order), key=dims.__getitem__)
+    if math.prod(dims) > 4 * dims[longest] * dims[order[-1]] and order[-1] not in (axes or ()):
+        kept = tuple(1 if axis in (axes or ()) else n for axis, n in enumerate(dims))
+        strides.append(allocate(kept, views[0].dtype, order).transposed(order).strides)
+        lengths, steps = zip(*merge_axes([dims[axis] for axis in order], strides), strict=True)
+        if can_join_rows(lengths, zip(*steps, strict=True)) and lengths[-2] > 4 * dims[longest]:
+            return order  # joined rows are longer than any axis
     return [*(axis for axis in order if axis != longest), longest]
 
 

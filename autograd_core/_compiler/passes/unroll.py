@@ -207,8 +207,11 @@ def _loops_saved(value: Value, region: set[Value]) -> float:
         return len(inputs) - 1 if inputs[0] in region or inputs[0].data is not None else 0
     if op is matmul:
         return 2
-    if op in REDUCTIONS or op is indexing.gather:
-        return _width(inputs[0]) > _width(value) or op is indexing.gather
+    if op is indexing.gather:
+        return 1
+    if op in REDUCTIONS:  # one that also sums along a long axis still needs its loop
+        is_whole = len(_long(value.shape)) == len(_long(inputs[0].shape))
+        return _width(inputs[0]) > _width(value) and (is_whole or inputs[0].shape[-1] < _LONG)
     if op is slicing.get_slice:
         return 0.5 * (inputs[0] in region and inputs[0].op not in VIEWS)
     is_spread = any(x.size > 1 and _width(x) < _width(value) for x in inputs)

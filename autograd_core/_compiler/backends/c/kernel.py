@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...memory import View
+from ...passes.operations import WORK_IN_A_PART
 
 _TYPES = {"f4": "float", "f8": "double", "b1": "uint8_t"}
-_WORK_IN_A_PART = 1 << 16
 
 
 class Kernel(NamedTuple):
@@ -20,8 +20,8 @@ class Kernel(NamedTuple):
 
     With several `parts` it also gets `part`, and the parts may run on different threads. One that
     `can_fail` returns whether it did. `weight` estimates how long it takes to compile. If it
-    `may_contract`, a multiplication and an addition can be fused into one instruction. The body calls
-    its `callees` by the names `@0`, `@1`, ..., and its own pointers may then overlap.
+    `may_contract`, a multiplication and an addition can be fused into one instruction. The body
+    calls its `callees` by the names `@0`, `@1`, ..., and its own pointers may then overlap.
     """
 
     title: str
@@ -92,17 +92,23 @@ def nest(lengths: Sequence[int], body: list[str], first: int = 0) -> list[str]:
 
 def part_count(lengths: Sequence[int], weight: int, threads: int) -> int:
     """Into how many parts to cut the outermost loop, for a body of `weight` operations."""
-    most = min(math.prod(lengths) * weight // _WORK_IN_A_PART, max(lengths[:1], default=1))
+    most = min(math.prod(lengths) * weight // WORK_IN_A_PART, max(lengths[:1], default=1))
     return min(most - most % threads or most, 8 * threads) if threads > 1 and most > 1 else 1
+
+
+def part_of(length: int, parts: int, unit: int = 1) -> tuple[str, str]:
+    """Where this part's share of a loop starts and stops. Shares differ by at most one `unit`."""
+    units, scale = -(-length // unit), f" * {unit}" * (unit > 1)
+    start, stop = (f"{part} * {units} / {parts}{scale}" for part in ("part", "(part + 1)"))
+    return start, f"ag_least({stop}, {length})" if length % unit else stop
 
 
 def shared_nest(lengths: Sequence[int], body: list[str], parts: int, unit: int = 1) -> list[str]:
     """A nest whose outermost loop covers this part's share, a whole number of `unit`s."""
     if parts == 1:
         return nest(lengths, body)
-    share = -(-lengths[0] // (parts * unit)) * unit
-    stop = f"ag_least((part + 1) * {share}, {lengths[0]})"
-    return loop("i0", stop, nest(lengths[1:], body, first=1), f"part * {share}")
+    start, stop = part_of(lengths[0], parts, unit)
+    return loop("i0", stop, nest(lengths[1:], body, first=1), start)
 
 
 def vector_nest(lengths: Sequence[int], body: list[str], parts: int = 1) -> list[str]:

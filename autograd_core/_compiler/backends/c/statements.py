@@ -9,7 +9,8 @@ import numpy as np
 
 from ...._ir.function import Value
 from ...._ops import reduction
-from ...memory import Box, Shape, View, merge_axes
+from ...memory import Box, Shape, View
+from ...passes.nest import Nest
 from ...passes.operations import REDUCTIONS, expression, placed, within
 from ...passes.schedule import Step
 from .kernel import c_type, comment_text, literal, position, suffix
@@ -27,10 +28,13 @@ class Total(NamedTuple):
 
     @property
     def start(self) -> str:
-        op, dtype = self.value.op, self.value.dtype
-        if op in (reduction.reduce_sum, reduction.reduce_prod):
-            return literal(op is reduction.reduce_prod, dtype)
-        return literal(_extreme(dtype, lowest=op is reduction.reduce_max), dtype)
+        return neutral(self.value)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of its terms, which may be wider than the result. Integers take the result's."""
+        (terms,) = self.value.inputs
+        return terms.dtype if terms.dtype.kind == "f" else self.value.dtype
 
     @property
     def running_type(self) -> str:
@@ -44,6 +48,13 @@ class Total(NamedTuple):
             return f"{a} {'+' if op is reduction.reduce_sum else '*'} {b}"
         or_nan = f" | ({a} != {a})" * (self.value.dtype.kind == "f")
         return f"(({a} {'>' if op is reduction.reduce_max else '<'} {b}){or_nan}) ? {a} : {b}"
+
+
+def neutral(total: Value) -> str:
+    """What a reduction starts from."""
+    if total.op in (reduction.reduce_sum, reduction.reduce_prod):
+        return literal(total.op is reduction.reduce_prod, total.dtype)
+    return literal(_extreme(total.dtype, lowest=total.op is reduction.reduce_max), total.dtype)
 
 
 class Spread(NamedTuple):
@@ -66,6 +77,8 @@ class Statements(NamedTuple):
     total_strides: Shape  # in each loop. They are 0 in those that reduce
     is_in_place: bool  # it writes an element that it reads, so no point may run twice
     spread: list[Spread]
+    joins_rows: bool
+    repeated: list[tuple[str, str]]  # the elements that are then the same in each row, and types
 
 
 def statements(step: Step, inline_constants: bool) -> Statements:
@@ -77,9 +90,7 @@ def statements(step: Step, inline_constants: bool) -> Statements:
             names[operand] = literal(operand.uniform, operand.dtype)
         else:
             reads.append((operand, view))
-    boxes = [x.params["box"] for x in step.operands if x.op is placed]
-    boxes += [x.params["box"] for x in step.values if x.op is within]
-    loops = _Loops(step, [*(view for _, view in reads), *step.writes], boxes)
+    loops = _Loops(step, [*(view for _, view in reads), *step.writes])
 
     before: list[str] = []
     body: list[str] = []
@@ -100,7 +111,9 @@ def statements(step: Step, inline_constants: bool) -> Statements:
     totals: list[Total] = []
     total_strides: Shape = ()
     results: list[Any] = step.stored or [None]
-    in_memory = dict([*reads, *zip(results, step.writes, strict=True)])
+    written = set(map(_place, step.writes))
+    intact = [(operand, view) for operand, view in reads if _place(view) not in written]
+    in_memory = dict([*intact, *zip(results, step.writes, strict=True)])
     for stored, view in zip(results, step.writes, strict=True):
         if stored is not None and stored.op in REDUCTIONS:
             term, pointer = names[stored.inputs[0]], loops.pointer(view)
@@ -112,38 +125,30 @@ def statements(step: Step, inline_constants: bool) -> Statements:
 
     before += loops.bounds()
     title = ", ".join(dict.fromkeys(comment_text(value.op.name) for value in step.values)) or "copy"
-    is_in_place = not {_place(view) for _, view in reads}.isdisjoint(map(_place, step.writes))
+    is_in_place = len(intact) < len(reads)
     spread = [
         Spread(loops.element(view), c_type(view.dtype), is_written)
         for views, is_written in (([view for _, view in reads], False), (step.writes, True))
         for view in views
         if loops.lengths and loops.is_spread(view)
     ]
-    arguments, lengths = loops.arguments, loops.lengths
-    return Statements(
-        title, arguments, lengths, before, body, totals, total_strides, is_in_place, spread
-    )
+    repeated = {
+        loops.element(view): c_type(view.dtype)
+        for _, view in (reads if loops.joins_rows else ())
+        if loops.strides[view.strides][-1] and not loops.strides[view.strides][-2]
+    }
+    nest = loops.arguments, loops.lengths, before, body
+    rows = is_in_place, spread, loops.joins_rows, list(repeated.items())
+    return Statements(title, *nest, totals, total_strides, *rows)
 
 
-class _Loops:
-    """The fewest loops that walk a step's views, and the C that names their elements."""
+class _Loops(Nest):
+    """The C that names the elements of a step's views."""
 
-    def __init__(self, step: Step, views: list[View], boxes: list[Box]) -> None:
-        # An axis that a box cuts keeps a loop of its own, whose counter is the index.
-        dims = step.writes[0].shape
-        cut = {
-            axis: tuple(int(other == axis) for other in step.order)
-            for box in boxes
-            for axis, length in zip(step.order, dims, strict=True)
-            if len(box[axis]) < length
-        }
-        kinds = list({*(view.strides for view in views), *cut.values()})
-        loops = merge_axes(dims, kinds)
-        self.lengths = [length for length, _ in loops]
-        self.strides = {kind: tuple(x[n] for _, x in loops) for n, kind in enumerate(kinds)}
-        self.cut = dict(sorted((self.strides[unit].index(1), axis) for axis, unit in cut.items()))
+    def __init__(self, step: Step, views: list[View]) -> None:
+        super().__init__(step)
         self.runs: dict[range, int] = {}  # of the innermost loop, by the number of their bounds
-        self.has_components = step.is_unrolled and not boxes
+        self.has_components = step.is_unrolled and not self.boxes
 
         firsts: dict[Any, View] = {}
         for view in views:
