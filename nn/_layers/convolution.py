@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,20 +16,33 @@ from .common import composite_method, named_after, settings_text
 from .module import Module
 from .parameter import default_parameter
 from .precision import widened
-from .windows import Size, Window, batch_first, batch_last, pair
+from .windows import Size, Window, batch_first, batch_last, check_images, pair, sizes
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
-class Conv2d(Module):
-    """Slides filters over images of shape `(batch, in_channels, height, width)`.
+@ag.fused
+def convolution(x: Data, weight: Data, bias: Data, mode: str, *settings: Any) -> ag.Tensor:
+    stride, margins, dilation, groups = settings
+    if mode != "constant" and any(map(any, margins)):
+        axis = -1 - len(margins)  # the channels stay innermost in memory
+        widths = [*[(0, 0)] * (x.ndim + axis), *margins, (0, 0)]
+        x, margins = np.moveaxis(np.pad(np.moveaxis(x, axis, -1), widths, mode), -1, axis), 0
+    return ag.conv(x, weight, bias, stride, margins, dilation, groups)
 
-    `weight` has shape `(out_channels, in_channels / groups, *kernel_size)`, and is not flipped.
-    Sizes are one number or `(height, width)`; `padding` may also be `"same"` or `"valid"`.
 
-    >>> Conv2d(1, 8, 3, stride=2, padding=1)(np.ones((5, 1, 28, 28))).shape
-    (5, 8, 14, 14)
-    """
+def _transposed(x: Data, weight: Data, bias: Data, settings: tuple[Any, ...]) -> ag.Tensor:
+    return ag.conv_transpose(x, weight, bias, *settings)
+
+
+transposed_convolution = ag.fused(_transposed, "conv_transpose")
+
+
+class _Filters(Module):
+    """What the convolutions and their transposes share."""
+
+    _rank: ClassVar[int]  # the number of axes of space
+    _is_transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -45,50 +60,150 @@ class Conv2d(Module):
     ) -> None:
         self.in_channels = integer(in_channels, "in_channels")
         self.out_channels = integer(out_channels, "out_channels")
-        self.kernel_size, self.stride = pair(kernel_size, "kernel_size"), pair(stride, "stride")
-        self.padding = padding if isinstance(padding, str) else pair(padding, "padding", least=0)
-        self.dilation, self.groups = pair(dilation, "dilation"), integer(groups, "groups")
-        self.padding_mode = padding_mode
+        self.kernel_size = sizes(kernel_size, "kernel_size", self._rank)
+        self.stride = sizes(stride, "stride", self._rank)
+        is_named = isinstance(padding, str) and not self._is_transposed
+        self.padding: Any = padding if is_named else sizes(padding, "padding", self._rank, least=0)
+        self.dilation = sizes(dilation, "dilation", self._rank)
+        self.groups, self.padding_mode = integer(groups, "groups"), padding_mode
         if in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"groups={groups} must divide in_channels={in_channels} and "
                 f"out_channels={out_channels}."
             )
-        if padding_mode not in _PAD_MODES:
-            raise ValueError(f"padding_mode is one of {list(_PAD_MODES)}, not {padding_mode!r}.")
+        modes = ["zeros"] if self._is_transposed else list(_PAD_MODES)
+        if padding_mode not in modes:
+            raise ValueError(f"padding_mode is one of {modes}, not {padding_mode!r}.")
         self._window()  # raises now if the padding is invalid
-        field = (in_channels // groups, *self.kernel_size)  # the receptive field of one unit
-        self.weight = default_parameter((out_channels, *field), math.prod(field), dtype)
+        filters, seen = (out_channels, in_channels)[:: -1 if self._is_transposed else 1]
+        field = (seen // groups, *self.kernel_size)  # the receptive field of one unit
+        self.weight = default_parameter((filters, *field), math.prod(field), dtype)
         self.bias = default_parameter((out_channels,), math.prod(field), dtype) if bias else None
 
     def _window(self) -> Window:
         return Window.of(self.kernel_size, self.stride, self.padding, self.dilation)
 
-    def forward(self, x: Data) -> ag.Tensor:
-        return self._conv2d(ag.as_tensor(x, self.weight.dtype))
+    def _checked(self, x: Data) -> ag.Tensor:
+        x = ag.as_tensor(x, self.weight.dtype)
+        check_images(self, x, self.in_channels, self._rank)
+        return x
 
-    @composite_method
-    def _conv2d(self, x: ag.Tensor) -> ag.Tensor:
-        images = batch_last(self, x, self.in_channels)
-        windows = self._window().over(images, mode=_PAD_MODES[self.padding_mode])
-        places, field = windows.shape[1:4], math.prod(self.weight.shape[1:])
-        groups = (self.groups,) if self.groups > 1 else ()
-        columns = windows.transpose(0, 4, 5, 1, 2, 3).reshape(*groups, field, math.prod(places))
-        y = self.weight.reshape(*groups, -1, field) @ named_after(x, "windows", columns)
-        if self.bias is not None:
-            y = y + self.bias.reshape(*groups, -1, 1)
-        return batch_first(y.reshape(self.out_channels, *places), x.ndim)
+    def _convolved(self, x: ag.Tensor) -> ag.Tensor:
+        window = self._window()
+        window.places(x.shape[-self._rank :])  # raises if it does not fit
+        settings = self.stride, window.margins, self.dilation, self.groups
+        return convolution(x, self.weight, self.bias, _PAD_MODES[self.padding_mode], *settings)
 
     def extra_repr(self) -> str:
+        ones, zeros = (1,) * self._rank, (0,) * self._rank
         return settings_text(
             self,
             ["in_channels", "out_channels", "kernel_size"],
-            stride=(1, 1),
-            padding=(0, 0),
-            dilation=(1, 1),
+            stride=ones,
+            padding=zeros,
+            **{"output_padding": zeros} if self._is_transposed else {},
+            dilation=ones,
             groups=1,
             padding_mode="zeros",
         )
+
+
+class Conv1d(_Filters):
+    """`Conv2d` for signals of shape `(batch, in_channels, length)`.
+
+    >>> Conv1d(2, 8, 5, padding="same")(np.ones((4, 2, 100))).shape
+    (4, 8, 100)
+    """
+
+    _rank = 1
+
+    def forward(self, x: Data) -> ag.Tensor:
+        return self._conv1d(self._checked(x))
+
+    @composite_method
+    def _conv1d(self, x: ag.Tensor) -> ag.Tensor:
+        return self._convolved(x)
+
+
+class Conv2d(_Filters):
+    """Slides filters over images of shape `(batch, in_channels, height, width)`.
+
+    `weight` has shape `(out_channels, in_channels / groups, *kernel_size)`, and is not flipped.
+    Sizes are one number or `(height, width)`; `padding` may also be `"same"` or `"valid"`.
+
+    >>> Conv2d(1, 8, 3, stride=2, padding=1)(np.ones((5, 1, 28, 28))).shape
+    (5, 8, 14, 14)
+    """
+
+    _rank = 2
+
+    def forward(self, x: Data) -> ag.Tensor:
+        return self._conv2d(self._checked(x))
+
+    @composite_method
+    def _conv2d(self, x: ag.Tensor) -> ag.Tensor:
+        return self._convolved(x)
+
+
+class ConvTranspose2d(_Filters):
+    """The transpose of `Conv2d`: each input value adds a multiple of a filter to a larger image.
+
+    `weight` has shape `(in_channels, out_channels / groups, *kernel_size)`. With a stride, images
+    of several sizes shrink to the same one. Choose among them with `output_padding`, or with
+    `output_size` in the call.
+
+    >>> layer = ConvTranspose2d(8, 1, 3, stride=2, padding=1)
+    >>> x = np.ones((5, 8, 14, 14))
+    >>> layer(x).shape, layer(x, output_size=(28, 28)).shape
+    ((5, 1, 27, 27), (5, 1, 28, 28))
+    """
+
+    _rank, _is_transposed = 2, True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Size = 1,
+        padding_mode: str = "zeros",
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        shape = in_channels, out_channels, kernel_size, stride, padding, dilation
+        super().__init__(*shape, groups, bias, padding_mode, dtype=dtype)
+        self.output_padding = pair(output_padding, "output_padding", least=0)
+        axes = zip(self.output_padding, self.stride, self.dilation, strict=True)
+        if any(extra >= max(step, gap) for extra, step, gap in axes):
+            raise ValueError(
+                f"output_padding={output_padding} must be less than stride={stride} or "
+                f"dilation={dilation}."
+            )
+
+    def forward(self, x: Data, output_size: Sequence[int] | None = None) -> ag.Tensor:
+        x = self._checked(x)
+        extra = self.output_padding if output_size is None else self._padding_for(x, output_size)
+        settings = self.stride, self.padding, extra, self.groups, self.dilation
+        return transposed_convolution(x, self.weight, self.bias, settings)
+
+    def _padding_for(self, x: ag.Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        """`output_size` may be a whole shape."""
+        is_whole = np.ndim(output_size) == 1 and len(output_size) == x.ndim
+        wanted = pair(output_size[-2:] if is_whole else output_size, "output_size")
+        axes = zip(x.shape[-2:], self.stride, self.padding, self._window().span, strict=True)
+        least = tuple((n - 1) * step - 2 * p + span for n, step, p, span in axes)
+        most = tuple(n + step - 1 for n, step in zip(least, self.stride, strict=True))
+        if not all(low <= n <= high for low, n, high in zip(least, wanted, most, strict=True)):
+            raise ValueError(
+                f"ConvTranspose2d: an input of size {x.shape[-2:]} cannot give output_size="
+                f"{wanted}. Choose one from {least} to {most}."
+            )
+        return tuple(n - low for n, low in zip(wanted, least, strict=True))
 
 
 class LocallyConnected2d(Module):

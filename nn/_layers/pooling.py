@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,9 +13,44 @@ import autograd_core as ag
 from .._arguments import Data, floating, integer, number
 from .common import composite_method, settings_text
 from .module import Module
-from .windows import Size, Window, batch_first, batch_last, pair
+from .windows import Size, Window, check_images, pair
 
 _WINDOW_AXES = (2, 4)
+_MOST_TAPS = 16  # elements of a window that are compared one by one
+
+
+@ag.fused
+def window_maxima(images: Data, window: Window) -> Data:
+    """The first of the largest in each window, or its first NaN."""
+    count = math.prod(window.size)
+    if 1 < count <= _MOST_TAPS:
+        best, *others = window.taps(images, constant_values=-np.inf)
+        for tap in others:
+            best = np.where((tap <= best) | (best != best), best, tap)
+        return best
+    windows = window.tiles(images, constant_values=-np.inf)
+    values = windows.detach()
+    order = np.arange(count, dtype=np.int32).reshape(window.size[0], 1, window.size[1], 1)
+    is_top = (values == values.max(_WINDOW_AXES, keepdims=True)) | (values != values)
+    first = np.where(is_top, order, count).min(_WINDOW_AXES, keepdims=True)
+    return np.where(order == first, windows, 0).sum(_WINDOW_AXES)
+
+
+@ag.fused
+def window_sums(images: Data, window: Window) -> Data:
+    if 1 < math.prod(window.size) <= _MOST_TAPS and not window.is_tiling:
+        first, *others = window.taps(images)
+        return sum(others, first)
+    return window.tiles(images).sum(_WINDOW_AXES)
+
+
+def _channels_last(x: Data) -> Data:
+    """Images, or one image, as (N, H, W, C). That is how a convolution leaves them in memory."""
+    return (x if x.ndim == 4 else x[None]).transpose(0, 2, 3, 1)
+
+
+def _channels_first(y: Data, ndim: int) -> Data:
+    return y.transpose(0, 3, 1, 2) if ndim == 4 else y[0].transpose(2, 0, 1)
 
 
 class _Pool(Module):
@@ -35,8 +72,9 @@ class _Pool(Module):
 
     @composite_method
     def _pool2d(self, x: ag.Tensor) -> ag.Tensor:
-        images = batch_last(self, x)
-        return batch_first(self._reduce(images, self._window(images.shape[1:3])), x.ndim)
+        check_images(self, x)
+        images = _channels_last(x)
+        return _channels_first(self._reduce(images, self._window(images.shape[1:3])), x.ndim)
 
     def _reduce(self, images: Data, window: Window) -> Data:
         raise NotImplementedError
@@ -80,12 +118,7 @@ class MaxPool2d(_Pool):
         super().__init__(kernel_size, stride, padding, dilation, ceil_mode)
 
     def _reduce(self, images: Data, window: Window) -> Data:
-        windows = window.tiles(images, constant_values=-np.inf)
-        values, count = windows.detach(), window.size[0] * window.size[1]
-        order = np.arange(count, dtype=np.int32).reshape(window.size[0], 1, window.size[1], 1)
-        is_top = (values == values.max(_WINDOW_AXES, keepdims=True)) | (values != values)  # or NaN
-        first = np.where(is_top, order, count).min(_WINDOW_AXES, keepdims=True)
-        return np.where(order == first, windows, 0).sum(_WINDOW_AXES)
+        return window_maxima(images, window)
 
 
 class AvgPool2d(_Pool):
@@ -107,7 +140,7 @@ class AvgPool2d(_Pool):
         self.divisor_override = divisor_override
 
     def _reduce(self, images: Data, window: Window) -> Data:
-        totals = window.tiles(images).sum(_WINDOW_AXES)
+        totals = window_sums(images, window)
         return totals / (self.divisor_override or self._counts(images, window))
 
     def _counts(self, images: Data, window: Window) -> Data:
@@ -131,4 +164,49 @@ class L2Pool2d(_Pool):
         self.eps = number(eps, "eps")
 
     def _reduce(self, images: Data, window: Window) -> Data:
-        return np.sqrt(self.eps + window.tiles(np.square(images)).sum(_WINDOW_AXES))
+        return np.sqrt(self.eps + window_sums(np.square(images), window))
+
+
+class AdaptiveAvgPool2d(Module):
+    """Means over windows that cut images of any size into `output_size` rows and columns.
+
+    `None` keeps an axis as it is. Where the lengths do not divide, neighbouring windows overlap.
+
+    >>> AdaptiveAvgPool2d((1, 2))(np.arange(6.0).reshape(1, 1, 2, 3)).tolist()
+    [[[[2.0, 3.0]]]]
+    """
+
+    def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
+        given = list(output_size) if isinstance(output_size, Sequence) else [output_size]
+        lengths = pair([1 if n is None else n for n in given], "output_size")
+        self.output_size = tuple(None if given[i] is None else lengths[i] for i in (0, -1))
+
+    def forward(self, x: Data) -> ag.Tensor:
+        x = floating(x, type(self).__name__)
+        check_images(self, x)
+        if 0 in x.shape[-2:]:
+            raise ValueError(f"AdaptiveAvgPool2d: images of size {x.shape[-2:]} have no mean.")
+        return self._adaptive_pool2d(x)
+
+    @composite_method
+    def _adaptive_pool2d(self, x: ag.Tensor) -> ag.Tensor:
+        images, (height, width) = _channels_last(x), x.shape[-2:]
+        rows, columns = self.output_size[0] or height, self.output_size[1] or width
+        if height % rows or width % columns:
+            return _channels_first(_run_means(_run_means(images, 1, rows), 2, columns), x.ndim)
+        size = height // rows, width // columns
+        totals = window_sums(images, Window.of(size, size, "valid"))
+        return _channels_first(totals / math.prod(size), x.ndim)
+
+    def extra_repr(self) -> str:
+        return settings_text(self, ["output_size"])
+
+
+def _run_means(images: Data, axis: int, count: int) -> Data:
+    """The means of `count` runs along an axis: its equal shares, widened to whole elements."""
+    length, trailing = images.shape[axis], (1,) * (3 - axis)
+    starts, ends = np.arange(count) * length // count, -(-np.arange(1, count + 1) * length // count)
+    places = starts[:, None] + np.arange((ends - starts).max())
+    is_inside = (places < ends[:, None]).reshape(places.shape + trailing)
+    runs = np.where(is_inside, np.take(images, np.minimum(places, length - 1), axis), 0)
+    return runs.sum(axis + 1) / is_inside.sum(1).astype(images.dtype)

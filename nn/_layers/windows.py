@@ -1,7 +1,7 @@
-"""The geometry that convolution and pooling share: a window that slides over images.
+"""The geometry that the layers for images share: a window that slides over them.
 
-Inside these layers, the axes are (channels, height, width, batch). With the batch innermost, each
-element of a window is one long run in memory, however small the window is.
+A window takes images with height and width as the middle two of four axes. The last is the channels
+or the batch, so each element of a window is one run in memory, however small the window is.
 """
 
 from __future__ import annotations
@@ -17,29 +17,44 @@ from .._arguments import Data, integer
 
 Size: TypeAlias = int | Sequence[int]  # one number for both axes, or (height, width)
 Pair: TypeAlias = tuple[int, int]
+Sizes: TypeAlias = tuple[int, ...]
+
+
+def sizes(value: Any, name: str, count: int, least: int = 1) -> tuple[int, ...]:
+    """`value` as one integer for each of `count` axes."""
+    given = [value] if np.ndim(value) == 0 else list(value)
+    if len(given) not in (1, count):
+        several = {1: "", 2: " or a pair (height, width)"}.get(count, f" or {count} of them")
+        raise ValueError(f"{name} must be an integer{several}, not {value!r}.")
+    return tuple(integer(n, name, least) for n in given * (count // len(given)))
 
 
 def pair(value: Any, name: str, least: int = 1) -> Pair:
     """`value` as (height, width)."""
-    both = [value] if np.ndim(value) == 0 else list(value)
-    if len(both) not in (1, 2):
-        raise ValueError(f"{name} must be an integer or a pair (height, width), not {value!r}.")
-    return integer(both[0], name, least), integer(both[-1], name, least)
+    height, width = sizes(value, name, 2, least)
+    return height, width
+
+
+def check_images(layer: object, x: Data, channels: int | None = None, rank: int = 2) -> None:
+    """Require the shape (N, C, *space), or (C, *space), with `rank` axes of space."""
+    is_ranked = x.ndim in (rank + 1, rank + 2)
+    if is_ranked and channels in (None, x.shape[-rank - 1]):
+        return
+    if is_ranked and x.shape[-1] == channels:
+        fix = f"If the channels come last, use np.moveaxis(x, -1, {-rank - 1})."
+    elif x.ndim == rank + 1 and channels == 1:
+        fix = f"Give {'grey images' if rank == 2 else 'signals'} their one channel with x[:, None]."
+    else:
+        fix = "Reshape the input, or change the layer's channels."
+    raise ValueError(
+        f"{type(layer).__name__}: the input has shape {x.shape}, but the layer takes "
+        f"(batch, {channels or 'channels'}, {'height, width' if rank == 2 else 'length'}). {fix}"
+    )
 
 
 def batch_last(layer: object, x: Data, channels: int | None = None) -> Data:
     """Images of shape (N, C, H, W), or one of shape (C, H, W), as (C, H, W, N)."""
-    if x.ndim not in (3, 4) or channels not in (None, x.shape[-3]):
-        if x.ndim in (3, 4) and x.shape[-1] == channels:
-            fix = "If the channels come last, use np.moveaxis(x, -1, -3)."
-        elif x.ndim == 3 and channels == 1:
-            fix = "Give grey images their one channel with x[:, None]."
-        else:
-            fix = "Reshape the input, or change the layer's channels."
-        raise ValueError(
-            f"{type(layer).__name__}: the input has shape {x.shape}, but the layer takes "
-            f"(batch, {channels or 'channels'}, height, width). {fix}"
-        )
+    check_images(layer, x, channels)
     return x.transpose(1, 2, 3, 0) if x.ndim == 4 else x[..., None]
 
 
@@ -52,19 +67,19 @@ def batch_first(y: Data, ndim: int) -> Data:
 class Window:
     """A window's size and steps, and the margins (before, after) added to each image axis."""
 
-    size: Pair
-    stride: Pair
+    size: Sizes
+    stride: Sizes
     margins: tuple[Pair, ...]
-    dilation: Pair = (1, 1)
+    dilation: Sizes = (1, 1)
 
     @staticmethod
-    def of(size: Pair, stride: Pair, padding: Pair | str, dilation: Pair = (1, 1)) -> Window:
+    def of(size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes = (1, 1)) -> Window:
         """From PyTorch's settings, where `padding` may be "valid" or "same"."""
         if not isinstance(padding, str):
             margins = [(p, p) for p in padding]
         elif padding == "valid":
-            margins = [(0, 0), (0, 0)]
-        elif padding == "same" and stride == (1, 1):
+            margins = [(0, 0)] * len(size)
+        elif padding == "same" and max(stride) == 1:
             totals = [d * (k - 1) for k, d in zip(size, dilation, strict=True)]
             margins = [(total // 2, total - total // 2) for total in totals]
         else:
@@ -90,20 +105,45 @@ class Window:
             )
         return tuple(n // step + 1 for n, step in zip(spare, self.stride, strict=True))
 
+    @property
+    def is_tiling(self) -> bool:
+        """Whether the windows lie side by side."""
+        return self.size == self.stride == self.span
+
+    def padded(self, images: Data, **padding: Any) -> Data:
+        """`padding` goes to np.pad."""
+        if any(map(any, self.margins)):
+            return np.pad(images, ((0, 0), *self.margins, (0, 0)), **padding)
+        return images
+
+    def over(self, images: Data, **padding: Any) -> Data:
+        """A view (A, rows, columns, B, kh, kw) of images (A, H, W, B)."""
+        self.places(images.shape[1:3])
+        (down, across), (gap_down, gap_across) = self.stride, self.dilation
+        windows = sliding_window_view(self.padded(images, **padding), self.span, axis=(1, 2))
+        return windows[:, ::down, ::across, :, ::gap_down, ::gap_across]
+
     def tiles(self, images: Data, **padding: Any) -> Data:
-        """The same windows as `over`, as (C, rows, kh, columns, kw, N), which is memory's order."""
-        if self.size != self.stride or self.size != self.span or any(map(any, self.margins)):
+        """The same windows as `over`, as (A, rows, kh, columns, kw, B), which is memory's order."""
+        if not self.is_tiling:
             return self.over(images, **padding).transpose(0, 1, 4, 2, 5, 3)
         (rows, columns), (height, width) = self.places(images.shape[1:3]), self.size
+        images = self.padded(images, **padding)
         if (rows * height, columns * width) != images.shape[1:3]:
             images = images[:, : rows * height, : columns * width]
         return images.reshape(len(images), rows, height, columns, width, images.shape[3])
 
-    def over(self, images: Data, **padding: Any) -> Data:
-        """A view (C, rows, columns, N, kh, kw) of images (C, H, W, N). `padding` goes to np.pad."""
-        self.places(images.shape[1:3])
-        if any(map(any, self.margins)):
-            images = np.pad(images, ((0, 0), *self.margins, (0, 0)), **padding)
-        (down, across), (gap_down, gap_across) = self.stride, self.dilation
-        windows = sliding_window_view(images, self.span, axis=(1, 2))
-        return windows[:, ::down, ::across, :, ::gap_down, ::gap_across]
+    def taps(self, images: Data, **padding: Any) -> list[Data]:
+        """For each element of the window, row by row, its values (A, rows, columns, B)."""
+        if self.is_tiling:
+            tiles = self.tiles(images, **padding)
+            return [tiles[:, :, i, :, j] for i in range(self.size[0]) for j in range(self.size[1])]
+        axes = zip(
+            self.places(images.shape[1:3]), self.size, self.stride, self.dilation, strict=True
+        )
+        rows, columns = (
+            [slice(k * gap, k * gap + (places - 1) * step + 1, step) for k in range(size)]
+            for places, size, step, gap in axes
+        )
+        padded = self.padded(images, **padding)
+        return [padded[:, i, j] for i in rows for j in columns]

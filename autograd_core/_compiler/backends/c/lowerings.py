@@ -21,8 +21,10 @@ from ...passes.split_complex import Forms, OnPairs, split_complex
 from ...passes.split_forms import COMMON_FORMS
 from ...passes.split_loop import SplitLoop
 from ...program import Program
+from .attention import attention_lowerings
 from .banded import banded_kernel
 from .complex_linalg import complex_kernel, has_complex_code
+from .conv import Stage, conv_form, stage_kernel
 from .embedding import EMBEDDED_FORMS
 from .fft import fft_kernel
 from .indexing import check_kernel, indexed_kernel, overlap_kernel, scan_kernel
@@ -52,6 +54,7 @@ LOWERINGS: Lowerings = {
     solve_banded: partial(banded_kernel, portable=True),
     **dict.fromkeys(BODIES, partial(linalg_kernel, portable=True)),
     OnPairs: partial(complex_kernel, portable=True),
+    **attention_lowerings(portable=True),
 }
 # These use this processor's vectors, and leave their rare cases to NumPy.
 _IN_PROCESS: Lowerings = {
@@ -60,6 +63,8 @@ _IN_PROCESS: Lowerings = {
     short_fft: fft_kernel,
     solve_banded: banded_kernel,
     OnPairs: complex_kernel,
+    **attention_lowerings(portable=False),
+    Stage: stage_kernel,
 }
 
 # How each complex operation is written in real ones. The others run in NumPy.
@@ -73,7 +78,7 @@ SPLIT_FORMS: Forms = {
 
 def lowered(program: Program) -> Program:
     """With complex values and convolutions in the forms that have kernels."""
-    return lower_convolutions(split_complex(program, SPLIT_FORMS))
+    return lower_convolutions(split_complex(program, SPLIT_FORMS), conv_form)
 
 
 def has_kernel(value: Value) -> bool:
@@ -83,7 +88,7 @@ def has_kernel(value: Value) -> bool:
         return has_code(value) and beats_lapack(value)
     if isinstance(value.op, OnPairs):
         return has_complex_code(value)
-    return value.op in LOWERINGS or has_statements(value)
+    return value.op in LOWERINGS or isinstance(value.op, Stage) or has_statements(value)
 
 
 def step_kernel(

@@ -1,0 +1,182 @@
+"""Convolutions of any geometry, as sums over the taps that fall inside the source."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from ...memory import View
+from .conv_panels import Panels, Problem, constant, even_share, pieces, shared, wanted_parts
+from .kernel import Kernel, c_type, suffix
+
+_BLOCK_ELEMENTS = 1 << 15  # of the source or the result, which then stay in the cache
+_MOST_PACKED = 256  # places, as in `ag_region_filters`
+_MOST_LISTED = 96  # points, as in `ag_points`
+_FEWEST_PLACES = 192  # in a block, so that its edges still fill their tiles
+
+
+class Span(NamedTuple):
+    """The places from `begin` to `end`. At place 0 the first of its `taps`, which is number `tap`,
+    would connect these indices of the source and the result."""
+
+    begin: int
+    end: int
+    taps: int
+    source: int
+    result: int
+    tap: int
+
+
+class Axis(NamedTuple):
+    """How far the next place, and the next tap of a span, move each index."""
+
+    spans: list[Span]
+    source: int
+    result: int
+    tap_source: int
+    tap: int
+
+    @property
+    def places(self) -> int:
+        return max(span.end for span in self.spans)
+
+    @property
+    def terms(self) -> int:
+        return sum((span.end - span.begin) * span.taps for span in self.spans)
+
+
+def axes_of(problem: Problem) -> list[Axis]:
+    """The batch, whose taps are the channels of the source, and the two axes of space."""
+    p = problem
+    settings = zip(p.source, p.result, p.kernel, p.stride, p.dilation, p.before, strict=True)
+    batch = Axis([Span(0, p.batch, p.depth, 0, 0, 0)], 1, 1, 1, 1)
+    return [batch, *((_transposed_axis if p.is_transposed else _axis)(*each) for each in settings)]
+
+
+def _axis(source: int, result: int, kernel: int, stride: int, dilation: int, before: int) -> Axis:
+    offsets = range(-before, kernel * dilation - before, dilation)
+    return Axis(_spans(result, source, stride, offsets, range(kernel), 0), stride, 1, dilation, 1)
+
+
+def _transposed_axis(
+    source: int, result: int, kernel: int, stride: int, dilation: int, before: int
+) -> Axis:
+    """Results that are `stride` apart have the same taps, and are a convolution of stride 1."""
+    common, spans = math.gcd(stride, dilation), []
+    period, back = stride // common, -dilation // common
+    for phase in range(min(stride, result)):
+        hits = (k for k in range(period) if (phase + before - k * dilation) % stride == 0)
+        taps = range(next(hits, kernel), kernel, period)
+        first = (phase + before - taps.start * dilation) // stride
+        offsets = range(first, first + len(taps) * back, back)
+        spans += _spans(len(range(phase, result, stride)), source, 1, offsets, taps, phase)
+    return Axis(spans, 1, stride, back, period)
+
+
+def _spans(
+    places: int, length: int, step: int, offsets: range, taps: range, phase: int
+) -> list[Span]:
+    """Each of `taps` reads a source of this `length` at `place * step` plus its offset."""
+    edges = {min(max(pieces(end - at, step), 0), places) for at in offsets for end in (0, length)}
+    spans = []
+    for begin, end in pairwise(sorted({0, places, *edges})):
+        low, high = -begin * step - offsets.start, length - 1 - begin * step - offsets.start
+        low, high = (low, high) if offsets.step > 0 else (-high, -low)
+        gap = abs(offsets.step)
+        inside = range(max(pieces(low, gap), 0), min(high // gap + 1, len(taps)))
+        first = (offsets[inside[0]], phase, taps[inside[0]]) if inside else (0, phase, 0)
+        spans.append(Span(begin, end, len(inside), *first))
+    return spans
+
+
+class Direct:
+    pack, unpack = "pack_taps", "unpack_taps"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.axes = problem, axes_of(problem)
+        self.panels = Panels.of(problem, math.prod(problem.kernel))
+        self.places = math.prod(axis.places for axis in self.axes)
+        # Multiply-adds of vectors.
+        self.work = math.prod(x.terms for x in self.axes) * self.panels.groups * self.panels.vectors
+        self.copies = self.panels.copies(self.blocks(self.bands(_MOST_PACKED)))
+
+    def oriented(self, filters: View) -> View:
+        return filters
+
+    def bands(self, most: int) -> list[int]:
+        """The shape of a block of at most so many places."""
+        bands: list[int] = []
+        for axis in self.axes[::-1]:
+            bands.insert(0, even_share(axis.places, most))
+            most = max(most // axis.places, 1)
+        return bands
+
+    def blocks(self, bands: list[int]) -> int:
+        return math.prod(pieces(x.places, band) for x, band in zip(self.axes, bands, strict=True))
+
+    def results(self, x: View, packed: View, y: View, threads: int) -> Kernel:
+        p, panels, wanted = self.problem, self.panels, wanted_parts(self.work + y.size, threads)
+        fitting = max(_BLOCK_ELEMENTS * self.places // max(x.size, y.size), _FEWEST_PLACES)
+        fewest = _FEWEST_PLACES // (1 if panels.count >= threads else 4)
+        bands = self.bands(min(fitting, max(pieces(self.places, wanted), fewest)))
+        shares = min(self.blocks(bands), 2 * wanted if wanted > 1 else 1)
+        slices = min(pieces(wanted, shares), panels.count)
+        # A depthwise filter is small, so it is better to finish a few places in all their channels.
+        body = self.declarations(x, y, bands, _MOST_LISTED // (4 if p.is_depthwise else 1))
+        body.append(self.call("a1", "results", self.blocks(bands), shares, slices))
+        return Kernel("convolution", [x, packed, y], body, shares * slices)
+
+    def filters(self, x: View, packed: View, y: View, threads: int) -> Kernel:
+        panels, bands, wanted = (
+            self.panels,
+            self.bands(_MOST_PACKED),
+            wanted_parts(self.work, threads),
+        )
+        slices, points = (
+            min(pieces(wanted, self.copies), panels.count),
+            panels.taps * self.problem.depth,
+        )
+        rows = panels.rows(panels.width, points)
+        kind, total = c_type(x.dtype), panels.count * panels.size
+        body = [
+            *self.declarations(x, y, bands, _MOST_LISTED // rows * rows, points),
+            f"{kind} *w = a1 + {f'part / {slices} * {total}' if self.copies > 1 else 0};",
+            f"long own[] = {{{shared(panels.count, slices, f'part % {slices}')}}};",
+            f"__builtin_memset(w + own[0] * {panels.size}, 0, "
+            f"(own[1] - own[0]) * {panels.size} * sizeof *w);",
+            self.call("w", "filters", self.blocks(bands), self.copies, slices),
+        ]
+        return Kernel("gradient of filters", [x, packed, y], body, self.copies * slices)
+
+    def call(self, filters: str, work: str, blocks: int, shares: int, slices: int) -> str:
+        f = suffix(self.problem.dtype)
+        return (
+            f"ag_each_region{f}(a0, {filters}, a2, &job, &panels, ag_region_{work}{f}, "
+            f"{shared(blocks, shares, f'part / {slices}')}, "
+            f"{shared(self.panels.count, slices, f'part % {slices}')});"
+        )
+
+    def declarations(
+        self, x: View, y: View, bands: list[int], at_once: int, points: int | None = None
+    ) -> list[str]:
+        p, row = self.problem, self.panels.row
+        tap_sources = x.strides[4], *x.strides[1:3]
+        tap_filters = row, p.kernel[1] * p.depth * row, p.depth * row
+        lines, axes = [], []
+        for n, (axis, band) in enumerate(zip(self.axes, bands, strict=True)):
+            source, result, tap = x.strides[n], y.strides[n], tap_filters[n]
+            spans = [
+                (*s[:3], s.source * source, s.result * result, s.tap * tap) for s in axis.spans
+            ]
+            lines.append(constant("ag_span", f"spans{n}[]", spans))
+            steps = axis.source * source, axis.result * result, axis.tap_source * tap_sources[n]
+            axes.append(
+                [f"spans{n}", len(spans), band, pieces(axis.places, band), *steps, axis.tap * tap]
+            )
+        if p.is_depthwise:
+            access, strides = 1 + (x.strides[3] != 1), [(0, x.strides[3]), (0, y.strides[3])]
+        else:
+            access, strides = 0, [(x.strides[3], 0), y.strides[3:]]
+        job = constant("ag_direct", "job", [axes, *strides, at_once])
+        return [*lines, job, self.panels.declaration(access, points)]
