@@ -8,7 +8,7 @@ only the keys up to i. A query that sees no key has weights of zero.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,17 +119,26 @@ def _gradients(*inputs: Array, causal: bool, scale: float) -> tuple[Array, Array
     return by_q, by_k, by_v
 
 
-def _pullback(
-    g: Array, out: Array, inputs: list[Array], wanted: list[bool], causal: bool, scale: float
-) -> Sequence[Array | None]:
-    (q, k, v, *masks), g = inputs, filled(g, out)[0]
-    if not any(wanted[3:]):
-        found = attention_gradients(q, k, v, g, *out, *masks, causal=causal, scale=scale)
-        return [*found, *[None] * len(masks)]
-    # A mask that is learned needs the gradient of every score.
+def _whole_attention(q: Array, k: Array, v: Array, *masks: Array, **params: Any) -> Array:
+    """The second result is left blank, since `_whole_gradients` does not read it."""
+    return all_weights(q, k, *masks, **params) @ v, np.zeros((*q.shape[:-1], 2), q.dtype)
+
+
+def _whole_gradients(*inputs: Array, causal: bool, scale: float) -> tuple[Array, ...]:
+    """The gradients of q, k, v and the scores, from all the weights at once."""
+    q, k, v, g, _, _, *masks = inputs
     weights = all_weights(q, k, *masks, causal=causal, scale=scale)
     by_scores = _through_softmax(weights, g @ v.mT)
     return by_scores @ k * scale, by_scores.mT @ (q * scale), weights.mT @ g, by_scores
+
+
+def _pullback(
+    g: Array, out: Array, inputs: list[Array], wanted: list[bool], causal: bool, scale: float
+) -> Sequence[Array | None]:
+    operands = (*inputs[:3], filled(g, out)[0], *out, *inputs[3:])
+    if any(wanted[3:]):  # a mask that is learned needs the gradient of every score
+        return _whole_gradients(*operands, causal=causal, scale=scale)
+    return [*attention_gradients(*operands, causal=causal, scale=scale), *[None] * len(inputs[3:])]
 
 
 def _second_pullback(
@@ -174,3 +183,9 @@ attention_gradients: Primitive = Primitive(
     _second_pullback,
     lambda inputs, batched, **params: attention_gradients(*batch_all(inputs, batched), **params),
 )
+
+# For a back end that has matrix products, but no kernel for the blocks.
+WHOLE_EQUATIONS: dict[Primitive, Callable[..., Any]] = {
+    attention: _whole_attention,
+    attention_gradients: lambda *inputs, **params: _whole_gradients(*inputs, **params)[:3],
+}

@@ -1,5 +1,6 @@
 """Attention by blocks, in C and in NumPy, against the equation that holds all the scores."""
 
+import functools
 import subprocess
 import sys
 import tracemalloc
@@ -9,7 +10,12 @@ import pytest
 import scipy.special
 
 import autograd_core as ag
+import nn
+from autograd_core._compiler.backends.c import attention, build, helpers, machine
 from autograd_core._ops import attention as ops
+
+from ..nn.saving.test_export import built
+from .support import assert_same
 
 RNG = np.random.default_rng(0)
 
@@ -51,6 +57,27 @@ def test_blocks_give_what_the_whole_equation_does(case, monkeypatch):
     for f in (blocks, ag.jit(blocks, "c")):
         for found, wanted in zip(f(*arrays, *masks), expected, strict=True):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=error)
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 64])
+def test_other_widths_of_vector(vector_bytes, monkeypatch):
+    """The C compiler makes wide vectors out of the ones that the processor has."""
+    for module in (attention, build, helpers):
+        monkeypatch.setattr(module, "machine", lambda: machine.Machine(vector_bytes, 32, ()))
+    monkeypatch.setattr(helpers, "_paragraphs", functools.cache(helpers._paragraphs.__wrapped__))
+    f = with_gradients(lambda *x: ag.attention(*x, causal=True))
+    arrays = [RNG.normal(size=(83, n)).astype("f") for n in (19, 19, 5, 5, 83)]
+    assert_same(ag.jit(f, "c")(*arrays), f(*arrays))
+
+
+def test_a_layer_and_its_gradient_are_exported(tmp_path):
+    layer = nn.TransformerEncoderLayer(6, 2, 8, 0.0, "gelu")
+    x, mask = RNG.normal(size=(80, 6)).astype("f"), ~banded(80, 80)
+    slope = ag.grad(lambda x: np.sin(layer(x, mask, is_causal=True)).sum())
+    nn.export_c(slope, x, tmp_path / "net.c")
+    found = np.empty_like(x)
+    assert built(tmp_path / "net.c").predict(x.ctypes, found.ctypes) == 0
+    assert_same([found], [slope(x)])
 
 
 def test_any_layout_extreme_scores_and_nan():
