@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -35,12 +35,14 @@ from .._core import (
     tracing_only,
     wrap,
 )
-from .._mutation.accumulation import accumulate_grads
+from .._mutation.accumulation import accumulate_grads, retain_grad, retains_grad
 from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
 from .foreign import SolverMethod, admit_plain_arrays
 from .warning import warn
+
+T = TypeVar("T", bound="Tensor")
 
 _NO_DATA = (
     "a tensor has no .data. Read it with t.numpy() or t.item(), and write t[...] = value or "
@@ -155,6 +157,17 @@ class Tensor(ArrayMethods):
         self._node.name = str(name)
         return self
 
+    def as_subclass(self, cls: type[T]) -> T:
+        """A view of this tensor that is an instance of `cls`. Gradients and writes pass through."""
+        if not isinstance(cls, type) or not issubclass(cls, Tensor):
+            raise TypeError(f"as_subclass takes a subclass of ag.Tensor, not {cls!r}.")
+        view, result = as_tensor(self)[...], object.__new__(cls)
+        result._node, result._held, result._view = view._node, view._held, view._view
+        result._grad, result._is_leaf, result._is_result = None, False, False
+        if state.observer is not None:
+            state.observer.created(result)
+        return result
+
     # Gradients
 
     @property
@@ -182,6 +195,36 @@ class Tensor(ArrayMethods):
                 )
         if bool(wanted) != self._is_leaf or (not wanted and self.requires_grad):
             set_tracking(self, bool(wanted))
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Assign `requires_grad`, and return this tensor."""
+        self.requires_grad = requires_grad
+        return self
+
+    def retain_grad(self) -> None:
+        """Make `backward` add into this result's `.grad`, as it does into a leaf's.
+
+        Call it at any time before `backward`. After a write, `.grad` is that of the new values.
+
+        >>> h = 3 * Tensor(1.0, requires_grad=True)
+        >>> loss = h * h
+        >>> h.retain_grad()
+        >>> loss.backward()
+        >>> h.grad.item()
+        6.0
+        """
+        if not self.requires_grad:
+            raise ValueError(
+                "retain_grad: no gradient reaches this tensor. Compute it from one with "
+                "requires_grad=True, outside no_grad, and not as the result of an ag.jit function."
+            )
+        if not self._is_leaf:
+            retain_grad(self)
+
+    @property
+    def retains_grad(self) -> bool:
+        """Whether this is a result on which `retain_grad` was called."""
+        return retains_grad(self)
 
     @property
     def grad(self) -> Tensor | None:
