@@ -35,7 +35,7 @@ class ParamGroup(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         rule = self._rule
         if key == "params":
-            return _FixedList(parameter for parameter, _ in rule._own_slots())
+            return _FixedList(rule._own_params())
         if key == "lr":
             return _number(rule._lr)
         if key in rule._for_schedules:

@@ -16,7 +16,7 @@ from ._groups import ParamGroup, group_key, write_rate
 Slots: TypeAlias = tuple[tuple[ag.Tensor, dict[str, ag.Tensor]], ...]  # parameters, with state
 
 _MASTER = "master"  # the name of a float16 weight's float32 copy
-_NOT_SHARED = ("_lr", "_slots", "_for_schedules", "_extras", "_later", "compiled_steps")
+_NOT_SHARED = ("_lr", "_slots", "_written", "_for_schedules", "_extras", "_later", "compiled_steps")
 
 
 class Optimizer:
@@ -32,6 +32,7 @@ class Optimizer:
         self._lr = ag.tensor(setting("lr", lr), name="lr")
         first, *others = checked_groups(params)
         self._slots: Slots = tuple((p, self._new_state(p)) for p in first.pop("params"))
+        self._written = _written(self._slots)
         self._for_schedules: dict[str, ag.Tensor] = {}  # the first schedule adds "initial_lr"
         self._extras: dict[str, Any] = {}  # the user's own keys in the group, such as "name"
         # The optimizer holds the first group's rate and settings, and a copy of it holds those of
@@ -52,6 +53,8 @@ class Optimizer:
                 for name in list(state):
                     new[name][...] = state.pop(name)
                 state.update(new)
+        if "_slots" in attributes and not self._later:
+            self._written = _written(self._slots)
 
     def _new_state(self, parameter: ag.Tensor) -> dict[str, ag.Tensor]:
         if parameter.dtype != np.float16:
@@ -123,7 +126,7 @@ class Optimizer:
 
     def _add_group(self, group: dict[str, Any]) -> None:
         params, rules = group.pop("params"), self._rules()
-        owners = {id(p): number for number, rule in enumerate(rules) for p, _ in rule._own_slots()}
+        owners = {id(p): number for number, rule in enumerate(rules) for p in rule._own_params()}
         for position, parameter in enumerate(params):
             if id(parameter) in owners:
                 raise ValueError(
@@ -133,6 +136,7 @@ class Optimizer:
         rule = self._copy()
         ParamGroup(rule).update(self._defaults | group)
         rule._slots = tuple((p, rule._new_state(p)) for p in params)
+        rule._written = _written(rule._slots)
         if self._for_schedules:
             rule._for_schedules.setdefault("initial_lr", ag.tensor(rule._lr))
         self._slots, self._later = (*self._slots, *rule._slots), (*self._later, rule)
@@ -148,8 +152,8 @@ class Optimizer:
         """For each group, the optimizer that holds its rate and settings."""
         return self, *self._later
 
-    def _own_slots(self) -> Slots:
-        return self._slots[: len(self._slots) - sum(len(rule._slots) for rule in self._later)]
+    def _own_params(self) -> list[ag.Tensor]:
+        return [written[0] for written in self._written]
 
     def _own_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._settings if hasattr(self, name)}
@@ -202,32 +206,29 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear each `.grad`, since `backward` adds to what is there."""
-        for parameter, _ in self._slots:
-            if set_to_none:
-                parameter.grad = None
-            elif parameter.grad is not None:
-                parameter.grad = np.zeros(parameter.shape, parameter.dtype)
+        _clear_gradients(self._written, set_to_none)
+        for rule in self._later:
+            _clear_gradients(rule._written, set_to_none)
 
     def step(self) -> None:
         """Update each parameter that has a gradient. The others keep their values and state."""
-        if not self._later:
-            return self._descend(self._slots)
-        for rule in self._rules():
-            rule._descend(rule._own_slots())
+        self._descend()
+        for rule in self._later:
+            rule._descend()
 
-    def _descend(self, slots: Slots) -> None:
+    def _descend(self) -> None:
         rates = {}
-        for parameter, state in slots:
-            gradient, dtype = parameter.grad, parameter.dtype
+        for written in self._written:
+            gradient, dtype = written[0].grad, written[0].dtype
             if gradient is not None:
                 rule = self._update
-                if _MASTER in state:
-                    rule, dtype = self._update_float16, state[_MASTER].dtype
+                if dtype.char == "e":
+                    rule, dtype = self._update_float16, written[1].dtype
                 elif dtype.kind == "c":
                     rule, dtype = self._update_complex, np.finfo(dtype).dtype
                 if dtype not in rates:
                     rates[dtype] = ag.as_tensor(self._lr, dtype)
-                ag.update(rule, (parameter, *state.values()), gradient, rates[dtype])
+                ag.update(rule, written, gradient, rates[dtype])
 
     # Saving
 
@@ -250,7 +251,7 @@ class Optimizer:
             for name, value in {"lr": rule._lr, **rule._own_settings()}.items()
         }
         if self._later:
-            settings["group_sizes"] = ag.tensor([len(rule._own_slots()) for rule in self._rules()])
+            settings["group_sizes"] = ag.tensor([len(rule._written) for rule in self._rules()])
         return settings | {key: tensor.detach() for key, tensor in self.state_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -315,6 +316,20 @@ class Optimizer:
             for settings in [rule._own_settings()]
         ]
         return f"{type(self).__name__}({'; '.join(groups)})"
+
+
+def _written(slots: Slots) -> tuple[tuple[ag.Tensor, ...], ...]:
+    """Each parameter with its state. Unlike dicts, tuples need no tests before a compiled step."""
+    return tuple((parameter, *state.values()) for parameter, state in slots)
+
+
+def _clear_gradients(written: tuple[tuple[ag.Tensor, ...], ...], set_to_none: bool) -> None:
+    for tensors in written:
+        parameter = tensors[0]
+        if set_to_none:
+            parameter.grad = None
+        elif parameter.grad is not None:
+            parameter.grad = np.zeros(parameter.shape, parameter.dtype)
 
 
 def _differs(name: str) -> str:

@@ -17,6 +17,15 @@ def _zeros_like(parameter: Tensor) -> Tensor:
     return tensor(np.zeros(parameter.shape, parameter.dtype))
 
 
+def _move_towards(mean: Any, decay: float, g: Any, is_squared: bool = False) -> None:
+    """`mean = decay * mean + (1 - decay) * g`, or with `g * g`, in place."""
+    new = (1 - decay) * g
+    if is_squared:
+        new *= g
+    mean *= decay
+    mean += new
+
+
 class SGD(Optimizer):
     """Gradient descent: `velocity = momentum * velocity + g`, then `p -= lr * velocity`.
 
@@ -103,12 +112,17 @@ class Adam(Optimizer):
         elif self.weight_decay:
             g = g + self.weight_decay * p
         step += 1
-        mean[...] = beta1 * mean + (1 - beta1) * g
-        mean_square[...] = beta2 * mean_square + (1 - beta2) * g * g
+        _move_towards(mean, beta1, g)
+        _move_towards(mean_square, beta2, g, is_squared=True)
         # Both means start at 0. These undo that bias, worked out in float64 as betas lie near 1.
         size = lr / (1 - beta1**step).astype(p.dtype)
         scale = ((1 - beta2**step) ** -0.5).astype(p.dtype)
-        p -= size * mean / (np.sqrt(mean_square) * scale + self.eps)
+        # p -= size * mean / (sqrt(mean_square) * scale + eps), with two temporary arrays.
+        change, root = size * mean, np.sqrt(mean_square)
+        root *= scale
+        root += self.eps
+        change /= root
+        p -= change
 
 
 class AdamW(Adam):
@@ -167,10 +181,10 @@ class RMSprop(Optimizer):
     ) -> None:
         if self.weight_decay:
             g = g + self.weight_decay * p
-        mean_square[...] = self.alpha * mean_square + (1 - self.alpha) * g * g
+        _move_towards(mean_square, self.alpha, g, is_squared=True)
         variance: Any = mean_square
         if self.centered:
-            mean[...] = self.alpha * mean + (1 - self.alpha) * g
+            _move_towards(mean, self.alpha, g)
             variance = np.maximum(mean_square - mean * mean, 0)  # rounding can take it below 0
         g = g / (np.sqrt(variance) + self.eps)
         if self.momentum:

@@ -1,5 +1,6 @@
-"""Who else can see a tensor's memory. This is the only module that reads reference counts.
+"""Who else can see a tensor's memory, by Python's reference counts.
 
+No other module reads them, but `_jit/fast_checks.h` repeats `sole_owner_source` in C.
 Memory that nothing else can see may be overwritten, which saves a copy and changes no result.
 With `AUTOGRAD_CORE_REFCOUNTS=0` all memory counts as shared, so every write copies.
 """
