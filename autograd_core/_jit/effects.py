@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
@@ -68,11 +69,12 @@ def _call_in_jit(function: Any, args: Any, kwargs: Any, name: str, scopes: list[
     refusals = [scope.refusal for scope in scopes]
 
     def give_up(effect: str) -> NoReturn:
-        raise HasEffects(
+        # With the refusal noted, the call runs eagerly even if a handler catches this error.
+        scopes[0].refusal = message = (
             f"{name} {effect}, which compiled code would skip. To compile it, write into a tensor "
-            "that exists already, with t[...] = value",
-            path,
-        ) from None
+            "that exists already, with t[...] = value"
+        )
+        raise HasEffects(message, path) from None
 
     try:
         with unnoticed(), following(reads):  # what it prints is printed by the eager call
@@ -94,7 +96,7 @@ class _Effects(Reads):
     makes_messages = False
 
     def _reach(self, label: str, value: Any) -> Any:
-        self.makes_messages |= makes_a_message(value)
+        self.makes_messages |= makes_a_message(value) or value is sys.stdout
         return super()._reach(label, value)
 
     def first_effect(self, outer: Reads | None) -> str | None:

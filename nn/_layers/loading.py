@@ -32,12 +32,17 @@ def checked_values(
                 f"{tie}, which has one gradient. Give both keys the same tensor, or differentiate "
                 "by dict(model.named_parameters()) and load that with strict=False."
             )
-        _refuse_any(
-            (kept != value) & ~(np.isnan(kept) & np.isnan(value)),
+        refuse_unequal(
+            kept,
+            value,
             f"{tie}, but their values differ. Build the model without that tie, or load just one "
             "of the two with load_state_dict(weights, strict=False).",
         )
     return dict(found.values())
+
+
+def refuse_unequal(a: Data, b: Data, message: str) -> None:
+    _refuse_any((a != b) & ~(np.isnan(a) & np.isnan(b)), message)
 
 
 def write_values(own: Mapping[str, ag.Tensor], values: Mapping[str, ag.Tensor]) -> None:
@@ -54,6 +59,9 @@ def write_values(own: Mapping[str, ag.Tensor], values: Mapping[str, ag.Tensor]) 
 
 
 def as_numbers(key: str, value: Data) -> ag.Tensor:
+    if not isinstance(value, ag.Tensor) and hasattr(value, "detach"):  # a tensor of PyTorch's
+        value = value.detach().cpu()
+        value = value.float() if "bfloat16" in str(value.dtype) else value  # which NumPy lacks
     try:
         return ag.as_tensor(value if isinstance(value, ag.Tensor) else np.asarray(value, order="C"))
     except (TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._arguments import Data
+from .hooks import Hook, RemovableHandle, add_hook, call_with_hooks
 from .loading import as_numbers, checked_values, snapshot, write_values
 from .parameter import Buffer, Parameter, Stored
 from .printing import module_table, module_text
@@ -34,6 +35,7 @@ class Module:
     """
 
     training: bool = True
+    _hooks: tuple[Hook, ...] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, so that drawings show it as a frame."""
@@ -41,7 +43,9 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with ag.cluster(type(self).__name__, self):
-            return self.forward(*args, **kwargs)
+            if self._hooks is None:
+                return self.forward(*args, **kwargs)
+            return call_with_hooks(self, args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
@@ -69,6 +73,42 @@ class Module:
         """PyTorch's way to write `self.name = nn.Buffer(data)`."""
         setattr(self, name, Buffer(data))
 
+    # Hooks
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after `forward`. What it returns replaces the output.
+
+        With `with_kwargs`, it is `hook(module, args, kwargs, output)`. A hook that stores, prints
+        or logs makes a compiled step run eagerly, with a warning, until it is removed.
+
+        >>> import nn
+        >>> layer = nn.ReLU()
+        >>> with layer.register_forward_hook(lambda module, args, output: 2 * output):
+        ...     layer([-1.0, 3.0]).tolist()
+        [0.0, 6.0]
+        """
+        return self._add_hook(Hook(hook, False, bool(with_kwargs)), prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before `forward`. What it returns replaces `args`.
+
+        With `with_kwargs`, it is `hook(module, args, kwargs)`, and may return both.
+        """
+        return self._add_hook(Hook(hook, True, bool(with_kwargs)), prepend)
+
+    def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
+        kind = type(self)
+        if kind.forward is Module.forward and kind.__call__ is not Module.__call__:
+            raise TypeError(
+                f"{kind.__name__} defines __call__, so its hooks would never run. Rename that "
+                "method to forward."
+            )
+        return add_hook(self, hook, prepend)
+
     # What is inside
 
     def _attributes(self) -> Iterable[tuple[str, Any]]:
@@ -91,24 +131,40 @@ class Module:
                 prefix, parents = f"{key}." if key else "", (*parents, id(member))
                 pending += [(prefix + name, x, parents) for name, x in member._members()[::-1]]
 
-    def _unique(self, kind: type) -> Iterator[tuple[str, Any]]:
+    def _unique(self, kind: type, recurse: bool = True) -> Iterator[tuple[str, Any]]:
         first: dict[int, tuple[str, Any]] = {}
-        for key, member in self._walk():
+        for key, member in self._walk() if recurse else self._members():
             if isinstance(member, kind):
                 first.setdefault(id(member), (key, member))
         return iter(first.values())
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter with its key, such as `"0.weight"`. A shared one comes once."""
-        return self._unique(Parameter)
+    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter with its key, such as `"0.weight"`. A shared one comes once.
 
-    def parameters(self) -> Iterator[Parameter]:
+        With `recurse=False`, those of its children are left out.
+        """
+        return self._unique(Parameter, recurse)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter, once: what an optimizer takes."""
-        return (parameter for _, parameter in self.named_parameters())
+        named = self.named_parameters() if recurse else self._unique(Parameter, False)
+        return (parameter for _, parameter in named)
 
-    def buffers(self) -> Iterator[Buffer]:
+    def named_buffers(self, *, recurse: bool = True) -> Iterator[tuple[str, Buffer]]:
+        """Each buffer with its key, once."""
+        return self._unique(Buffer, recurse)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Buffer]:
         """Each buffer, once."""
-        return (buffer for _, buffer in self._unique(Buffer))
+        return (buffer for _, buffer in self._unique(Buffer, recurse))
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Each module directly below this one with its key, once."""
+        return (pair for pair in self._unique(Module, False) if pair[1] is not self)
+
+    def children(self) -> Iterator[Module]:
+        """Each module directly below this one, once."""
+        return (child for _, child in Module.named_children(self))
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         """This module, under the key `""`, and each module below it."""
@@ -117,6 +173,28 @@ class Module:
     def modules(self) -> Iterator[Module]:
         """This module and each module below it."""
         return (module for _, module in self.named_modules())
+
+    def get_submodule(self, target: str) -> Module:
+        """The module with this key, such as `"blocks.0.linear1"`."""
+        for key, member in self._walk():
+            if key == target and isinstance(member, Module):
+                return member
+        raise AttributeError(
+            f"this {type(self).__name__} has no module {target!r}. Use a key of named_modules()."
+        )
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` once on each module below this one and then on this one, and return it."""
+        pending: list[tuple[Module, Iterator[Module]]] = [(self, Module.children(self))]
+        seen = {id(self)}
+        while pending:
+            child = next((x for x in pending[-1][1] if id(x) not in seen), None)
+            if child is None:
+                fn(pending.pop()[0])
+            else:
+                seen.add(id(child))
+                pending.append((child, Module.children(child)))
+        return self
 
     # Modes and gradients
 
@@ -133,6 +211,12 @@ class Module:
     def eval(self) -> Self:
         """The same as `train(False)`."""
         return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw every parameter, and return this module."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to `None`."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from .parameter import Buffer, Parameter
 
 Module: TypeAlias = Any  # module.py imports this file, so the class cannot be imported here
+Cells: TypeAlias = tuple[str, ...]
 
 
 def module_text(root: Module) -> str:
@@ -37,15 +39,21 @@ def module_text(root: Module) -> str:
 
 def module_table(root: Module) -> str:
     """One row for each layer, with the shapes and the number of its own weights."""
-    rows = [_row("th", "Key", "Layer", "Parameters", "Count")]
+    rows = []
     for key, module in root.named_modules():
         own = [(name, x) for name, x in module._members() if isinstance(x, Parameter)]
         shapes = ", ".join(f"{name} {x.shape}{'' if x.is_leaf else ' frozen'}" for name, x in own)
         settings = module.extra_repr()
         layer = type(module).__name__ + (f"({settings})" if settings else "")
-        rows.append(_row("td", key, layer, shapes, f"{sum(x.size for _, x in own):,}" * bool(own)))
-    rows.append(_row("th", "Total", "", "", f"{sum(x.size for x in root.parameters()):,}"))
-    return f"<table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
+        rows.append((key, layer, shapes, f"{sum(x.size for _, x in own):,}" * bool(own)))
+    total = "Total", "", "", f"{sum(x.size for x in root.parameters()):,}"
+    return html_table(("Key", "Layer", "Parameters", "Count"), rows, [total])
+
+
+def html_table(head: Cells, rows: Iterable[Cells], totals: Iterable[Cells]) -> str:
+    """A table with three columns of text and one of numbers."""
+    body = [*(_row("td", *cells) for cells in rows), *(_row("th", *cells) for cells in totals)]
+    return f"<table><thead>{_row('th', *head)}</thead><tbody>{''.join(body)}</tbody></table>"
 
 
 def _describe(parameter: Parameter) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._arguments import Data, integer
 from .activations import Sigmoid
+from .hooks import call_with_hooks
 from .linear import Linear
 from .module import Module
 
@@ -18,7 +19,51 @@ from .module import Module
 Layer: TypeAlias = Callable[..., Any]
 
 
-class Sequential(Module):
+class _LayerList(Module):
+    """Layers that act as a list, and have their positions as keys."""
+
+    layers: list[Module]
+
+    def append(self, layer: Layer) -> Self:
+        """Add a last layer, and return this module."""
+        self.layers.append(_checked(layer))
+        return self
+
+    def extend(self, layers: Iterable[Layer]) -> Self:
+        """Add several layers at the end, and return this module."""
+        self.layers.extend(_all_checked(layers))
+        return self
+
+    def insert(self, index: int, layer: Layer) -> Self:
+        """Add a layer before position `index`, and return this module."""
+        self.layers.insert(index, _checked(layer))
+        return self
+
+    def pop(self, index: int = -1) -> Module:
+        """Remove a layer, and return it."""
+        return self.layers.pop(index)
+
+    def __iadd__(self, layers: Iterable[Layer]) -> Self:
+        return self.extend(layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self.layers)
+
+    def __setitem__(self, index: Any, layer: Any) -> None:
+        self.layers[index] = _all_checked(layer) if isinstance(index, slice) else _checked(layer)
+
+    def __delitem__(self, index: int | slice) -> None:
+        del self.layers[index]
+
+    def _attributes(self) -> Iterable[tuple[str, Any]]:
+        numbered = [(str(position), layer) for position, layer in enumerate(self.layers)]
+        return numbered + [pair for pair in vars(self).items() if pair[0] != "layers"]
+
+
+class Sequential(_LayerList):
     """Layers applied one after another. It indexes, slices and iterates like a list.
 
     >>> Sequential(Linear(2, 4), Sigmoid())
@@ -44,26 +89,31 @@ class Sequential(Module):
             )
         super().__setattr__(name, value)
 
-    def append(self, layer: Layer) -> Sequential:
-        """Add a last layer, and return this module."""
-        self.layers.append(_checked(layer))
-        return self
-
-    def __len__(self) -> int:
-        return len(self.layers)
-
-    def __iter__(self) -> Iterator[Module]:
-        return iter(self.layers)
-
     def __getitem__(self, index: int | slice) -> Any:
         return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
 
-    def __setitem__(self, index: int, layer: Layer) -> None:
-        self.layers[index] = _checked(layer)
+    def __add__(self, layers: Iterable[Layer]) -> Sequential:
+        return Sequential(*self.layers).extend(layers)
 
-    def _attributes(self) -> Iterable[tuple[str, Any]]:
-        numbered = [(str(position), layer) for position, layer in enumerate(self.layers)]
-        return numbered + [pair for pair in vars(self).items() if pair[0] != "layers"]
+
+class ModuleList(_LayerList):
+    """A list of layers, which your own `forward` calls. A plain list gives the same keys.
+
+    >>> list(ModuleList(Linear(2, 2, bias=False) for _ in range(2)).state_dict())
+    ['0.weight', '1.weight']
+    """
+
+    def __init__(self, modules: Iterable[Layer] | None = None) -> None:
+        self.layers = [] if modules is None else _all_checked(modules)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("a ModuleList cannot be called. Loop over it, or use nn.Sequential.")
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ModuleList(self.layers[index]) if isinstance(index, slice) else self.layers[index]
+
+    def __add__(self, layers: Iterable[Layer]) -> ModuleList:
+        return ModuleList(self.layers).extend(layers)
 
 
 class Function(Module):
@@ -75,10 +125,18 @@ class Function(Module):
     def forward(self, x: Data) -> Any:
         return self.function(x)
 
-    __call__ = forward  # so that drawings put no frame around its operations
+    def __call__(self, x: Data) -> Any:
+        """Unlike other modules, it has no frame around its operations in a drawing."""
+        return self.function(x) if self._hooks is None else call_with_hooks(self, (x,), {})
 
     def extra_repr(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+def _all_checked(layers: Iterable[Layer]) -> list[Module]:
+    if not isinstance(layers, Iterable):
+        raise TypeError(f"expected a list of layers, not one {type(layers).__name__}. Add [ ].")
+    return [_checked(layer) for layer in layers]
 
 
 def _checked(layer: Layer) -> Module:
