@@ -118,3 +118,11 @@ def test_a_weights_gradient_over_many_rows_stays_in_compiled_code():
     compiled = ag.jit(lambda g, x: g.T @ x, "c")
     np.testing.assert_array_equal(compiled(g, x), np.full((32, 32), 70_000))
     assert "ag_tiles" in compiled.source
+
+
+@pytest.mark.parametrize("rows", [1024, 2051])
+def test_a_weights_gradient_is_cut_along_the_examples(rows):
+    g, x = normal(np.float32, (rows, 65), (rows, 2, 33))
+    compiled = ag.jit(lambda g, x: g.T @ np.tanh(x)[::-1, 1], "c")
+    assert_same([compiled(g, x)], [g.T @ np.tanh(x)[::-1, 1]])
+    assert "matmul (65, 512) @ (512, 33)" in compiled.source

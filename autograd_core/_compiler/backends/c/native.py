@@ -17,6 +17,7 @@ from ...._ops.results import each
 from ...._transforms.call_out import CallOut
 from ...memory import View
 from ...passes.control import LoopTarget
+from ...passes.long_products import cut_long_products
 from ...passes.plan import Plan, plan
 from ...passes.schedule import Step
 from ...program import Program
@@ -44,7 +45,7 @@ class Native:
 
     def __init__(self, program: Program, is_timed: bool = False) -> None:
         compiler()  # fail before the work if there is none
-        program = lowered(program)
+        program = cut_long_products(lowered(program))
         try:
             self.plan, source = _generate(program, _LONGEST_GROUP, _MOST_WEIGHT, is_timed)
         except TooLongError:

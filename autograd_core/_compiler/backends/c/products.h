@@ -162,13 +162,23 @@ static ag_kernel void ag_fetch(ag_stream *stream) {
     stream->row = row, stream->at = at;
 }
 
+// Prefetches a cache line for writing, which takes it from the other cores' caches.
+ag_inline void ag_claim(const void *line) {
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 // c[first:last, :columns] = a[first:last, :depth] @ b[:depth, :columns], or += if it `adds`.
 // A tile of `rows` rows crosses the panels of b, which are `width` vectors wide and `apart` elements
 // apart. The last tile overlaps the one before, and so does the last vector of the last panel. So
 // only a panel that is `narrow`, with that many columns and less than one vector, needs masks.
+// If it `claims`, a tile fetches its part of c before it starts on its sums.
 static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_column, const $T *b, long b_row, long apart,
                                            $T *c, long c_row, long first, long last, long depth, long columns, int adds,
-                                           ag_stream *ahead) {
+                                           int claims, ag_stream *ahead) {
     ag_fused
     enum { rows = SIZE0, width = SIZE1, narrow = SIZE2, count = narrow ? narrow : $LANES, side = width * $LANES };
     for (long i = first; i < last; i += rows) {
@@ -178,6 +188,10 @@ static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_colum
             long edge = width == 1 ? 0 : ag_least(side, columns - j) - $LANES, k = depth;
             const $T *left = a + top * a_row, *right = panel;
             if (ahead) ag_fetch(ahead), ag_fetch(ahead + 1);
+            $T *to = c + top * c_row + j;
+            if (claims)
+                ag_unrolled for (int r = 0; r < rows; r++)
+                    ag_unrolled for (int v = 0; v < width; v += 64 / $VECTOR_BYTES) ag_claim(to + r * c_row + edge - v * $LANES);
             ag_vector$f sums[rows][width], line[width];
             ag_unrolled for (int r = 0; r < rows; r++)
                 ag_unrolled for (int v = 0; v < width; v++) sums[r][v] = (ag_vector$f){0};
@@ -188,7 +202,6 @@ static ag_contracted void ag_tiles_SIZES$f(const $T *a, long a_row, long a_colum
                     ag_unrolled for (int v = 0; v < width; v++) sums[r][v] += left[r * a_row] * line[v];
                 left += a_column, right += b_row;
             } while (--k);
-            $T *to = c + top * c_row + j;
             ag_unrolled for (int r = 0; r < rows; r++, to += c_row) {
                 ag_vector$f *whole = (ag_vector$f *)to;
                 if (top + r < i) continue;

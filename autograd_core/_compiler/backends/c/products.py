@@ -168,6 +168,7 @@ def _tiles(a: View, b: View, out: View, threads: int) -> _Method:
     """Panels of columns, each crossed by tiles of rows whose sums stay in registers."""
     sizes, strides = (*a.shape[-2:], out.shape[-1]), (a.strides[-2:], b.strides[-2:])
     panel = b.shape[-1] if len(b.shape) > len(out.shape) else 0
-    product = Product(*sizes, *strides, out.strides[-2], a.dtype, machine(), panel)
+    stack = math.prod(out.shape[:-2])
+    product = Product(*sizes, *strides, out.strides[-2], a.dtype, machine(), panel, stack)
     tiling = best_tiling(product, threads)
     return _Method(tiling.cycles * threads, tiling.blocks, tiled_block(product, tiling))

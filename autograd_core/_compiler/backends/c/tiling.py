@@ -37,6 +37,7 @@ class Product(NamedTuple):
     dtype: np.dtype[Any]
     machine: Machine
     panel: int = 0
+    stack: int = 1  # how many such products one kernel makes
 
     @property
     def lanes(self) -> int:
@@ -55,9 +56,14 @@ class Product(NamedTuple):
     @property
     def is_streamed(self) -> bool:
         """Whether both factors are many rows from main memory, as in a weight's gradient."""
-        is_large = (self.m + self.n) * self.k * self.dtype.itemsize >= _STREAMED_FROM
+        is_large = self.stack * (self.m + self.n) * self.k * self.dtype.itemsize >= _STREAMED_FROM
         has_rows = self.left[0] == self.right[1] == 1 and not self.panel
-        return is_large and has_rows and self.k > 2 * max(self.m, self.n)
+        return is_large and has_rows and self.k >= max(self.m, self.n, _DEPTH)
+
+    @property
+    def has_large_result(self) -> bool:
+        """Whether it is likely to be outside this core's cache, or in another's too."""
+        return self.stack * self.m * self.n * self.dtype.itemsize > _SECOND_CACHE // 2
 
     @property
     def depth(self) -> int:
