@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -76,11 +77,16 @@ def _prepared(
     scores = _shape_of_scores(call, [x.shape for x in inputs])
     dtype = np.result_type(*(x.dtype for x in inputs), 1.0)
     wide = np.promote_types(dtype, np.float32)  # float16 is too coarse to hold the sums
-    scale = 1 / math.sqrt(max(inputs[0].shape[-1], 1)) if scale is None else float(scale)
+    scale = 1 / math.sqrt(max(inputs[0].shape[-1], 1)) if scale is None else scale
+    if not isinstance(scale, numbers.Real):
+        raise TypeError(
+            f"{call}: scale must be a plain number, not a {type(scale).__name__}. For one that "
+            "changes or is learned, multiply the query by it, and pass scale=1."
+        )
     if not math.isfinite(scale):
         raise ValueError(f"{call}: scale must be finite, not {scale}.")
     masks = [] if mask is None else [_added_mask(call, as_tensor(mask), scores, wide)]
-    options = {"causal": bool(causal), "scale": scale}
+    options = {"causal": bool(causal), "scale": float(scale)}
     return [_converted(x, wide) for x in inputs], masks, options, dtype
 
 

@@ -15,7 +15,7 @@ from .elementwise import Elementwise, chain
 
 _DENSITY_AT_0 = 1 / math.sqrt(2 * math.pi)
 _FARTHEST = 40  # the density beyond it is 0 in float64
-_CHUNK = 1 << 15  # elements, which stay in the cache through the many passes over them
+_CHUNK = 1 << 14  # elements, which stay in the cache through the many passes over them
 
 _SINGLE = (
     *(0.03627083, -0.146919, 0.16904825, -0.025198577),
@@ -55,14 +55,12 @@ def _in_chunks(formula: Callable[[Array, Array, Array], Array]) -> Callable[[Arr
 
     @np.errstate(under="ignore")
     def value(x: Array) -> Array:
-        result = np.empty_like(x)
-        flat, target = np.empty_like(x, np.promote_types(x.dtype, "f")), result.ravel("K")
-        flat[...] = x
-        flat = flat.ravel("K")
+        result = np.array(x, order="K")
+        flat, wide = result.ravel("K"), np.promote_types(x.dtype, np.float32)
         for start in range(0, flat.size, _CHUNK):
-            part = flat[start : start + _CHUNK]
+            part = flat[start : start + _CHUNK].astype(wide, copy=False)
             size = np.minimum(abs(part), _FARTHEST)
-            target[start : start + _CHUNK] = formula(part, size, np.exp(-0.5 * size * size))
+            flat[start : start + _CHUNK] = formula(part, size, np.exp(-0.5 * size * size))
         return result if result.ndim else result[()]
 
     return value

@@ -227,6 +227,7 @@ def attend(*args, **options):
         (lambda: sdpa(X, X[:2], X[:2], enable_gqa=True), ValueError, "divides the query's"),
         (lambda: sdpa(X, X, X, dropout_p=2), ValueError, "dropout_p"),
         (lambda: sdpa(X, X, X, scale=np.nan), ValueError, "scale must be finite"),
+        (lambda: sdpa(X, X, X, scale=ag.tensor(2.0)), TypeError, "multiply the query"),
         (lambda: sdpa(X * 1j, X, X), TypeError, "complex"),
         (lambda: attend(attn_mask=np.ones((5, 5), np.uint8)), TypeError, "attn_mask must hold"),
         (lambda: attend(attn_mask=np.ones((3, 5, 5))), ValueError, r"\(6, 5, 5\)"),
