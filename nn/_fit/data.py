@@ -1,108 +1,210 @@
-"""Turns what users pass as data into checked arrays, and splits their rows into batches."""
+"""`Source`, the interface to all data, and `Dataset`, whose rows can be read in any order."""
 
 from __future__ import annotations
 
-import math
-import mmap
 import zlib
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 import autograd_core as ag
 
-Array: TypeAlias = NDArray[Any]
-Rows: TypeAlias = NDArray[np.intp]
+from .columns import (
+    CHUNK_BYTES,
+    Rows,
+    check_finite,
+    check_weights,
+    column,
+    native,
+    numeric_array,
+    row_bytes,
+)
+from .inputs import Inputs, labelled, members, read_inputs, with_each
+
 BatchFunction: TypeAlias = Callable[..., ag.Tensor]  # from (x, y) and any weights to a loss
 
-CHUNK_BYTES = 1 << 23  # how much of a memory map is ever copied at once
-_PARTS = ("x", "y", "sample_weight")
-_MOST_LISTED = 5
 _SAMPLED_ROWS = 16
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 256, 4 * CHUNK_BYTES  # for predictions
 
 
-class Dataset(NamedTuple):
-    """`x`, `y` and any weights, with the rows that are in use. So a subset copies no data."""
+class Source:
+    """Data that can be gone through. A pass gives one or more `Dataset`s, its parts."""
 
     name: str
-    arrays: tuple[Array, ...]
-    rows: Rows
+
+    def parts(self) -> Iterable[Dataset]:
+        """Start a pass."""
+        raise NotImplementedError
+
+    def known_parts(self) -> Iterable[Dataset]:
+        """The parts that can be looked at before training without using any up."""
+        return self.parts()
+
+    def shuffled(self, batch_size: int | None) -> Source:
+        """The source for one epoch in a random order, if the order is for `fit` to choose."""
+        return self
+
+    def count_batches(self, batch_size: int | None) -> int | None:
+        """How many batches a pass has, if that is known."""
+        raise NotImplementedError
+
+    def require_passes(self, count: int, needed_by: str) -> None:
+        """Raise if it is known that the source cannot be gone through so often."""
+
+    def describe(self) -> tuple[int | str, int]:
+        """For a checkpoint: the number of rows, and a checksum of which are in use."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> int:
+        """A checksum of a sample of the values, or 0 if they cannot be sampled."""
+        return 0
+
+
+class Dataset(Source):
+    """`x`, `y` and any weights, with the rows that are in use. So a subset copies no data."""
+
+    def __init__(self, name: str, arrays: tuple[Any, ...], rows: Rows) -> None:
+        self.name, self.arrays, self.rows = name, arrays, rows
+        self.all_columns = [*members(arrays[0]), *arrays[1:]]
 
     @property
     def row_bytes(self) -> int:
-        return sum(array[:1].nbytes for array in self.arrays)
+        return sum(map(row_bytes, self.all_columns))
 
-    def subset(self, positions: Rows) -> Dataset:
-        return self._replace(rows=self.rows[positions])
+    def with_rows(self, rows: Rows) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), rows=rows)
+        return twin
 
-    def take(self, rows: Rows) -> list[Array]:
-        return [native(array[rows]) for array in self.arrays]
+    def subset(self, positions: Rows) -> Self:
+        return self.with_rows(self.rows[positions])
+
+    def take(self, rows: Rows) -> list[Any]:
+        """These rows of `x`, `y` and any weights, as dense arrays."""
+        return with_each(lambda column: native(column[rows]), self.arrays)
+
+    def split(self, batch_size: int | None) -> list[Rows]:
+        """The full batches as the rows of one matrix, and a short last batch as a second matrix."""
+        return split_batches(self.rows, batch_size)
+
+    def pieces(self) -> list[Rows]:
+        """The rows in groups that a model can take at once. There is always one group."""
+        stride = max(1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(1, self.row_bytes)))
+        return [self.rows[at : at + stride] for at in range(0, max(1, len(self.rows)), stride)]
+
+    def parts(self) -> Iterable[Dataset]:
+        return (self,)
+
+    def shuffled(self, batch_size: int | None) -> Source:
+        if batch_size is None or batch_size >= len(self.rows):
+            return self
+        return self.with_rows(new_generator().permutation(self.rows))
+
+    def count_batches(self, batch_size: int | None) -> int:
+        return 1 if batch_size is None else -(-len(self.rows) // batch_size)
+
+    def describe(self) -> tuple[int | str, int]:
+        return len(self.rows), zlib.crc32(self.rows.astype("<i8").tobytes())
+
+    def fingerprint(self) -> int:
+        return fingerprint(self.all_columns, self.rows)
 
 
-def dataset(data: Any, name: str, scan: bool = True) -> Dataset:
+def dataset(data: Any, name: str, model: Any = None, scan: bool = True) -> Dataset:
     """Check `(x, y)` or `(x, y, sample_weight)`. Errors name the argument and the row.
 
-    Without `scan`, looking for NaN and infinity in `x` and `y` is left to the caller.
+    The `model`, if it is known, helps to tell its arguments from rows. Without `scan`, looking for
+    NaN and infinity in `x` and `y` is left to the caller.
     """
     if isinstance(data, Dataset):
         return data
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         given = f" of {len(data)}" if isinstance(data, tuple | list) else ""
         raise TypeError(
-            f"{name} must be (x, y) or (x, y, sample_weight), not a {type(data).__name__}{given}. "
-            "For an autoencoder, pass (x, x)."
+            f"{name} must be (x, y) or (x, y, sample_weight), or a source of such batches, not a "
+            f"{type(data).__name__}{given}. For an autoencoder, pass (x, x)."
         )
-    labels = [f"{part} of {name}" for part in _PARTS]
-    arrays = tuple(map(numeric_array, data, labels))
-    count = len(arrays[0])
-    for part, array in zip(_PARTS, arrays, strict=False):
-        if len(array) != count:
-            raise ValueError(
-                f"{name}: x has {count} rows but {part} has {len(array)}, so row "
-                f"{min(count, len(array))} has no partner. Give each example one row in both."
-            )
+    y = column(data[1], f"y of {name}")
+    x = read_inputs(data[0], f" of {name}", column, model, len(y))
+    weights = [numeric_array(each, f"sample_weight of {name}") for each in data[2:]]
+    others = zip(("y", "sample_weight"), (y, *weights), strict=False)
+    count = equal_length([*labelled(x), *others], name)
     if not count:
         raise ValueError(f"{name} has no rows.")
-    if len(arrays) == 3:
-        _check_weights(arrays[2], labels[2])
+    for each in weights:
+        check_weights(each, f"sample_weight of {name}")
+        if not each.any():
+            raise ValueError(
+                f"sample_weight of {name} is zero in every row, which leaves nothing to learn from."
+            )
     if scan:
-        _check_finite(arrays[0], labels[0])
-        _check_finite(arrays[1], labels[1], *arrays[2:])
-    return Dataset(name, arrays, np.arange(count))
+        check_values(name, x, y, *weights)
+    return Dataset(name, (x, y, *weights), np.arange(count))
+
+
+def equal_length(columns: list[tuple[str, Any]], name: str) -> int:
+    """The number of rows, which all these labelled columns must share."""
+    first, x = columns[0]
+    for label, other in columns:
+        if len(other) != len(x):
+            fix = "Give each example one row in both."
+            if x.ndim > 1 and len(other) == x.shape[0] * x.shape[1]:
+                fix = f"Pass {label}.reshape({len(x)}, -1), and flatten it inside the loss."
+            raise ValueError(
+                f"{name}: {first} has {len(x)} rows but {label} has {len(other)}, so row "
+                f"{min(len(x), len(other))} has no partner. {fix}"
+            )
+    return len(x)
+
+
+def check_values(name: str, x: Inputs, y: Any, *weights: Any) -> None:
+    for label, each in labelled(x):
+        check_finite(each, f"{label} of {name}")
+    check_finite(y, f"y of {name}", *weights)
 
 
 def check_same_columns(data: Any, validation: Any) -> None:
     """Refuse frames whose columns differ. They are read by position, so nothing else would."""
-    for ours, theirs in zip(data, validation, strict=False):
-        if hasattr(ours, "columns") and hasattr(theirs, "columns"):
-            expected, found = list(ours.columns), list(theirs.columns)
-            if found != expected:
-                raise ValueError(
-                    f"validation has the columns {found}, but data has {expected}. Select the "
-                    "same columns in the same order."
-                )
+    if isinstance(data, Mapping) and isinstance(validation, Mapping):
+        for key in data.keys() & validation.keys():
+            check_same_columns(data[key], validation[key])
+    elif isinstance(data, tuple | list) and isinstance(validation, tuple | list):
+        for ours, theirs in zip(data, validation, strict=False):
+            if not isinstance(ours, list):  # it may be a long list of rows
+                check_same_columns(ours, theirs)
+    elif hasattr(data, "columns") and hasattr(validation, "columns"):
+        expected, found = list(data.columns), list(validation.columns)
+        if found != expected:
+            raise ValueError(
+                f"validation has the columns {found}, but data has {expected}. Select the same "
+                "columns in the same order."
+            )
 
 
-def split_batches(order: Rows, batch_size: int) -> list[Rows]:
-    """The full batches as the rows of one matrix, and a short last batch as a second matrix."""
+def split_batches(order: Rows, batch_size: int | None) -> list[Rows]:
+    batch_size = batch_size or len(order)
     whole = len(order) - len(order) % batch_size
     groups = order[:whole].reshape(-1, batch_size), order[None, whole:]
     return [batches for batches in groups if batches.size]
 
 
 def batch_weight(batch: Sequence[Any]) -> Any:
-    """How much a batch counts in a mean: its number of rows, or the total of its sample weights."""
-    return len(batch[0]) if len(batch) < 3 else batch[2].astype(np.float64).sum()
+    """How much a batch counts in a mean: its number of targets, each times its sample weight."""
+    y = batch[1]
+    in_a_row = max(1, y.size // len(y))
+    return in_a_row * (len(y) if len(batch) < 3 else batch[2].astype(np.float64).sum())
 
 
 @np.errstate(over="ignore")
-def fingerprint(data: Dataset) -> int:
-    """A checksum of a sample of the rows."""
-    rows = data.rows[:: max(1, len(data.rows) // _SAMPLED_ROWS)]
-    parts = (np.asarray(x, "<c8" if np.iscomplexobj(x) else "<f4") for x in data.take(rows))
-    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+def fingerprint(columns: Iterable[Any], rows: Rows) -> int:
+    """A checksum of a sample of these rows."""
+    rows, checksum = rows[:: max(1, len(rows) // _SAMPLED_ROWS)], 0
+    for each in columns:
+        dtype = "<c8" if each.dtype.kind == "c" else "<f4"
+        for row in range(len(rows)):
+            checksum = zlib.crc32(np.asarray(each[rows[row : row + 1]], dtype).tobytes(), checksum)
+    return checksum
 
 
 def new_generator() -> np.random.Generator:
@@ -110,111 +212,3 @@ def new_generator() -> np.random.Generator:
     bits = np.random.SFC64(ag.random.get_state())
     ag.random.set_state(bits.random_raw())
     return np.random.Generator(bits)
-
-
-def numeric_array(data: Any, label: str) -> Array:
-    """`data` as an array that compiled code can read. A memory map is never copied."""
-    array = data if type(data) is np.ndarray else _converted(data, label)
-    if array.ndim == 0:
-        raise TypeError(
-            f"{label} must have one row for each example, but is a {type(data).__name__}. Pass "
-            "an array, a list or a data frame (for a sparse matrix, its .toarray())."
-        )
-    if array.dtype.kind not in "fiubc":
-        array = _numbers(data, array, label)
-    return array if is_native(array) or is_mapped(array) else native(array)
-
-
-def is_native(array: Array) -> bool:
-    """Whether compiled code can read the array in place."""
-    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-
-
-def native(array: Array) -> Array:
-    return array if is_native(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
-
-
-def is_mapped(array: Any) -> bool:
-    while getattr(array, "base", None) is not None:
-        array = array.base
-    return isinstance(array, mmap.mmap)
-
-
-def _converted(data: Any, label: str) -> Array:
-    if isinstance(data, ag.Tensor):
-        return data.numpy()
-    if hasattr(data, "filled") and np.ma.is_masked(data):
-        return data.astype(float).filled(np.nan)
-    try:
-        return np.asarray(data)
-    except ValueError:
-        for row, example in enumerate(data):
-            if np.shape(example) != np.shape(data[0]):
-                raise ValueError(
-                    f"{label}: row {row} has shape {np.shape(example)} but row 0 has shape "
-                    f"{np.shape(data[0])}. Pad or cut the rows to one length."
-                ) from None
-        raise
-
-
-def _numbers(data: Any, array: Array, label: str) -> Array:
-    """Convert an array of objects, which frames of mixed columns and lists with None give."""
-    if array.dtype.kind == "O":
-        if hasattr(data, "isna"):
-            array = np.where(np.asarray(data.isna()), np.nan, array)
-        kinds = set(map(type, array.flat))
-        if all(issubclass(kind, int | np.integer) for kind in kinds):
-            return array.astype(np.int64)
-        if all(kind is type(None) or _is_number(kind) for kind in kinds):
-            return array.astype(np.float64)
-    where = f"has the dtype {array.dtype}"
-    for place in np.ndindex(array.shape) if array.dtype.kind == "O" else ():
-        if array[place] is not None and not _is_number(type(array[place])):
-            column = f", column {data.columns[place[1]]!r}" if hasattr(data, "columns") else ""
-            where = f"has {array[place]!r} in row {place[0]}{column}"
-            break
-    raise TypeError(
-        f"{label} must hold numbers, but {where}. Convert it with .astype(float), or number "
-        "the categories with np.unique(column, return_inverse=True)[1]."
-    )
-
-
-def _is_number(kind: type) -> bool:
-    return hasattr(kind, "__float__") and not issubclass(kind, str | bytes | complex | np.ndarray)
-
-
-def _check_finite(array: Array, label: str, weights: Array | None = None) -> None:
-    """Refuse NaN and infinity, except in the rows whose `weights` are 0."""
-    if array.dtype.kind not in "fc" or not array.size:
-        return
-    # The sum of squares is a quick test with no temporary array. It can overflow on finite data,
-    # and then the full search below finds nothing.
-    if is_native(array) and array.itemsize > 2 and math.isfinite(np.vdot(array, array).real):
-        return
-    stride = max(1, CHUNK_BYTES // array[:1].nbytes)
-    others = tuple(range(1, array.ndim))
-    chunks = (array[start : start + stride] for start in range(0, len(array), stride))
-    bad = np.flatnonzero(~np.concatenate([np.isfinite(chunk).all(others) for chunk in chunks]))
-    bad = bad if weights is None else bad[weights[bad] != 0]
-    if bad.size:
-        example = np.ravel(array[bad[0]])
-        column = np.flatnonzero(~np.isfinite(example))[0]
-        what = "NaN" if np.isnan(example[column]) else example[column]
-        where = f"row {bad[0]}, column {column}" if array.ndim == 2 else f"row {bad[0]}"
-        listed = ", ".join(map(str, bad[:_MOST_LISTED])) + ", ..." * (bad.size > _MOST_LISTED)
-        more = f" ({bad.size} rows are not finite: {listed})" if bad.size > 1 else ""
-        raise ValueError(
-            f"{label} has {what} in {where}{more}. Drop such rows or fill them in; rows count "
-            "from 0."
-        )
-
-
-def _check_weights(weights: Array, label: str) -> None:
-    if weights.ndim != 1:
-        raise ValueError(f"{label} needs one number for each row, not shape {weights.shape}.")
-    _check_finite(weights, label)
-    if weights.min() < 0:
-        row = np.argmax(weights < 0)
-        raise ValueError(f"{label} is {weights[row]} in row {row}. Weights must be 0 or more.")
-    if not weights.any():
-        raise ValueError(f"{label} is zero in every row, which leaves nothing to learn from.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from .data_parallel import SAME_DATA, require_same_data, require_same_model
 from .folds import Fold
 from .loop import fit
 from .strategy import Strategy
+from .streams import gives_batches
 
 Build: TypeAlias = Callable[[], Sequence[Any] | Mapping[str, Any]]
 T = TypeVar("T")
@@ -49,7 +51,7 @@ class Runs:
         if group.size == 1:
             return
         group.require_equal({"the number of runs": len(self.seeds)}, "Ask every rank for as many.")
-        for each in data:
+        for each in filterfalse(gives_batches, data):
             require_same_data(group, dataset(each, "data", scan=False))
         sums = [zlib.crc32(rows.astype(np.int64).tobytes()) for fold in folds for rows in fold]
         group.require_equal({"the folds (a checksum)": zlib.crc32(repr(sums).encode())}, SAME_DATA)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .._history import DivergenceError, History
 from .._layers.modes import Modes
-from .data import Dataset, new_generator
-from .evaluation import Metric, scores
+from .batch_norm import SingleRowCheck, warn_of_hidden_layers
+from .data import Dataset, Source
+from .evaluation import Metric
 from .progress import Progress
+from .scoring import Scorer
 from .snapshots import Snapshot
+from .strategy import Strategy
 from .trainer import Trainer
 from .validation import Validation
 
@@ -22,43 +26,66 @@ class Epoch:
     """What stays the same from one epoch to the next."""
 
     trainer: Trainer
-    data: Dataset
-    validation: Dataset | None
-    batch_size: int
+    data: Source
+    validation: Source | None
+    batch_size: int | None
     shuffle: bool
     metrics: dict[str, Metric]
 
     def __post_init__(self) -> None:
         self._strategy = strategy = self.trainer.strategy
-        modules = strategy.modules().values()
-        self.modes = Modes(modules)
-        self._buffers = [buffer for module in modules for buffer in module.buffers()]
-        self._changing = [*strategy.optimizer.params, *strategy.optimizer_state(), *self._buffers]
+        roots = strategy.modules().values()
+        self.modes, self.layers = Modes(roots), [m for root in roots for m in root.modules()]
+        self._buffers = [buffer for root in roots for buffer in root.buffers()]
+        self._check_single_row = SingleRowCheck(strategy.batch_loss, self.layers, self._buffers)
         self._held_out = self.validation and Validation(
             self.trainer.evaluation, strategy, self.validation, self.batch_size
         )
-        # The state after the last epoch. Set it to None if the weights may have changed since.
-        self.snapshot: Snapshot | None = None
+        self._scorer = Scorer(self.metrics, strategy) if self.metrics else None
+        self.forget_state()
+
+    def forget_state(self) -> None:
+        """Call this if other code may have changed the weights, or added some to the optimizer."""
+        strategy = self._strategy
+        self._changing = [*strategy.optimizer.params, *strategy.optimizer_state(), *self._buffers]
+        self._snapshot: Snapshot | None = None  # the state after the last epoch
+
+    def start(self, is_saved: bool) -> None:
+        """Make the checks that can be made before any step, on the data that is known."""
+        if is_saved or self.validation or self.metrics:
+            for function in self._strategy.model, self._strategy.loss:
+                warn_of_hidden_layers(function, self.layers, "nn.fit")
+        if self._check_single_row.is_needed:
+            self.modes.train(True)
+        self.trainer.training.start(self._examined(self.data.known_parts()))
+        self.trainer.evaluation.start(self.validation.known_parts() if self.validation else ())
+
+    def _examined(self, parts: Iterable[Dataset]) -> Iterator[Dataset]:
+        for part in parts:
+            self._strategy.examine(part, self.batch_size)
+            if self._check_single_row.is_needed:
+                self._check_single_row(part, self.batch_size)
+            yield part
 
     def run(self, history: History, bar: Progress) -> None:
         """Run one epoch, and add it to `history`."""
-        trainer, strategy, data = self.trainer, self._strategy, self.data
-        before = self.snapshot or Snapshot(self._changing)
-        is_shuffled = self.shuffle and self.batch_size < len(data.rows)
+        trainer, strategy = self.trainer, self._strategy
+        before = self._snapshot or Snapshot(self._changing)
         try:
             self.modes.train(True)
             with strategy.group.shared_random():
-                order = new_generator().permutation(data.rows) if is_shuffled else data.rows
-            train_loss = trainer.training.mean_loss(data, order, self.batch_size, bar)
+                data = self.data.shuffled(self.batch_size) if self.shuffle else self.data
+            parts = self._examined(data.parts())
+            train_loss = trainer.training.mean_loss(parts, self.batch_size, bar)
             strategy.synchronize(self._buffers)
             val_loss = None
             if self._held_out:
                 self.modes.train(False)
                 val_loss = self._held_out.loss()
-            self.snapshot = Snapshot(self._changing)
-            overflowed = any(strategy.group.all_gather(self.snapshot.overflowed_since(before)))
-            _check_divergence(history, train_loss, val_loss, overflowed, strategy.optimizer.lr)
-            measured = self._measure() if self.metrics else {}
+            self._snapshot = Snapshot(self._changing)
+            overflowed = any(strategy.group.all_gather(self._snapshot.overflowed_since(before)))
+            _check_divergence(history, train_loss, val_loss, overflowed, strategy)
+            measured = self._measure(self._scorer) if self._scorer else {}
         except BaseException as error:
             # Ctrl-C keeps the steps that were made, as long as the weights are still finite.
             if isinstance(error, Exception) or Snapshot(self._changing).overflowed_since(before):
@@ -67,18 +94,22 @@ class Epoch:
         history._record(train_loss, val_loss, measured)
         history.backend = trainer.training.backend
 
-    def _measure(self) -> dict[str, float]:
+    def _measure(self, scorer: Scorer) -> dict[str, float]:
         self.modes.train(False)
         measured: dict[str, float] = {}
         for prefix, data in ("train", self.data), ("val", self.validation):
             if data is not None:
-                found = scores(self.metrics, *self._strategy.predictions(data, self.batch_size))
+                found = scorer(data, self.batch_size)
                 measured |= {f"{prefix}_{name}": value for name, value in found.items()}
         return measured
 
 
 def _check_divergence(
-    history: History, train_loss: float, val_loss: float | None, overflowed: bool, lr: float
+    history: History,
+    train_loss: float,
+    val_loss: float | None,
+    overflowed: bool,
+    strategy: Strategy,
 ) -> None:
     """Raise if the epoch that follows `history` diverged."""
     if not math.isfinite(train_loss):
@@ -93,8 +124,8 @@ def _check_divergence(
         return
     error = DivergenceError(
         f"training diverged in epoch {history.epochs + 1}: {what}. That epoch was undone and not "
-        f"saved. Lower the learning rate (now {lr:g}), standardise the data or set max_grad_norm. "
-        "If the loss is NaN from the start, ag.explain_nan finds the operation."
+        f"saved. Lower the learning rate (now {strategy.rates()}), standardise the data or set "
+        "max_grad_norm. If the loss is NaN from the start, ag.explain_nan finds the operation."
     )
     error.history = history
     raise error

@@ -8,54 +8,89 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import autograd_core as ag
+import optim
 
+from .._arguments import label
 from .._layers.modes import Modes
-from .data import Array, Rows, native, numeric_array
+from .batch_norm import warn_of_hidden_layers
+from .columns import Array, column, numeric_array
+from .data import Dataset, Source, equal_length
+from .inputs import Inputs, call, labelled, owner_of, read_inputs
+from .streams import Stream, gives_batches
 
 Metric: TypeAlias = Callable[[Any, Any], Any]
 Metrics: TypeAlias = Metric | Iterable[Metric] | Mapping[str, Metric] | None
-
-_ROWS_AT_ONCE = 256
 
 
 def predict(model: Callable[..., Any], x: Any) -> Array:
     """The model's outputs as an array: in evaluation mode, without a graph, a batch at a time.
 
+    `x` is as for `fit`, or a source of batches, whose targets are not read.
+
     >>> import nn
     >>> predict(nn.MLP([2, 4, 3]), np.zeros((1000, 2))).shape
     (1000, 3)
     """
-    x = numeric_array(x, "x")
-    with Modes([model]) as modes:
+    data: Source
+    if gives_batches(x, has_targets=False):
+        data = Stream(x, "x", model, optim.ProcessGroup(), has_targets=False)
+    else:
+        x = read_inputs(x, "", column, model)
+        data = Dataset("x", (x,), np.arange(equal_length(labelled(x), "nn.predict")))
+    with Modes([owner_of(model)]) as modes:
         modes.train(False)
+        warn_of_hidden_layers(model, (), "nn.predict")
         try:
-            return outputs(model, x, np.arange(len(x)))
+            batches = (part.take(rows) for part in data.parts() for rows in part.pieces())
+            return concatenated([output_of(model, batch[0]) for batch in batches])
         except ValueError as error:
-            if x.ndim == 1:
+            if isinstance(x, np.ndarray) and x.ndim == 1:
                 error.add_note("nn.predict takes a row for each example. For one, pass x[None].")
             raise
 
 
-def outputs(model: Callable[..., Any], x: Array, rows: Rows) -> Any:
+def output_of(model: Callable[..., Any], x: Inputs) -> Any:
+    """The model's output as a new array, or a tuple of them."""
     with ag.no_grad():
-        starts = range(0, max(len(rows), 1), _ROWS_AT_ONCE)
-        pieces = [model(native(x[rows[start : start + _ROWS_AT_ONCE]])) for start in starts]
+        return each_output(lambda output: np.asarray(output).copy(), call(model, x))
+
+
+def each_output(function: Callable[[Any], Any], output: Any) -> Any:
+    return tuple(map(function, output)) if isinstance(output, tuple) else function(output)
+
+
+def concatenated(pieces: list[Any]) -> Any:
     if isinstance(pieces[0], tuple):
-        return tuple(np.concatenate(list(map(np.asarray, p))) for p in zip(*pieces, strict=True))
-    return np.concatenate(list(map(np.asarray, pieces)))
+        return tuple(concatenated(list(each)) for each in zip(*pieces, strict=True))
+    for index, piece in enumerate(pieces):
+        if piece.shape[1:] != pieces[0].shape[1:]:
+            raise ValueError(
+                f"the model's output has shape {pieces[0].shape} for batch 0 and {piece.shape} "
+                f"for batch {index}, so they make no one array. Call nn.predict on each batch."
+            )
+    return np.concatenate(pieces)
 
 
-def accuracy(logits: Any, target: Any) -> float:
+def accuracy(logits: Any, target: Any, *, ignore_index: int | None = None) -> float:
     """The share of examples whose highest output is at their class.
 
     `target` holds class indices, or has the shape of `logits`, and then its highest entry counts.
     A single output is the logit of a yes-or-no answer or, if it is an integer, the class itself.
-    The result is NaN if either argument holds a NaN.
+    The result is NaN if either argument holds a NaN. Labels equal to `ignore_index` are padding,
+    and do not count. The logits of sequences may be flattened to `(batch * time, classes)`.
 
     >>> accuracy([[2.0, 1.0], [0.0, 3.0]], [0, 0])
     0.5
     """
     logits, target = numeric_array(logits, "logits"), numeric_array(target, "target")
+    is_flattened = logits.ndim == 2 and target.ndim > 1 and len(target) < len(logits) == target.size
+    target = target.reshape(-1) if is_flattened else target
+    has_labels = target.shape == logits.shape[:-1] or target.shape == logits.shape == (len(logits),)
+    if ignore_index is not None and has_labels:
+        is_kept = target != label(ignore_index, "accuracy: ignore_index")
+        logits, target = logits[is_kept], target[is_kept]
+        if not target.size:
+            return np.nan
     if np.isnan(logits).any() or np.isnan(target).any():
         return np.nan
     if logits.size == len(logits) == target.size:
@@ -93,13 +128,3 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric]:
             f"metrics need different names, other than 'loss', but have {names}. Pass a dict."
         )
     return dict(pairs)
-
-
-def scores(metrics: dict[str, Metric], output: Any, target: Array) -> dict[str, float]:
-    """Each metric sees all the rows that have a target at once, so it need not be a mean."""
-    is_known = np.isfinite(target).all(tuple(range(1, target.ndim)))
-    if not is_known.all():
-        output = tuple(x[is_known] for x in output) if type(output) is tuple else output[is_known]
-        target = target[is_known]
-    with ag.no_grad():
-        return {name: float(metric(output, target)) for name, metric in metrics.items()}

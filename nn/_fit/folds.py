@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arguments import integer, positive
-from .data import Rows, new_generator
+from .columns import Rows
+from .data import new_generator
 
 Fold: TypeAlias = tuple[Rows, Rows]
 

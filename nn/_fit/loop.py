@@ -13,7 +13,7 @@ from .._arguments import integer, positive
 from .._history import History
 from .._saving.files import FilePath
 from .checkpointing import FitCheckpoint
-from .data import check_same_columns
+from .data import Dataset, check_same_columns
 from .epoch import Epoch
 from .evaluation import Metrics, named_metrics
 from .interrupts import safe_interrupts
@@ -47,8 +47,11 @@ def fit(
 ) -> History:
     """Train `model` to lower `loss(model(x), y)`, in compiled code.
 
-    - `data`, `validation`: `(x, y)` or `(x, y, sample_weight)`, as arrays, lists or frames.
-    - `batch_size`: 1 is incremental descent, and None is one full batch.
+    - `data`, `validation`: `(x, y)` or `(x, y, sample_weight)`, as arrays, lists, frames,
+      memory maps or sparse matrices; or anything that gives such batches each time it is iterated.
+      `x` may be a tuple of the model's arguments, or a dict of its keywords.
+    - `batch_size`: 1 is incremental descent, and None is one full batch. Like `shuffle`, it does
+      not apply to ready batches.
     - `patience`: stop after this many epochs with no lower validation loss. The model ends with
       the weights of its best epoch.
     - `checkpoint`: a file that is saved after each epoch, and resumed from if it exists. `epochs`
@@ -84,10 +87,11 @@ def fit(
     strategy, group = trainer.strategy, trainer.strategy.group
     group.require_equal({"having validation data": validation is not None}, _SAME_CALL)
     with group.shared_errors():
-        training, held_out = strategy.dataset(data, "data", batch_size), None
-        batch_size = batch_size or len(training.rows)
+        training, held_out = strategy.source(data, "data", batch_size), None
+        if batch_size is None and isinstance(training, Dataset):
+            batch_size = len(training.rows)
         if validation is not None:
-            held_out = strategy.dataset(validation, "validation", batch_size)
+            held_out = strategy.source(validation, "validation", batch_size)
             check_same_columns(data, validation)
     arguments = {
         "metrics": sorted(metrics, key=str),
@@ -101,10 +105,12 @@ def fit(
         "max_grad_norm": max_grad_norm,
     }
     group.require_equal(arguments, _SAME_CALL)
-    strategy.start(training, batch_size)
+    strategy.start()
     epoch = Epoch(trainer, training, held_out, batch_size, shuffle, metrics)
-
     is_restorable = patience is not None or checkpoint is not None
+    with group.shared_errors(), epoch.modes:
+        epoch.start(is_restorable)
+
     best = BestWeights(strategy.weights()) if is_restorable and held_out is not None else None
     unsaved = UnsavedState(strategy.modules().values()) if is_restorable else None
     history, file = History(), None
@@ -117,7 +123,14 @@ def fit(
         if not (history.stopped_by == "callback" and callbacks):
             history.stopped_by = _out_of_patience(history, patience)
 
-    batches = -(-len(training.rows) // batch_size)
+    passes = (epochs - history.epochs) * (2 if metrics else 1) * (not history.stopped_by)
+    with group.shared_errors():
+        for source in filter(None, (training, held_out)):
+            source.require_passes(
+                passes, "the epochs and metrics take" if metrics else "the epochs take"
+            )
+
+    batches = training.count_batches(batch_size)
     bar = progress_for(progress if group.rank == 0 else False, history.epochs, epochs, batches)
     try:
         with group.shared_errors(), safe_interrupts(), epoch.modes:
@@ -133,8 +146,11 @@ def fit(
                 history.stopped_by = _out_of_patience(history, patience)
                 if callbacks:
                     epoch.modes.train(False)
-                    epoch.snapshot = None  # a callback may change the weights
+                    trained = len(optimizer.params)
                     answers = [callback(history) for callback in callbacks]
+                    epoch.forget_state()
+                    if best is not None and len(optimizer.params) > trained:
+                        best.extend(strategy.weights())
                     if any(group.all_gather(any(map(_is_true, answers)))):
                         history.stopped_by = "callback"
                 if file is not None:

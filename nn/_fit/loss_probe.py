@@ -11,9 +11,25 @@ import numpy as np
 import autograd_core as ag
 
 from .._losses.reduction import Divisor, report_divisors
-from .data import CHUNK_BYTES, BatchFunction, Dataset, Rows, batch_weight
+from .columns import CHUNK_BYTES, Rows, row_bytes
+from .data import BatchFunction, Dataset, batch_weight
+from .streams import Batch
 
 _PROBED_ROWS = 16
+_MOST_TRIALS = 16
+
+
+class Trials:
+    """What is known of a loss. One batch of a stream may not tell, as when it is all padding."""
+
+    def __init__(self) -> None:
+        self.reductions, self._left = {"mean", "sum"}, _MOST_TRIALS
+
+    def are_due(self, data: Dataset) -> bool:
+        """Whether to make a trial on this part, which then counts as made."""
+        is_due = len(self.reductions) > 1 and self._left > 0
+        self._left = self._left - 1 if isinstance(data, Batch) else 0
+        return is_due
 
 
 def loss_and_divisor(batch_loss: BatchFunction, batch: Any) -> tuple[ag.Tensor, Divisor]:
@@ -21,7 +37,7 @@ def loss_and_divisor(batch_loss: BatchFunction, batch: Any) -> tuple[ag.Tensor, 
     # A divisor from inside the loss's own `ag.jit` or `ag.vmap` has no meaning out here. Using it
     # raises TypeError, and it is passed over.
     found: list[Divisor] = []
-    is_traced = isinstance(batch[0], ag.Tensor)
+    is_traced = isinstance(batch[1], ag.Tensor)
 
     def keep(divisor: Divisor) -> None:
         with contextlib.suppress(TypeError):
@@ -67,7 +83,7 @@ def _fitting_reductions(batch_loss: BatchFunction, data: Dataset) -> set[str] | 
 def _probed_rows(data: Dataset) -> Rows:
     """Evenly spaced rows, and those with extreme or rare targets, which a loss may weight."""
     targets = data.arrays[1]
-    rows = data.rows[:: 1 + len(data.rows) * targets[:1].nbytes // CHUNK_BYTES]
+    rows = data.rows[:: 1 + len(data.rows) * row_bytes(targets) // CHUNK_BYTES]
     sums = targets[rows].reshape(len(rows), -1).sum(1)
     _, firsts, counts = np.unique(sums, return_index=True, return_counts=True)
     spaced = np.linspace(0, len(data.rows) - 1, _PROBED_ROWS - 3).astype(int)

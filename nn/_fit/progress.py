@@ -35,11 +35,15 @@ HIDDEN = Progress()
 
 
 class Bar(Progress):
-    """Counts batches, so that it also moves during a long epoch."""
+    """Counts batches, so that it also moves during a long epoch.
 
-    def __init__(self, done: int, epochs: int, batches: int, delay: float) -> None:
+    The number of `batches` in an epoch is None if a stream does not tell it.
+    """
+
+    def __init__(self, done: int, epochs: int, batches: int | None, delay: float) -> None:
         self._epochs, self._batches, self._delay = epochs, batches, delay
-        self._count, self._stride = done * batches, 1
+        self._count, self._stride = done * (batches or 0), 1
+        self._epoch_began = self._count
         self._started = time.perf_counter()
         self._bar: Any = None
         self._history = History()
@@ -60,25 +64,36 @@ class Bar(Progress):
         elif time.perf_counter() - self._started >= self._delay:
             from tqdm import tqdm
 
-            self._bar = tqdm(
-                initial=self._count,
-                total=self._epochs * self._batches,
-                bar_format="{desc}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
-            )
-            self.describe(self._history)
+            self._bar = tqdm(initial=self._count, total=self._total(), bar_format=self._format())
+            self._show_history()
 
     def describe(self, history: History) -> None:
-        self._history = history
+        """Call this after each epoch, which tells how many batches the next will have."""
+        self._history, self._batches = history, self._count - self._epoch_began
+        self._count = self._epoch_began = history.epochs * self._batches
         if self._bar is not None:
-            self._bar.set_description(f"epoch {history.epochs}/{self._epochs}", refresh=False)
-            self._bar.set_postfix_str(history._latest(), refresh=False)
+            self._bar.n, self._bar.total = self._count, self._total()
+            self._bar.bar_format = self._format()
+            self._show_history()
+
+    def _total(self) -> int | None:
+        return self._batches and self._epochs * self._batches
+
+    def _format(self) -> str:
+        if self._batches is None:
+            return "{desc}{n} batches, {elapsed}{postfix}"
+        return "{desc}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+
+    def _show_history(self) -> None:
+        self._bar.set_description(f"epoch {self._history.epochs}/{self._epochs}", refresh=False)
+        self._bar.set_postfix_str(self._history._latest(), refresh=False)
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
 
-def progress_for(wanted: bool | None, done: int, epochs: int, batches: int) -> Progress:
+def progress_for(wanted: bool | None, done: int, epochs: int, batches: int | None) -> Progress:
     """If `wanted` is None, a bar is shown only in a terminal or a notebook."""
     if wanted is None:
         is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())

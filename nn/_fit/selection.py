@@ -14,11 +14,14 @@ from .._arguments import integer
 from .._history import DivergenceError, History
 from .._layers.modes import Modes
 from .batch_loop import BatchLoop
-from .data import Dataset, Rows, dataset
+from .columns import Rows
+from .data import dataset
 from .distribute_runs import Build, Runs, strategy_of
-from .evaluation import named_metrics, scores
+from .evaluation import named_metrics
 from .folds import Fold, hold_out, k_fold
 from .progress import warn
+from .scoring import Scorer
+from .streams import Stream, gives_batches
 from .validation import Validation
 
 
@@ -79,7 +82,13 @@ def best_of(
     group = optim.ProcessGroup.world() if spread else optim.ProcessGroup()
     runs = Runs(build, integer(restarts, "restarts"), options, group)
     validation = options.get("validation")
-    judged = dataset(data, "data") if validation is None else dataset(validation, "validation")
+    name, judged = ("data", data) if validation is None else ("validation", validation)
+    if gives_batches(judged):
+        Stream(judged, name, None, group).require_passes(2, "training and judging a run take")
+    else:
+        judged = dataset(judged, name)
+    if gives_batches(data):
+        Stream(data, "data", None, group).require_passes(restarts, "the restarts take")
     runs.require_same([data, judged])
     kept: dict[str, Any] = {}  # the arguments of this rank's best run
     lowest = np.inf
@@ -91,7 +100,7 @@ def best_of(
             arguments, history = runs.train(index, data)
         except DivergenceError as error:
             return np.inf, error.history or History(), str(error)
-        loss = _scores(arguments, judged, None)["loss"]
+        loss = _scores(arguments, judged, name, None)["loss"]
         if loss < lowest:
             kept, lowest = arguments, loss
         return loss if loss < np.inf else np.inf, history, ""
@@ -129,8 +138,13 @@ def cross_validate(
     if "validation" in options:
         raise TypeError("cross_validate makes its own validation data. Use validation_fraction.")
     group = optim.ProcessGroup.world() if spread else optim.ProcessGroup()
+    if gives_batches(data):
+        raise TypeError(
+            "cross_validate makes folds of rows, and cannot do so from ready batches. Pass (x, y), "
+            "as memory maps if they are large."
+        )
     whole = dataset(data, "data")
-    labels = whole.arrays[1] if stratified else None
+    labels = whole.arrays[1][:] if stratified else None
     if not isinstance(folds, Iterable):
         with group.shared_random():
             folds = k_fold(len(whole.rows), integer(folds, "folds", least=2), stratify=labels)
@@ -151,7 +165,7 @@ def cross_validate(
             kept, held = hold_out(len(train), validation_fraction, classes, generator)
             train, validation = train[kept], whole.subset(train[held])
         arguments, history = runs.train(index, whole.subset(train), validation=validation)
-        return _scores(arguments, whole.subset(test), metrics), history
+        return _scores(arguments, whole.subset(test), "data", metrics), history
 
     for found, history in runs.map(run_fold):
         result.losses.append(found.pop("loss"))
@@ -161,15 +175,16 @@ def cross_validate(
     return result
 
 
-def _scores(arguments: dict[str, Any], data: Dataset, metrics: Any) -> dict[str, float]:
+def _scores(arguments: dict[str, Any], given: Any, name: str, metrics: Any) -> dict[str, float]:
     """The loss and the metrics of the weights that a run ended with."""
-    strategy, batch_size = strategy_of(arguments), arguments.get("batch_size", 32) or len(data.rows)
+    strategy, batch_size = strategy_of(arguments), arguments.get("batch_size", 32)
+    data = strategy.source(given, name, batch_size)
     loop = BatchLoop(strategy.batch_loss.evaluate, strategy, compiled=False)
     with Modes(strategy.modules().values()) as modes:
         modes.train(False)
         found = {"loss": Validation(loop, strategy, data, batch_size).loss()}
         if metrics := named_metrics(metrics):
-            found |= scores(metrics, *strategy.predictions(data, batch_size))
+            found |= Scorer(metrics, strategy)(data, batch_size)
     return found
 
 

@@ -46,6 +46,12 @@ class BestWeights:
     def keep(self) -> None:
         self._values = {str(i): tensor.numpy() for i, tensor in enumerate(self._tensors)}
 
+    def extend(self, tensors: list[ag.Tensor]) -> None:
+        """Follow a longer list. The new tensors have not been trained since the best epoch."""
+        added = range(len(self._tensors), len(tensors)) if self._values else ()
+        self._values |= {str(i): tensors[i].numpy() for i in added}
+        self._tensors = tensors
+
     def restore(self) -> None:
         with ag.no_grad():
             for key, values in self._values.items():

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,13 @@ import optim
 
 from .._layers.module import Module
 from .._losses.reduction import Divisor
-from .data import Array, Dataset, Rows, dataset, native
-from .evaluation import outputs
+from .columns import Array, Rows
+from .data import Dataset, Source, dataset
+from .evaluation import output_of
+from .inputs import Inputs, call, owner_of
 from .loss_probe import loss_and_divisor, probe_reduction
 from .progress import warn
+from .streams import Stream, gives_batches
 
 NO_GRADIENT = (
     "the loss depends on none of the optimizer's parameters, so nothing would be learned. Make "
@@ -32,14 +34,20 @@ class BatchLoss:
     """
 
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
-        self._model_function, self._loss_function, self._trainable = model, loss, optimizer.params
+        self._model_function, self._loss_function, self._updater = model, loss, optimizer
         self.is_added = ag.tensor(False)  # whether the losses from `evaluate` add up to the whole
 
-    def __call__(self, x: Any, y: Any, *weights: Any) -> ag.Tensor:
+    def set_added(self, is_added: bool) -> None:
+        write_if_new(self.is_added, is_added)
+
+    def __call__(self, x: Inputs, *targets: Any) -> ag.Tensor:
         """The loss of these rows alone. It never communicates, so a single rank may call it."""
+        return self.of_output(call(self._model_function, x), *targets)
+
+    def of_output(self, output: Any, y: Any, *weights: Any) -> ag.Tensor:
         if weights and y.dtype.kind in "fc":  # only a row of weight 0 can have a missing target
             y = np.where(np.isfinite(y), y, 0)
-        output, loss = self._model_function(x), self._loss_function
+        loss = self._loss_function
         value = loss(output, y, sample_weight=weights[0]) if weights else loss(output, y)
         if value is None or isinstance(value, tuple):
             raise TypeError(f"loss(output, y) must return one number, not {type(value).__name__}.")
@@ -55,7 +63,7 @@ class BatchLoss:
         """Set each parameter's `.grad` for one batch. Return its loss, and how much that counts."""
         value, divisor = loss_and_divisor(self, batch)
         value.backward()
-        if all(parameter.grad is None for parameter in self._trainable):
+        if all(parameter.grad is None for parameter in self._updater.params):
             raise ValueError(NO_GRADIENT)
         return value, divisor
 
@@ -75,10 +83,11 @@ class Strategy:
     def __init__(self, model: Any, loss: Any, optimizer: Any) -> None:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.batch_loss = BatchLoss(model, loss, optimizer)
+        self._warned: set[str] = set()  # in this call of `fit`
 
     def modules(self) -> dict[str, Module]:
         """The modules that hold the weights. A head is a loss with weights of its own."""
-        owners = {"model": _owner(self.model), "loss": _owner(self.loss)}
+        owners = {"model": owner_of(self.model), "loss": owner_of(self.loss)}
         return {name: owner for name, owner in owners.items() if isinstance(owner, Module)}
 
     def weights(self) -> list[ag.Tensor]:
@@ -99,14 +108,34 @@ class Strategy:
         if self.group.rank == 0:
             warn(message)
 
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.warn(message)
+
+    def rates(self) -> str:
+        """The learning rate of each group of parameters, as text."""
+        rule = self.update_rule()
+        rates = [x["lr"] for x in rule.param_groups] if has_groups(rule) else [rule.lr]
+        return ", ".join(f"{float(rate):.6g}" for rate in rates)
+
     # `fit` calls the rest in this order.
 
-    def dataset(self, given: Any, name: str, batch_size: int | None) -> Dataset:
+    def source(self, given: Any, name: str, batch_size: int | None) -> Source:
         """Check and convert the user's data."""
-        return dataset(given, name)
+        if gives_batches(given):
+            return Stream(given, name, self.model, self.group)
+        return self._dataset(given, name, batch_size)
 
-    def start(self, data: Dataset, batch_size: int) -> None:
+    def _dataset(self, given: Any, name: str, batch_size: int | None) -> Dataset:
+        return dataset(given, name, self.model)
+
+    def start(self) -> None:
         """Prepare for the first epoch."""
+        self._warned.clear()
+
+    def examine(self, data: Dataset, batch_size: int | None) -> None:
+        """See a part of the training data before any step is made on it."""
 
     def reductions(self, data: Dataset) -> set[str]:
         """Which of `"mean"` and `"sum"` describe how the loss treats the rows of a batch."""
@@ -119,11 +148,20 @@ class Strategy:
     def synchronize(self, buffers: Sequence[ag.Tensor]) -> None:
         """Bring all processes to the same state after an epoch's steps."""
 
-    def predictions(self, data: Dataset, batch_size: int) -> tuple[Any, Array]:
-        """The model's outputs and the targets for all the rows of `data`."""
-        return outputs(self.model, data.arrays[0], data.rows), native(data.arrays[1][data.rows])
+    def predictions(self, data: Dataset, batch_size: int | None) -> Iterator[list[Any]]:
+        """The model's output with the targets and any weights, for each piece of `data` in turn."""
+        for rows in data.pieces():
+            x, *targets = data.take(rows)
+            yield [output_of(self.model, x), *targets]
 
 
-def _owner(function: Any) -> Any:
-    function = function.func if isinstance(function, functools.partial) else function
-    return getattr(function, "__self__", function)
+def has_groups(rule: Any) -> bool:
+    """Whether an update rule has several groups of parameters, each with its own rate."""
+    groups = rule.param_groups if isinstance(rule, optim.Optimizer) else ()
+    return len(groups) > 1 and all("lr" in group for group in groups)
+
+
+def write_if_new(tensor: ag.Tensor, value: Any) -> None:
+    """A write makes the next compiled call bind all its tensors again, which is slow."""
+    if tensor.item() != value:
+        tensor[...] = value

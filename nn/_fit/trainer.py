@@ -21,13 +21,12 @@ class Trainer:
     def __init__(self, strategy: Strategy, max_grad_norm: float | None, compiled: bool) -> None:
         self.strategy, self.settings = strategy, (max_grad_norm, compiled)
         optimizer, batch_loss = strategy.optimizer, strategy.batch_loss
-        parameters = optimizer.params
 
         def update(*batch: Any) -> Any:
             optimizer.zero_grad()
             measured = batch_loss.compute_gradients(*batch)
             if max_grad_norm is not None:
-                optim.clip_grad_norm(parameters, max_grad_norm)
+                optim.clip_grad_norm(optimizer.params, max_grad_norm)
             optimizer.step()
             return measured
 

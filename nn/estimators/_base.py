@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any, Self
 
@@ -10,7 +11,16 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._fit.data import Array, Dataset, dataset
+from .._fit.columns import (
+    Array,
+    LazyRows,
+    SparseRows,
+    is_mapped,
+    is_sparse,
+    row_bytes,
+    rows_in_a_chunk,
+)
+from .._fit.data import Dataset, dataset
 from .._fit.folds import hold_out
 from .._fit.interrupts import safe_interrupts
 from ._network import ACTIVATIONS, OUTPUTS, forward
@@ -49,25 +59,27 @@ class BaseMLP(MLPState):
             X,
             y,
             reset=is_first,
-            dtype=(np.float64, np.float32),
+            **_accepted(X),
             multi_output=True,
             y_numeric=not is_classifier(self),
         )
         y = y.toarray() if hasattr(y, "toarray") else y
         targets, n_outputs, out_activation = self._encoded(y, is_first, classes)
         sizes = [X.shape[1], *self._hidden(), n_outputs]
-        self._prepare(sizes, out_activation, X.dtype, is_first, is_partial)
+        self._prepare(sizes, out_activation, _float_dtype(X), is_first, is_partial)
 
         dtype = self._training_dtype(X)
-        parts = [np.ascontiguousarray(X, dtype)]
-        parts.append(targets if out_activation == "softmax" else targets.astype(dtype))
+        parts = [_as_column(X, dtype)]
+        parts.append(targets if out_activation == "softmax" else _as_column(targets, dtype))
         if weights is not None:
-            weights = np.full(len(X), weights) if np.isscalar(weights) else weights
+            weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
             parts.append(np.asarray(weights, dtype))
         data = dataset(parts, "the data")
-        steps = 1 if self.solver == "lbfgs" else -(-len(X) // self._batch_size(len(X)))
+        steps = (
+            1 if self.solver == "lbfgs" else -(-len(data.rows) // self._batch_size(len(data.rows)))
+        )
         steps *= 1 if is_partial else self.max_iter
-        compiled = X.size >= _SMALL_DATA_VALUES or steps > _FEW_STEPS
+        compiled = math.prod(X.shape) >= _SMALL_DATA_VALUES or steps > _FEW_STEPS
         if self.solver == "lbfgs":
             minimize(self, data, compiled)
             return
@@ -77,13 +89,13 @@ class BaseMLP(MLPState):
     def _split(self, data: Dataset, X: Array, y: Array) -> tuple[Dataset, Any]:
         """The rows to train on, and a function that scores the others."""
         labels = y if is_classifier(self) and y.ndim == 1 else None
-        kept, held = hold_out(len(X), self.validation_fraction, labels, self._generator)
+        kept, held = hold_out(X.shape[0], self.validation_fraction, labels, self._generator)
         if len(held) < 2:
             raise ValueError("early_stopping holds out under 2 rows. Raise validation_fraction.")
-        X, y, weights = X[held], y[held], data.arrays[2][held] if len(data.arrays) == 3 else None
+        y, weights = y[held], data.arrays[2][held] if len(data.arrays) == 3 else None
 
         def score() -> float:
-            self.validation_scores_.append(self._score(self._outputs(X), y, weights))
+            self.validation_scores_.append(self._score(self._outputs(X, held), y, weights))
             return self.validation_scores_[-1]
 
         return data.subset(kept), score
@@ -91,13 +103,20 @@ class BaseMLP(MLPState):
     def _score(self, outputs: Array, y: Array, weights: Array | None) -> float:
         raise NotImplementedError
 
-    def _outputs(self, X: Array) -> Array:
-        last = forward(self._weights(), ACTIVATIONS[self.activation], X)
-        return OUTPUTS[self.out_activation_](last)
+    def _outputs(self, X: Any, rows: Array | None = None) -> Array:
+        """The outputs for all of `X` or some `rows`, a piece at a time. Sparse rows stay sparse."""
+        weights, activation, dtype = self._weights(), ACTIVATIONS[self.activation], _float_dtype(X)
+        widest = max(len(bias) for bias in self.intercepts_) * 8
+        stride = rows_in_a_chunk(widest + (0 if is_sparse(X) else row_bytes(X)))
+        pieces = []
+        for at in range(0, X.shape[0] if rows is None else len(rows), stride):
+            x = X[at : at + stride] if rows is None else X[rows[at : at + stride]]
+            pieces.append(forward(weights, activation, x.astype(dtype, copy=False)))
+        return OUTPUTS[self.out_activation_](np.concatenate(pieces))
 
     def _checked_outputs(self, X: Any) -> Array:
         check_is_fitted(self, "coefs_")
-        return self._outputs(validate_data(self, X, reset=False, dtype=(np.float64, np.float32)))
+        return self._outputs(validate_data(self, X, reset=False, **_accepted(X)))
 
     def _hidden(self) -> list[int]:
         sizes = np.ravel(self.hidden_layer_sizes).tolist()
@@ -108,9 +127,32 @@ class BaseMLP(MLPState):
             return np.float64
         if self.dtype != "auto":
             return np.dtype(self.dtype)
-        return X.dtype if X.size < _SMALL_DATA_VALUES else np.float32
+        return _float_dtype(X) if math.prod(X.shape) < _SMALL_DATA_VALUES else np.float32
 
     def _is_stochastic(self) -> bool:
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs solver='adam' or solver='sgd'.")
         return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _accepted(X: Any) -> dict[str, Any]:
+    """The options of `validate_data`, which must not convert a memory map whole."""
+    dtype = "numeric" if isinstance(X, np.ndarray) and is_mapped(X) else (np.float64, np.float32)
+    return {"accept_sparse": "csr", "dtype": dtype}
+
+
+def _float_dtype(X: Any) -> Any:
+    return np.dtype(np.float32 if X.dtype.char == "f" else np.float64)
+
+
+def _as_column(X: Any, dtype: Any) -> Any:
+    if is_sparse(X):
+        return SparseRows(X, "X", dtype)
+    if is_mapped(X):
+        return np.asarray(X) if X.dtype == dtype else LazyRows(X, dtype)
+    return np.ascontiguousarray(X, dtype)

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._fit.data import Array
+from .._fit.columns import Array
 from ._base import BaseMLP
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import autograd_core as ag
 
-from .._fit.data import Array
+from .._fit.columns import Array
 from .._losses.functions import binary_cross_entropy_with_logits, cross_entropy
 from .._losses.reduction import weighted
 

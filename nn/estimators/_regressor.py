@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from .._fit.data import Array
+from .._fit.columns import Array
 from ._base import BaseMLP
 
 _OUT_ACTIVATIONS = {"squared_error": "identity", "poisson": "exp"}

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 import autograd_core as ag
 import optim
 
+from .._fit.columns import SparseRows, is_mapped, rows_in_a_chunk
 from .._fit.data import Dataset
 from .._fit.strategy import Strategy
 from .._fit.trainer import Trainer
@@ -108,7 +109,7 @@ def _run_epochs(mlp: MLPState, descent: _Descent, data: Dataset, score: Score, e
     for _ in range(epochs):
         if mlp.shuffle:
             order = mlp._generator.permutation(order)
-        loss = training.mean_loss(data, order, batch_size)
+        loss = training.mean_loss([data.with_rows(order)], batch_size)
         check_finite(loss, mlp)
         mlp._set_weights([tensor.numpy() for tensor in descent.weights])
         mlp._record(loss, len(order))
@@ -145,16 +146,28 @@ def minimize(mlp: MLPState, data: Dataset, compiled: bool) -> None:
     def unpacked(flat: Any) -> list[Any]:
         return [flat[start:end].reshape(shape) for start, end, shape in cuts]
 
+    # A sparse matrix is multiplied as it is, and is a constant of the function.
+    x = data.arrays[0]
+    matrix = ag.sparse(x.stored) if isinstance(x, SparseRows) else None
+
     def loss(flat: Any, alpha: float, x: Any, *targets: Any) -> Any:
         weights = unpacked(flat)
-        return objective(out_activation, alpha, weights)(forward(weights, activation, x), *targets)
+        output = forward(weights, activation, x if matrix is None else matrix)
+        return objective(out_activation, alpha, weights)(output, *targets)
 
-    with_gradient = ag.value_and_grad(loss)
+    with_gradient = ag.jit(ag.value_and_grad(loss)) if compiled else ag.value_and_grad(loss)
+
+    def whole_loss(flat: Any) -> tuple[float, Any]:
+        value, gradient = 0.0, np.zeros_like(flat)
+        for share, batch in _pieces(data):
+            part, slope = with_gradient(flat, float(mlp.alpha) * share, *batch)
+            value, gradient = value + share * float(part), gradient + share * np.asarray(slope)
+        return value, gradient
+
     with np.errstate(all="ignore"):  # a line search may try a step that overflows
         result = scipy.optimize.minimize(
-            ag.jit(with_gradient) if compiled else with_gradient,
+            whole_loss,
             np.concatenate([weight.ravel() for weight in mlp._weights()], dtype=float),
-            args=(float(mlp.alpha), *data.arrays),
             method="L-BFGS-B",
             jac=True,
             options={"maxiter": mlp.max_iter, "maxfun": mlp.max_fun, "gtol": mlp.tol},
@@ -164,6 +177,21 @@ def minimize(mlp: MLPState, data: Dataset, compiled: bool) -> None:
     mlp.loss_, mlp.n_iter_ = float(result.fun), min(result.nit, mlp.max_iter)
     if result.status:
         _warn_unfinished(f"L-BFGS stopped after {result.nit} iterations ({result.message})")
+
+
+def _pieces(data: Dataset) -> Iterator[tuple[float, Any]]:
+    """The data with its share of the total weight: all at once, or a memory map in pieces."""
+    x, *targets = data.arrays
+    if isinstance(x, SparseRows):
+        yield 1.0, (None, *(each[:] for each in targets))
+    elif not any(map(is_mapped, data.arrays)):
+        yield 1.0, data.arrays
+    else:
+        weights = targets[1] if targets[1:] else np.broadcast_to(1.0, len(x))
+        stride, total = rows_in_a_chunk(data.row_bytes), weights.sum()
+        for at in range(0, len(x), stride):
+            share = float(weights[at : at + stride].sum() / total)
+            yield share, data.take(data.rows[at : at + stride])
 
 
 def check_finite(loss: float, mlp: MLPState) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, check_scalar
 
-from .._fit.data import Array
+from .._fit.columns import Array
 from ._network import ACTIVATIONS, initial_weights
 
 _CHOICES = {

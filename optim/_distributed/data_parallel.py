@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import autograd_core as ag
 
-from .._optimizer import Optimizer
+from .._optimizer import Optimizer, Slots
 from .group import ProcessGroup
 
 shared_optimizers: weakref.WeakSet[DataParallel] = weakref.WeakSet()  # those of several ranks
@@ -55,7 +55,6 @@ class DataParallel(Optimizer):
         self.optimizer: Optimizer = state["optimizer"]
         optimizer = self.optimizer
         self._group = ProcessGroup.world()
-        self._slots = getattr(optimizer, "_slots", None) or tuple((p, {}) for p in optimizer.params)
         self._for_schedules = getattr(optimizer, "_for_schedules", {})
         # The gradients that are averaged already, and the parameters that had none on this rank.
         self._means: weakref.WeakValueDictionary[int, ag.Tensor] = weakref.WeakValueDictionary()
@@ -63,6 +62,22 @@ class DataParallel(Optimizer):
         self._is_used = ag.tensor(np.ones(len(self._slots), bool))  # has a gradient on any rank
         if self.size > 1:
             shared_optimizers.add(self)
+
+    @property
+    def _slots(self) -> Slots:  # type: ignore[override]
+        optimizer = self.optimizer
+        return getattr(optimizer, "_slots", None) or tuple((p, {}) for p in optimizer.params)
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more parameters, which are copied from rank 0. Call it on every rank."""
+        count = len(self._slots)
+        self.optimizer.add_param_group(param_group)
+        self._is_used = ag.tensor(np.ones(len(self._slots), bool))
+        if self.size > 1:
+            self._group.require_equal(
+                _describe(self.optimizer), "Add the same group on every rank."
+            )
+            self._group.broadcast(self.params[count:])
 
     @property
     def process_group(self) -> ProcessGroup:
@@ -99,14 +114,15 @@ class DataParallel(Optimizer):
         value = ag.as_tensor(value, np.float64).detach()
         if self.size == 1:
             return value
-        sums, total = _weighted_sums(self._group, weight, [value], [value.size], np.float64)
+        sums, total, _ = _weighted_sums(self._group, weight, [value], [value.size], np.float64)
         return (sums[0] / total).reshape(value.shape)
 
     def average_gradients(self, weight: Any = 1.0, loss: Any = 0.0) -> ag.Tensor:
         """Replace each `.grad` by its mean over the ranks, each counted by its `weight`.
 
         It returns the same mean of `loss`, which travels in the same message. If you do not call
-        it, `step` or `clip_grad_norm` does, with equal weights.
+        it, `step` or `clip_grad_norm` does, with equal weights. The running figures of batch norm
+        are averaged too.
         """
         loss = ag.as_tensor(loss).detach()
         if self.size == 1:
@@ -114,16 +130,26 @@ class DataParallel(Optimizer):
         # A frozen parameter is not sent.
         sent = {i: p for i, p in enumerate(self.params) if p.requires_grad or p.grad is not None}
         has_gradient = np.array([p.grad is not None for p in self.params])
-        parts = [loss, *(p.grad for p in sent.values())]
-        sizes = [1, *(p.size for p in sent.values())]
-        dtype = np.result_type(np.float32, *(p.dtype for p in sent.values()))
-        sums, total = _weighted_sums(self._group, weight, parts, sizes, dtype, has_gradient)
+        if len(has_gradient) != len(self._is_used):
+            raise ValueError(
+                "a group was added to the optimizer inside this DataParallel, so its weights may "
+                "differ between ranks. Call add_param_group on the DataParallel itself."
+            )
+        figures = [x for p in self.params for x in getattr(p, "running_figures", tuple)()]
+        parts = [loss, *(p.grad for p in sent.values()), *figures]
+        sizes = [1, *(x.size for x in (*sent.values(), *figures))]
+        dtype = np.result_type(np.float32, *(x.dtype for x in (*sent.values(), *figures)))
+        sums, total, has_weight = _weighted_sums(
+            self._group, weight, parts, sizes, dtype, has_gradient
+        )
         self._absent.clear()
         self._absent.update(i for i in sent if not has_gradient[i])
         self._is_used[...] = sums[-1].real > 0
         for parameter, gradient in zip(sent.values(), sums[1:], strict=False):
             gradient = gradient if parameter.dtype.kind == "c" else gradient.real
             parameter.grad = gradient.reshape(parameter.shape) / total
+        for figure, summed in zip(figures, sums[1 + len(sent) :], strict=False):
+            figure[...] = np.where(has_weight, summed.real.reshape(figure.shape) / total, figure)
         self._remember_means()
         return sums[0].real.reshape(()) / total
 
@@ -165,6 +191,19 @@ class DataParallel(Optimizer):
     def lr(self, value: float | ag.Tensor) -> None:
         self.optimizer.lr = value
 
+    @property
+    def param_groups(self) -> Any:
+        """The wrapped optimizer's groups."""
+        return self.optimizer.param_groups
+
+    @param_groups.setter
+    def param_groups(self, groups: Any) -> None:
+        self.optimizer.param_groups = groups
+
+    def state_tensors(self) -> dict[str, ag.Tensor]:
+        """The wrapped optimizer's state, if it lists any."""
+        return getattr(self.optimizer, "state_tensors", dict)()
+
     def zero_grad(self, *args: Any, **kwargs: Any) -> None:
         """Clear each `.grad`."""
         self.optimizer.zero_grad(*args, **kwargs)
@@ -183,7 +222,8 @@ class DataParallel(Optimizer):
         return getattr(self.optimizer, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_setting = name[0] != "_" and name != "optimizer" and hasattr(self.optimizer, name)
+        is_setting = name[0] != "_" and name != "optimizer"
+        is_setting = is_setting and (name == "lr" or hasattr(self.optimizer, name))
         setattr(self.optimizer, name, value) if is_setting else super().__setattr__(name, value)
 
     def __repr__(self) -> str:
@@ -224,10 +264,11 @@ def _weighted_sums(
     sizes: list[int],
     dtype: Any,
     counts: Any = (),
-) -> tuple[list[ag.Tensor], ag.Tensor]:
+) -> tuple[list[ag.Tensor], ag.Tensor, ag.Tensor]:
     """One all-reduce of one buffer. A part that is None stands for zeros.
 
-    It returns the flat sum of each `weight * part`, then that of `counts`, and the total weight.
+    It returns the flat sum of each `weight * part`, then that of `counts`; the total weight, or 1
+    if that is 0; and whether any rank had a weight.
     """
     ends = np.cumsum([*sizes, len(counts)]).tolist()
     places = list(map(slice, [0, *ends], ends))
@@ -237,7 +278,7 @@ def _weighted_sums(
     inputs = [weight, *(part for part in parts if part is not None)]
     summed = ag.call_out(exchange, *inputs, shape=ends[-1] + 1, dtype=dtype)
     total = ag.as_tensor(np.where(summed[-1].real > 0, summed[-1].real, 1))
-    return [summed[place] for place in places], total
+    return [summed[place] for place in places], total, summed[-1].real > 0
 
 
 def _exchange(
