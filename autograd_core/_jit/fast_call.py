@@ -6,11 +6,12 @@ call takes the general path, against which it is tested.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
 
+from .._compiler.backends.c.native import NativeRunner
 from .._core import Node, read, state, wrap
 from .._ir.records import attributes_of
 from .._ir.tree import Record, Static, Structure
@@ -19,7 +20,7 @@ from .arguments import PLAIN, SCOPES, TRACKED, Arguments
 from .backstop import Backstop
 from .binding import Port
 from .conditions import Conditions
-from .fast_checks import native_check
+from .fast_checks import native_check, native_run
 from .launch import NO_MATCH, Launcher
 
 FastCall = Callable[[tuple[Any, ...]], Any]
@@ -38,9 +39,9 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     pairs = zip(example.leaves, example.places, strict=True)
     if any(type(x) is ArrayTensor and (i is None or not _is_plain(x)) for x, i in pairs):
         return None
-    binding, check = workspace.binding, None
+    binding, runner, check = workspace.binding, workspace.runner, None
     copied = {i: x for i, x in workspace.small_inputs if _is_like(example.data[i], x)}
-    if launcher.executable.backend == "c":
+    if isinstance(runner, NativeRunner):
         check = native_check(binding.watched, binding.serials, list(copied.values()))
     copied = copied if check else {}
     conditions = Conditions()
@@ -49,6 +50,49 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         f"workspace is {name(workspace)}",
         f"{name(state)}.muted == {name(state.muted)}",
     ]
+    _add_argument_tests(launcher, example, copied, conditions)
+    backstop.add_tests(launcher.guard, conditions)
+    launcher.guard.add_tests(conditions)
+    if check:  # holding the state's arrays keeps other threads from freeing or overwriting them
+        given = ", ".join(f"a{i}" for i in copied)
+        conditions.tests.append(f"(held := {name(check)}({given})) is not None")
+    held = "None" if check else binding.add_tests(conditions)
+
+    lines = conditions.check(held, name(NO_MATCH))
+    lines.append(f"{name(backstop)}.calls_left -= 1")
+    lines += [
+        f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs if i not in copied
+    ]
+    outputs = name(workspace.small_outputs)
+    if workspace.has_large:
+        arrays = "".join(f"a{i}, " for i in range(len(launcher.data)))
+        lines.append(f"outputs = {name(workspace.bind_large)}(({arrays}))")
+        outputs = "outputs"
+    if isinstance(runner, NativeRunner) and (run := native_run(runner)):
+        lines.append(f"if stop := {name(run)}(): {name(runner.resume)}(stop)")
+    else:
+        lines.append(f"{name(runner.run)}(1)")
+    loss = launcher.results[0] if launcher.structure is None else None
+    if isinstance(loss, Port) and not loss.shape and loss.role is not PLAIN:
+        value = f"{name(workspace.small_outputs[loss.slot])}[()]"
+        lines.append(f"return {name(wrap)}({name(Node)}({value}, {name(SCOPES[TRACKED])}))")
+    else:
+        lines.append(f"return {name(launcher.results_in)}({outputs})")
+    workspaces = name(launcher.workspaces)
+    borrowing = [
+        f"try: workspace = {workspaces}.pop()",
+        f"except IndexError: return {name(NO_MATCH)}",
+        "try:",
+    ]
+    returning = f"finally: {workspaces}.append(workspace)"
+    return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
+
+
+def _add_argument_tests(
+    launcher: Launcher, example: Arguments, copied: Container[int], conditions: Conditions
+) -> None:
+    """They name the arrays `a0`, `a1`, ... The forms of those that are `copied` are tested in C."""
+    name = conditions.name
     assert example.structure is not None
     records: list[str] = []
     leaves = _leaves(example.structure[2][0], "args", conditions, records)
@@ -71,38 +115,6 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         conditions.tests.append(
             "a0 is not a1" if count == 2 else f"len({{{identities}}}) == {count}"
         )
-    backstop.add_tests(launcher.guard, conditions)
-    launcher.guard.add_tests(conditions)
-    if check:
-        given = ", ".join(f"a{i}" for i in copied)
-        conditions.tests.append(f"(held := {name(check)}({given})) is not None")
-    held = "None" if check else binding.add_tests(conditions)
-
-    lines = conditions.check(held, name(NO_MATCH))
-    lines.append(f"{name(backstop)}.calls_left -= 1")
-    lines += [
-        f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs if i not in copied
-    ]
-    outputs = name(workspace.small_outputs)
-    if workspace.has_large:
-        arrays = "".join(f"a{i}, " for i in range(len(launcher.data)))
-        lines.append(f"outputs = {name(workspace.bind_large)}(({arrays}))")
-        outputs = "outputs"
-    lines.append(f"{name(workspace.run)}(1)")
-    loss = launcher.results[0] if launcher.structure is None else None
-    if isinstance(loss, Port) and not loss.shape and loss.role is not PLAIN:
-        value = f"{name(workspace.small_outputs[loss.slot])}[()]"
-        lines.append(f"return {name(wrap)}({name(Node)}({value}, {name(SCOPES[TRACKED])}))")
-    else:
-        lines.append(f"return {name(launcher.results_in)}({outputs})")
-    workspaces = name(launcher.workspaces)
-    borrowing = [
-        f"try: workspace = {workspaces}.pop()",
-        f"except IndexError: return {name(NO_MATCH)}",
-        "try:",
-    ]
-    returning = f"finally: {workspaces}.append(workspace)"
-    return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
 
 
 def _is_like(array: Any, buffer: Any) -> bool:

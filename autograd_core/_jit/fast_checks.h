@@ -1,18 +1,20 @@
-// The tests of a fast call that take longest in Python, as a built-in function. It is built without
-// Python's headers, so fast_checks.py passes in what it needs and tries it before relying on it.
+// The parts of a fast call that take longest in Python, as built-in functions. They are built without
+// Python's headers, so fast_checks.py passes in what they need and tries them before relying on them.
 
 #include <stdint.h>
 #include <string.h>
 
 typedef struct object { uint32_t references, rest; struct object *type; } object;
 typedef struct { object head; char *data; int ndim; intptr_t *shape, *strides; object *base, *dtype; int flags; } array;
-enum { C_CONTIGUOUS = 1, FASTCALL = 0x80 };
+enum { C_CONTIGUOUS = 1, NO_ARGUMENTS = 4, FASTCALL = 0x80 };
 
 static struct {
     object *(*new_function)(void *, object *, object *), *(*new_tuple)(intptr_t), *(*list_item)(object *, intptr_t);
     intptr_t (*list_size)(object *);
     int (*set_tuple_item)(object *, intptr_t, object *);
     void (*add_reference)(object *), (*drop_reference)(object *);
+    object *(*new_integer)(long);
+    void *(*release_lock)(void), (*acquire_lock)(void *);
     object *none, *node_type;
     intptr_t node_at, grad_at, serial_at, value_at;  // the offsets of slots
 } python;
@@ -70,9 +72,20 @@ static object *check(array *words, array **arguments, intptr_t count) {
     return with_reference(python.none);
 }
 
+// Runs a program once, as ctypes would: other Python threads go on meanwhile.
+static object *run(array *words, object *unused) {
+    struct { long (*function)(char **, long, long); char **memory; } *program = (void *)words->data;
+    void *thread = python.release_lock();
+    long stop = program->function(program->memory, 0, 1);
+    python.acquire_lock(thread);
+    return python.new_integer(stop);
+}
+
 void set_up(const void *words) { memcpy(&python, words, sizeof python); }
 
-object *new_check(object *words) {
-    static struct { const char *name; void *function; int flags; const char *doc; } method = {"check", check, FASTCALL};
-    return python.new_function(&method, words, 0);
-}
+static struct { const char *name; void *function; int flags; const char *doc; } methods[] = {
+    {"check", check, FASTCALL},
+    {"run", run, NO_ARGUMENTS},
+};
+
+object *new_function(int number, object *words) { return python.new_function(methods + number, words, 0); }

@@ -1,4 +1,4 @@
-"""`Binding.still_bound`, and the tests and copies of small arguments, as one function in C.
+"""In C: `Binding.still_bound`, the tests and copies of small arguments, and the call of a program.
 
 In Python they take longer than a small training step does. The C reads objects in place, so it is
 used only on an interpreter whose layout it is seen to read rightly.
@@ -17,14 +17,16 @@ from typing import Any
 import numpy as np
 
 from .._compiler.backends.c.build import CompilerError, library
+from .._compiler.backends.c.native import NativeRunner
 from .._core import Node, wrap
 from .._mutation.ownership import ENABLED
 from .binding import Watched
 
 _FUNCTIONS = (
     *("PyCFunction_NewEx", "PyTuple_New", "PyList_GetItem", "PyList_Size", "PyTuple_SetItem"),
-    *("Py_IncRef", "Py_DecRef"),
+    *("Py_IncRef", "Py_DecRef", "PyLong_FromLong", "PyEval_SaveThread", "PyEval_RestoreThread"),
 )
+_CHECK, _RUN = range(2)
 
 
 def native_check(
@@ -39,7 +41,15 @@ def native_check(
     if any(t is not None and type(t._node) is not Node for t in tensors):
         return None
     maker = _maker()
-    return maker and maker(_table(watched, serials, buffers))
+    return maker and maker(_CHECK, _table(watched, serials, buffers))
+
+
+def native_run(runner: NativeRunner) -> Callable[[], int] | None:
+    """Starts one run without threads, and gives what `runner.resume` takes."""
+    if runner.pool or not (maker := _maker()):
+        return None
+    words = ctypes.cast(runner.function, ctypes.c_void_p).value, ctypes.addressof(runner.memory)
+    return maker(_RUN, np.array(words, np.uintp))
 
 
 def _table(watched: Sequence[Watched], serials: list[Any], buffers: Sequence[Any]) -> Any:
@@ -50,7 +60,7 @@ def _table(watched: Sequence[Watched], serials: list[Any], buffers: Sequence[Any
 
 @functools.cache
 def _maker() -> Any:
-    """`new_check` of fast_checks.h, or None."""
+    """`new_function` of fast_checks.h, or None."""
     is_usual = sys.implementation.name == "cpython" and sys.maxsize > 2**32
     is_usual &= not sysconfig.get_config_var("Py_GIL_DISABLED") and sys.byteorder == "little"
     if not (ENABLED and is_usual and object.__basicsize__ == 16):
@@ -65,7 +75,9 @@ def _maker() -> Any:
     slots = (tensor, "_node"), (tensor, "_grad"), (tensor._node, "serial"), (tensor._node, "value")
     words = [*(f.value for f in functions), id(None), id(Node), *(_offset(*x) for x in slots)]
     code.set_up(np.array(words, np.uintp).ctypes)
-    maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("new_check", code))
+    maker = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int, ctypes.py_object)(
+        ("new_function", code)
+    )
     return maker if _reads_rightly(maker, tensor) else None
 
 
@@ -76,7 +88,7 @@ def _offset(holder: Any, attribute: str) -> int:
 
 def _reads_rightly(maker: Any, tensor: Any) -> bool:
     given, buffer, serials = np.eye(2, 3), np.zeros((2, 3)), [tensor._grad._node.serial, None]
-    check = maker(_table([Watched(tensor, True, False, True)], serials, [buffer]))
+    check = maker(_CHECK, _table([Watched(tensor, True, False, True)], serials, [buffer]))
     passes = check(given) is not None and np.array_equal(given, buffer)
     others = given[:1], given[::-1], given.astype(np.int64)
     refuses = all(check(other) is None for other in others)
