@@ -61,6 +61,11 @@ def test_only_the_products_of_the_state_stay_in_a_loop(step, batch, products):
         assert products_in_loops(f, *args) == products
 
 
+def test_a_state_is_stacked_as_it_is_and_not_transposed():
+    args = normal(20, 24), normal(6, 20, 17), normal(17, 24), normal(24, 24), normal(24)
+    assert set(stacked(gradient(ag, cell), *args)) == {(6, 20, 24), (6, 20, 17)}
+
+
 def test_no_product_moves_if_its_stack_would_be_far_larger_than_the_rows():
     def f(xs, w):
         step = lambda h, x: (np.sin(h + (x @ w)[:4]), np.sum(np.sin(h @ w[:4])))  # noqa: E731

@@ -66,7 +66,8 @@ def _cheapest(
     values = [x for x in needed if x in varying and x not in rows]
     seen, sinks, sources = {*values, *rows}, [(x, 1) for x in values], set()
     for value in values:  # the list grows as it is read
-        capacity[value, 1][value, 0] = value.nbytes + 1
+        # To store a transpose takes a slow copy, so its source wins a tie.
+        capacity[value, 1][value, 0] = 2 * (value.nbytes + 1) + (value.op is shape.transpose)
         if not _is_cheap(value.op):
             sources.add((value, 0))
             continue
