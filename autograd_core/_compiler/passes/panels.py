@@ -14,6 +14,8 @@ from .schedule import Step, copy_step
 # From the three sizes and the dtype of a product, the columns of a panel. 0 if none pays.
 PanelWidth: TypeAlias = Callable[[int, int, int, Any], int]
 
+_MOST_BYTES = 1 << 25  # a second copy of a larger factor costs too much memory
+
 
 class Panels:
     """`slots` has the outer view for each slot of a body, and gets one more for each packed factor.
@@ -39,8 +41,8 @@ class Panels:
         key = factor.buffer.slot, *factor[1:]
         if key not in self.known:
             depth, columns = factor.shape
-            width = factor.size and self.width_of(rows, depth, columns, factor.dtype)
-            if not width:
+            fits = 0 < factor.size * factor.dtype.itemsize <= _MOST_BYTES
+            if not (fits and (width := self.width_of(rows, depth, columns, factor.dtype))):
                 return None
             port = self.slots[factor.buffer.slot or 0]
             source = factor._replace(buffer=port.buffer, offset=port.offset + factor.offset)
