@@ -84,12 +84,12 @@ def test_wide_sparse_rows_are_made_dense_a_batch_at_a_time(small_chunks):
 
 @pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), (">f4", "F"), ("f2", "C"), ("u1", "C")])
 def test_no_pass_holds_a_memory_map(dtype, order, tmp_path, small_chunks):
-    x = np.memmap(tmp_path / "x", dtype, "w+", shape=(2**14, 128), order=order)
+    x = np.memmap(tmp_path / "x", dtype, "w+", shape=(2**15, 128), order=order)
     x[::3] = 1
     model, data = nn.Linear(128, 128), (x, x)
     learner = model, nn.mse_loss, optim.SGD(model.parameters(), 0.1)
     options = {"epochs": 1, "batch_size": 128, "metrics": nn.mse_loss, "compiled": False}
-    with within(x.nbytes / 2 + 2**19):
+    with within(x.size * 0.75):  # less than one byte for each value
         history = nn.fit(*learner, data, validation=data, checkpoint=tmp_path / "c", **options)
     errors = [np.square(model(np.full(128, x)).numpy() - x).mean() for x in (1, 0)]
     expected = np.average(errors, weights=[len(x[::3]), len(x) - len(x[::3])])
