@@ -14,6 +14,7 @@ from .align import aligned
 from .operations import FEWEST_SHARED_TERMS, REDUCTIONS, VIEWS, assemble, loop_shape
 from .pieces import Pieces
 from .recompute import recompute
+from .sums import with_joined_sums
 from .unroll import unroll
 
 _FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
@@ -47,7 +48,8 @@ class Fused(NamedTuple):
 
 def fuse(program: Program, longest: int) -> Fused:
     """With a `longest` of 1 nothing is fused, which keeps the number of different kernels small."""
-    function, unrolled = unroll(program.function) if longest > 1 else (program.function, set())
+    function = with_joined_sums(program.function)
+    function, unrolled = unroll(function) if longest > 1 else (function, set())
     pieces = Pieces(function, unrolled, fuses=longest > 1)
     function, unrolled = pieces.function, {pieces.new.get(x, x) for x in unrolled}
     if longest > 1:

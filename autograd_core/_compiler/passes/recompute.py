@@ -107,13 +107,14 @@ class _Choice:
             return
 
         # Both are in bytes for each element. A store also loads its cache line.
-        stored = size * (2 + len(readers)) * (2 if last > self.homes[value] + _NEAR else 1)
-        again = 0.0
+        stored, again = 2 * size, 0.0
         for at in readers:
+            slowness = 1 if at <= self.homes[value] + _NEAR else 2
+            stored += (2 * slowness - 1) * size  # it has also been written back by then
             members = self.members[at]
             loads = [x for x in large if x not in members and at not in self.readers.get(x, ())]
             work = sum(cost(x) * max(x.dtype.itemsize, 4) for x in recipe if x not in members)
-            again += sum(x.dtype.itemsize for x in loads) + work / _OPERATIONS_IN_A_LOAD
+            again += slowness * sum(x.dtype.itemsize for x in loads) + work / _OPERATIONS_IN_A_LOAD
         if again > stored:
             return
         self.again.update(recipe)

@@ -25,6 +25,7 @@ from .operations import REDUCTIONS, assemble, is_native, placed
 from .simplify import can_raise
 
 _SHORT_ROW = 16  # too few elements to fill a vector register
+_SMALL_MASK = 1 << 12  # elements
 _FITS_IN_CACHE = 1 << 15
 
 
@@ -69,6 +70,8 @@ class Schedule:
         self.steps: list[Step] = []
         self.views: dict[Value, Any] = {}  # a tuple of views for several results
         self.outputs, self.wanted = _wanted_layouts(fused)
+        self.exposed = {x for g in fused.groups if g.shape is None for x in g.values[0].inputs}
+        self.exposed.update(self.outputs)  # the values that something other than a loop reads
         self.targets: dict[Value, View] = {}  # for the values that are part of another
         for slot, value in program.inputs.items():
             self.views[value] = allocate(value.shape, value.dtype)
@@ -112,7 +115,10 @@ class Schedule:
             axes = value.params["axes"] if value.op in REDUCTIONS else ()
             kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
             layout = self.layout(value, kept, order)
-            view = self.targets.get(value) or allocate(kept, value.dtype, layout)
+            # Bytes would make a loop take more points at a time than a short row has.
+            is_mask = value.dtype == bool and value.size <= _SMALL_MASK and not axes
+            dtype = np.dtype(np.int32) if is_mask and value not in self.exposed else value.dtype
+            view = self.targets.get(value) or allocate(kept, dtype, layout)
             self.views[value] = view.reshaped(value.shape) if axes else view
             writes.append(view.broadcast(dims))
         if len(dims) > 1:

@@ -16,7 +16,7 @@ from .machine import machine
 # Each may use the definitions of those before it.
 _HEADERS = (
     "elementary.h",
-    "reductions.h",
+    "loops.h",
     "products.h",
     "linalg.h",
     "special.h",

@@ -32,6 +32,7 @@ class Kernel(NamedTuple):
     can_fail: bool = False
     may_contract: bool = False
     callees: tuple[Kernel, ...] = ()
+    is_interleaved: bool = False  # it has long chains of operations that wait for one another
     takes_count: bool = False  # a callee gets `count` ahead of its pointers
 
 

@@ -20,6 +20,8 @@ _MOST_TERMS = 1024  # of a row, that are collected before they are combined
 _MOST_TURNS = 64  # that are added to the running sum of a column before that is added to its total
 _MOST_COLUMNS = 4096  # that get running sums on the stack
 _FEWEST_ROWS = 32  # for which those pay
+_INTERLEAVED_FROM = 256  # elements
+_MOST_INTERLEAVED = 400  # operations: it doubles the code
 _FEWEST_LANES = 4
 _SPREAD_LANES = 32
 _SIMD = "#pragma omp simd"
@@ -51,7 +53,9 @@ def loop_kernel(
     if parts > 1:
         least = 64 if len(lengths) == 1 else 1  # so that threads share no cache line
         spans[0] = _Span(*part_of(lengths[0], parts, least), math.gcd(least, lengths[0]))
-    lines = work.before + _Writer(step, work, spans, is_stage=unit > 0).lines()
+    is_slow = calls > 0 and math.prod(lengths) >= _INTERLEAVED_FROM and not work.spread
+    is_slow = is_slow and weight <= _MOST_INTERLEAVED
+    lines = work.before + _Writer(step, work, spans, unit > 0, is_slow).lines()
 
     updates = any(view.buffer.slot in state for view in step.writes)
     all_single = all(value.dtype in (np.float32, bool) for value in step.values)
@@ -59,13 +63,16 @@ def loop_kernel(
     if updates and step.values and all_single and is_long and not work.totals:
         lines = without_denormals(lines)
     weight *= 3 if lengths else 1
-    return Kernel(work.title, work.arguments, lines, parts, weight, takes_count=unit > 0)
+    kernel = Kernel(work.title, work.arguments, lines, parts, weight * (1 + is_slow))
+    return kernel._replace(is_interleaved=is_slow, takes_count=unit > 0)
 
 
 class _Writer:
     """Writes the loops `i0`, `i1`, ... over `spans`. The turns of the last make up a row."""
 
-    def __init__(self, step: Step, work: Statements, spans: list[_Span], is_stage: bool) -> None:
+    def __init__(
+        self, step: Step, work: Statements, spans: list[_Span], is_stage: bool, is_slow: bool
+    ) -> None:
         self.work, self.spans, self.is_stage = work, spans, is_stage
         self.last = len(spans) - 1
         self.counter, self.length = f"i{self.last}", work.lengths[-1] if spans else 1
@@ -76,6 +83,9 @@ class _Writer:
         self.lanes = max(self.width, _SPREAD_LANES if work.spread else 1)
         if not self.is_counted:
             self.lanes = min(self.lanes, 1 << max(self.length, 1).bit_length() - 1)
+        # A function such as exp is a chain in which each operation waits for the one before. With
+        # two vectors in each turn, the processor has other work meanwhile.
+        self.half = min(sizes) // 2 if is_slow and min(sizes) >= 4 else 0  # bytes
 
     def lines(self) -> list[str]:
         work = self.work
@@ -100,14 +110,21 @@ class _Writer:
 
     def row(self, body: list[str], span: _Span, may_overlap: bool = True) -> list[str]:
         """The last vector overlaps the one before it, so the compiler writes the body only once."""
-        work, lanes = self.work, self.lanes
-        is_whole = span.unit % lanes == 0
+        work, lanes, lines, ending = self.work, self.lanes, [], []
         may_overlap = may_overlap and not (work.is_in_place or self.is_counted)
         is_constant = isinstance(span.stop, int) and not work.spread
+        wastes_little = may_overlap and 4 * (-self.length % (2 * lanes)) < self.length
+        if self.half and lanes == self.width and (span.unit % (2 * lanes) == 0 or wastes_little):
+            # A compiler takes as many points in a turn as a vector holds of the narrowest type.
+            lanes, is_constant = 2 * lanes, False
+            lines, ending = [f"int{8 * self.half}_t narrow[{lanes}];"], ["ag_keep(narrow);"]
+            body = [*body, "narrow[lane] = 1;"]
+        is_whole = span.unit % lanes == 0
         if lanes < _FEWEST_LANES or (is_constant if is_whole else not may_overlap):
             return [_SIMD, *loop(self.counter, span.stop, body, span.start)]
         first = "j" if is_whole else f"ag_least(j, {self.length - lanes})"
-        lines, gathers, scatters = [f"long first = {first};"], [], []
+        lines.append(f"long first = {first};")
+        gathers, scatters = [], []
         # Scalar loops move spread elements to and from arrays, which leaves the body plain vectors.
         for number, (element, kind, is_written) in enumerate(work.spread):
             local = f"dense{number}[lane]"
@@ -118,12 +135,13 @@ class _Writer:
             else:
                 body = [line.replace(f"= {element};", f"= {local};") for line in body]
                 gathers.append(f"{local} = {element};")
-        lines += [*self.each_lane(gathers), _SIMD, *self.each_lane(body), *self.each_lane(scatters)]
+        lines += [*self.each_lane(gathers, lanes), _SIMD, *self.each_lane(body, lanes)]
+        lines += self.each_lane(scatters, lanes) + ending
         return loop("j", span.stop, lines, span.start, lanes)
 
-    def each_lane(self, body: list[str]) -> list[str]:
+    def each_lane(self, body: list[str], lanes: int) -> list[str]:
         counter = f"long {self.counter} = first + lane;"
-        return loop("lane", self.lanes, [counter, *body]) if body else []
+        return loop("lane", lanes, [counter, *body]) if body else []
 
     def joined_rows(self) -> int:
         """How many short rows to run as one, which then fills a whole number of vectors."""
@@ -232,7 +250,7 @@ class _Writer:
             return self.around(self.last, self.work.body + updates)
         is_long = self.length > _MOST_TERMS or self.is_counted
         # The last vector of a long row may begin ahead of the last stretch of terms.
-        first, count = (self.lanes, "size") if is_long else (0, self.length)
+        first, count = (2 * self.lanes, "size") if is_long else (0, self.length)
         index = f"{self.counter} - start + {first}" if is_long else self.counter
         size = first + min(self.length, _MOST_TERMS)
         arrays, notes, updates = [], [], []

@@ -151,7 +151,8 @@ def _function(kernel: Kernel, callees: list[int]) -> str:
     pointers = [f"{c_type(v.dtype)} {star}a{i}" for i, v in enumerate(kernel.arguments)]
     numbers = ["long part"] * (kernel.parts > 1) + ["long count"] * kernel.takes_count
     parameters = ", ".join(numbers + pointers)
-    attribute = "ag_contracted" if kernel.may_contract else "ag_kernel"
+    attribute = "ag_interleaved" if kernel.is_interleaved else "ag_kernel"
+    attribute = "ag_contracted" if kernel.may_contract else attribute
     head = f"@linkage {attribute} {'int' if kernel.can_fail else 'void'} @name({parameters})"
     lines = [f"// {kernel.title}", *block(head, kernel.body)]
     if kernel.parts > 1:
