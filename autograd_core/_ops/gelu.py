@@ -15,7 +15,7 @@ from .elementwise import Elementwise, chain
 
 _DENSITY_AT_0 = 1 / math.sqrt(2 * math.pi)
 _FARTHEST = 40  # the density beyond it is 0 in float64
-_CHUNK = 1 << 14  # elements, which stay in the cache through the many passes over them
+_CHUNK = 1 << 15  # elements, which stay in the cache through the many passes over them
 
 _SINGLE = (
     *(0.03627083, -0.146919, 0.16904825, -0.025198577),
