@@ -111,7 +111,7 @@ def split_loop(
         reads.append(outer)
 
     written = dict.fromkeys(view.buffer.slot or 0 for step in steps for view in step.writes)
-    cycles = cycles_of(body) // parts
+    cycles = cycles_of(body) // parts + 1
     span = min(max(_CYCLES_IN_A_CALL // cycles, 1), loop.length)
     return SplitLoop(
         "kernel",
