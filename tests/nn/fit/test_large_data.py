@@ -89,6 +89,7 @@ def test_no_pass_holds_a_memory_map(dtype, order, tmp_path, small_chunks):
     model, data = nn.Linear(128, 128), (x, x)
     learner = model, nn.mse_loss, optim.SGD(model.parameters(), 0.1)
     options = {"epochs": 1, "batch_size": 128, "metrics": nn.mse_loss, "compiled": False}
+    nn.fit(*learner, (x[:2], x[:2]), checkpoint=tmp_path / "imports", **options)
     with within(x.size * 0.75):  # less than one byte for each value
         history = nn.fit(*learner, data, validation=data, checkpoint=tmp_path / "c", **options)
     errors = [np.square(model(np.full(128, x)).numpy() - x).mean() for x in (1, 0)]
