@@ -106,7 +106,7 @@ def _methods(a: View, b: View, out: View) -> list[Callable[[View, View, View, in
     (m, k), n = a.shape[-2:], out.shape[-1]
     if len(b.shape) > len(out.shape):
         return [_tiles]
-    has_dots = a.strides[-1] == b.strides[-2] == 1 and min(m, n) <= 2 * _lanes(a)
+    has_dots = a.strides[-1] == b.strides[-2] == 1 and min(m, n) <= _lanes(a)
     return [_tiles, *[_dots] * has_dots, *[_plain] * (k <= _MOST_UNROLLED and min(m, n) <= 8)]
 
 

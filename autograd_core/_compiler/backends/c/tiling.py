@@ -111,11 +111,12 @@ def _tilings(p: Product, threads: int) -> Iterator[Tiling]:
     for width in [p.panel // p.lanes] if p.panel > 0 else sorted(widths):
         for down in (count for count in range(1, threads + 1) if threads % count == 0):
             tiling, across = _blocked(p, width, down, threads // down), threads // down
-            whole, rest = divmod(p.n, tiling.span)
-            each = [_cycles(p, tiling, tiling.span)] * whole + [_cycles(p, tiling, rest)] * (
-                rest > 0
-            )
-            cycles = sum(each[: pieces(len(each), across)]) * pieces(pieces(p.m, tiling.band), down)
+            counts = [min(tiling.span, p.n - column) for column in range(0, p.n, tiling.span)]
+            each = {count: _cycles(p, tiling, count) for count in set(counts)}
+            cycles = sum(each[count] for count in counts[: pieces(len(counts), across)])
+            cycles *= pieces(pieces(p.m, tiling.band), down)
+            # Each shape of tile takes time to compile, so it must earn its place.
+            cycles *= 1.03 ** len({x[:2] for count in each for x in tiles(p, tiling, count)})
             # A thread that has made whole rows has them in its cache for the loop that follows.
             yield tiling._replace(cycles=cycles * (0.93 if down > 1 and p.m > p.k else 1))
 
@@ -131,8 +132,8 @@ def _blocked(p: Product, width: int, down: int, across: int) -> Tiling:
 
     # Tiles read nearly as quickly from the second cache, so few of them do not repay a copy.
     spread = p.depth * abs(p.right[0]) * size * (p.n > columns)
-    reads = _PACKED_FROM * (1 if spread > 2 * _SECOND_CACHE else 4)
-    is_reused = spread > 2 * _FIRST_CACHE and band >= reads * _rows(p, width, band)
+    fewest = _PACKED_FROM * _rows(p, width, band) if spread > 2 * _SECOND_CACHE else _SHORT // 2
+    is_reused = spread > 2 * _FIRST_CACHE and band > fewest
     packs = not p.panel and (not p.is_dense or is_reused)
     collides = p.left[0] == 1 and p.left[1] * size % _COLLIDING == 0 and p.is_transposed
     is_reused = min(span, p.n) >= _PACKED_FROM * columns and band >= _STRIP
