@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...._ops.attention import WHOLE_EQUATIONS
 from ...._ops.results import each
 from ...memory import View
 from ...passes.convolutions import lower_convolutions
+from ...passes.expand import expand
 from ...passes.plan import plan
 from ...passes.schedule import Step
 from ...passes.split_complex import split_complex
@@ -35,7 +37,7 @@ class CudaGraph:
         device.require()  # fail before the work if there is none
         self.program = program
         lowered = lower_convolutions(split_complex(program, COMMON_FORMS))
-        self.plan = plan(lowered, _LONGEST_GROUP, has_kernel)
+        self.plan = plan(expand(lowered, WHOLE_EQUATIONS), _LONGEST_GROUP, has_kernel)
         self.generated = generate(self.plan)
         self.source = self.generated.text
         self.module = device.load(self.source)
