@@ -23,12 +23,13 @@ from .conditions import Conditions
 from .fast_checks import native_check, native_run
 from .launch import NO_MATCH, Launcher
 
-FastCall = Callable[[tuple[Any, ...]], Any]
+FastCall = Callable[..., Any]
 
 
 def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> FastCall | None:
     """A function of the arguments, which gives the result, or gives NO_MATCH and does nothing.
 
+    It also takes `times`, as `Launcher.call` does.
     `example` is an earlier call, with no keywords. All its leaves are arrays, of NumPy's or of
     `autograd_core.numpy`.
     """
@@ -59,7 +60,7 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
     held = "None" if check else binding.add_tests(conditions)
 
     lines = conditions.check(held, name(NO_MATCH))
-    lines.append(f"{name(backstop)}.calls_left -= 1")
+    lines.append(f"{name(backstop)}.calls_left -= times")
     lines += [
         f"{name(buffer)}[...] = a{i}" for i, buffer in workspace.small_inputs if i not in copied
     ]
@@ -69,9 +70,10 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         lines.append(f"outputs = {name(workspace.bind_large)}(({arrays}))")
         outputs = "outputs"
     if isinstance(runner, NativeRunner) and (run := native_run(runner)):
-        lines.append(f"if stop := {name(run)}(): {name(runner.resume)}(stop)")
+        lines.append(f"if times > 1: {name(runner.run)}(times)")
+        lines.append(f"elif stop := {name(run)}(): {name(runner.resume)}(stop)")
     else:
-        lines.append(f"{name(runner.run)}(1)")
+        lines.append(f"{name(runner.run)}(times)")
     loss = launcher.results[0] if launcher.structure is None else None
     if isinstance(loss, Port) and not loss.shape and loss.role is not PLAIN:
         value = f"{name(workspace.small_outputs[loss.slot])}[()]"
@@ -85,7 +87,7 @@ def fast_call(launcher: Launcher, example: Arguments, backstop: Backstop) -> Fas
         "try:",
     ]
     returning = f"finally: {workspaces}.append(workspace)"
-    return conditions.define("args", [*borrowing, *(f"    {line}" for line in lines), returning])
+    return conditions.define("args, times=1", [*borrowing, *(f"    {x}" for x in lines), returning])
 
 
 def _add_argument_tests(

@@ -137,3 +137,15 @@ def test_warm_calls_keep_no_reference_to_the_weights():
         return [sys.getrefcount(p._node.value) for p in run.model.parameters()]
 
     assert counts_after(4) == counts_after(20)
+
+
+@pytest.mark.parametrize("change", ["snapshot", "rate", "one row", "holding_a_gradient"])
+def test_a_change_between_warm_repeats(backend, change):
+    def outcome(run, repeat):
+        seen = [repeat(3, X, Y).item() for _ in range(4)]
+        seen += CHANGES[change](run) or []
+        return seen + [repeat(3, X, Y) for _ in range(3)] + run.state()
+
+    compiled, eager = Training(backend), Training()
+    expected = outcome(eager, lambda times, *args: [eager.step(*args) for _ in range(times)][-1])
+    assert_same(outcome(compiled, compiled.step.repeat), expected, 1e-5)
