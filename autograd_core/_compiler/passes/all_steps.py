@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
-from dataclasses import replace
 from typing import Any
 
 from ..._ir.editing import Builder, needed_for
@@ -19,17 +18,20 @@ _FEW_ROWS = 16  # of a product, which then takes longer to load the shared facto
 _CACHED_BYTES = 1 << 18
 _SPARE_BYTES = 1 << 22
 
-# The parameters of an operation once its operands have a first axis of so many steps.
-_WITH_STEPS: dict[Any, Callable[..., dict[str, Any]]] = {
-    shape.reshape: lambda steps, shape: {"shape": (steps, *shape)},
-    shape.broadcast_to: lambda steps, shape: {"shape": (steps, *shape)},
-    shape.transpose: lambda _, axes: {"axes": (0, *(axis + 1 for axis in axes))},
-    shape.concatenate: lambda _, axis: {"axis": axis + 1},
-    slicing.get_slice: lambda _, key, copy=False: {"key": (slice(None), *key)},
-    **dict.fromkeys(
-        REDUCTIONS,
-        lambda _, axes, keepdims: {"axes": tuple(axis + 1 for axis in axes), "keepdims": keepdims},
-    ),
+_SHAPED = (
+    shape.reshape,
+    shape.broadcast_to,
+    shape.transpose,
+    shape.concatenate,
+    slicing.get_slice,
+    *REDUCTIONS,
+)
+# Their parameters, once their operands have a first axis of so many steps.
+_WITH_STEPS: dict[str, Callable[[Any, int], Any]] = {
+    "shape": lambda dims, steps: (steps, *dims),
+    "axis": lambda axis, _: axis + 1,
+    "axes": lambda axes, _: tuple(axis + 1 for axis in axes),
+    "key": lambda key, _: (slice(None), *key),
 }
 
 
@@ -38,7 +40,7 @@ def is_movable(value: Value) -> bool:
     op = value.op
     if isinstance(op, Elementwise):
         return op.builtin and not op.checks
-    return op is None or op in _WITH_STEPS or (op is matmul and len(value.shape) == 2)
+    return op is None or op in _SHAPED or (op is matmul and len(value.shape) == 2)
 
 
 def shared_factor(value: Value, varying: Container[Value]) -> Value | None:
@@ -90,18 +92,23 @@ def for_all_steps(
             shared[value] = builder.add(value.with_inputs([shared[x] for x in value.inputs]))
         elif op is matmul:
             stacks[value] = _product(builder, *(shared.get(x) or stacks[x] for x in value.inputs))
-        elif op is shape.concatenate:
-            params = _WITH_STEPS[op](steps, **value.params)
-            stacks[value] = builder.apply(op, *map(stack_of, value.inputs), **params)
         else:
-            params = _WITH_STEPS[op](steps, **value.params) if op in _WITH_STEPS else value.params
-            rank = len(value.shape) if op is shape.broadcast_to or op not in _WITH_STEPS else 0
-            inputs = tuple(aligned(x, rank) for x in value.inputs)
-            dims = (steps, *value.shape)
-            stacks[value] = builder.add(replace(value, inputs=inputs, params=params, shape=dims))
+            broadcasts = op is shape.broadcast_to or op not in _SHAPED
+            inputs = [
+                aligned(x, len(value.shape)) if broadcasts else stack_of(x) for x in value.inputs
+            ]
+            params, dims = _params_with_steps(value, steps), (steps, *value.shape)
+            stacks[value] = builder.add(Value(op, tuple(inputs), params, dims, value.dtype))
         for made in builder.values[first:]:
             made.origin = value.origin
     return list(map(stack_of, wanted))
+
+
+def _params_with_steps(value: Value, steps: int) -> dict[str, Any]:
+    params = dict(value.params)
+    for name in params.keys() & _WITH_STEPS.keys() if value.op in _SHAPED else ():
+        params[name] = _WITH_STEPS[name](params[name], steps)
+    return params | {"axes": (0, *params["axes"])} if value.op is shape.transpose else params
 
 
 def _product(builder: Builder, a: Value, b: Value) -> Value:

@@ -22,6 +22,7 @@ _FEWEST_CYCLES = 1 << 17  # in all the steps of a part, to make up for waking a 
 _CYCLES_IN_A_CALL = 1 << 25  # after these the parts meet, so that Python can answer Ctrl-C
 # With larger weights and fewer examples, threads do better to share out the weights.
 _CACHED_BYTES, _ENOUGH_EXAMPLES = 1 << 19, 16
+_SHORT_STEP = 1 << 13  # cycles below which parts must not write to the same cache line
 _THREADED_STEP = 1 << 17  # cycles from which the kernels of one step keep all threads busy
 
 
@@ -58,7 +59,7 @@ def share_of(loop: Loop, has_rows: set[Value], threads: int) -> int | None:
     examples, cycles = loop.body.outputs[0].shape[0], cycles_of(loop.body)
     share = max(-(-examples // threads), FEWEST_EXAMPLES)
     narrowest = min(y.nbytes for y in loop.body.outputs) // examples
-    if narrowest < ALIGNMENT:  # so that parts share no cache line
+    if narrowest < ALIGNMENT and cycles < _SHORT_STEP:
         share += -share % (ALIGNMENT // math.gcd(narrowest, ALIGNMENT))
     parts = -(-examples // share)
     weights = {x.inputs[1] for x in loop.body.values if x.op is matmul}
