@@ -11,7 +11,7 @@ from ...._core import Spec
 from ...._ir.editing import Builder
 from ...._ir.function import Value
 from ...._ops import shape
-from ...._ops.conv import CONVOLUTIONS, FILTERS, IMAGES, space_of, with_result
+from ...._ops.conv import CONVOLUTIONS, FEATURES, FILTERS, IMAGES, space_of, with_result
 from ...memory import View
 from ...passes.operations import Unlisted
 from ...passes.schedule import Step
@@ -43,11 +43,15 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
         return None
     arrays = with_result(role, value.inputs, value)
     specs = [_in_two_dimensions(r, x) for r, x in enumerate(arrays)]
-    problem = _problem(role, specs, value.params)
-    method: Direct | Winograd = Direct(problem)
-    if suits_winograd(problem):
-        method = min(method, Winograd(problem), key=lambda found: found.work)
-    panels, name = method.panels, value.op.name
+    # The filters' gradient is the same sum whether it runs over the places of y or those of x.
+    # The second has more to pack, but fills the vectors where y has few channels.
+    sides = [False, True] if role == FILTERS else [role == IMAGES]
+    problems = [_problem(specs, value.params, is_transposed) for is_transposed in sides]
+    methods: list[Direct | Winograd] = [Direct(problem) for problem in problems]
+    methods += [Winograd(problem) for problem in problems[:1] if suits_winograd(problem)]
+    method = min(methods, key=lambda x: x.work * (1.5 if x.problem is not problems[0] else 1))
+    problem, panels, name = method.problem, method.panels, value.op.name
+    source, result = (FEATURES, IMAGES) if problem.is_transposed else (IMAGES, FEATURES)
 
     def operand(r: int) -> Value:
         x = (
@@ -59,24 +63,26 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
         is_copied = problem.is_depthwise and r != FILTERS
         return builder.apply(shape.copy, x, order="C") if is_copied else x
 
+    def oriented(w: View) -> View:
+        return method.oriented(w.transposed((0, 2, 1, 3, 4)) if problem.is_transposed else w)
+
     def pack(w: View, packed: View, threads: int) -> Kernel:
-        w = w.transposed((0, 2, 1, 3, 4)) if problem.is_transposed else w
-        return panels.moving(method.oriented(w), packed, method.pack, threads)
+        return panels.moving(oriented(w), packed, method.pack, threads)
 
     def partial_sums(x: View, y: View, packed: View, threads: int) -> Kernel:
         return method.filters(x, packed, y, threads)
 
     def unpack(packed: View, w: View, threads: int) -> Kernel:
-        return panels.moving(w, packed, method.unpack, threads)
+        return panels.moving(oriented(w), packed, method.unpack, threads)
 
     if role == FILTERS:
-        copies = Spec((method.copies, panels.count * panels.size), value.dtype)
-        sums = builder.apply(Stage(name, copies, partial_sums), operand(0), operand(2))
+        copies = Spec((method.copies, panels.total), value.dtype)
+        sums = builder.apply(Stage(name, copies, partial_sums), operand(source), operand(result))
         found = builder.apply(Stage("unpack_filters", specs[role], unpack), sums)
     else:
-        packing = Stage("pack_filters", Spec((panels.count * panels.size,), value.dtype), pack)
+        packing = Stage("pack_filters", Spec((panels.total,), value.dtype), pack)
         packed = builder.apply(packing, operand(FILTERS))
-        found = builder.apply(Stage(name, specs[role], method.results), operand(2 - role), packed)
+        found = builder.apply(Stage(name, specs[role], method.results), operand(source), packed)
     return found if rank == 2 else builder.apply(shape.reshape, found, shape=value.shape)
 
 
@@ -85,13 +91,13 @@ def _in_two_dimensions(role: int, x: Value) -> Spec:
     return Spec((*x.shape[:at], *[1] * (5 - len(x.shape)), *x.shape[at:]), x.dtype)
 
 
-def _problem(role: int, specs: list[Spec], params: dict[str, Any]) -> Problem:
+def _problem(specs: list[Spec], params: dict[str, Any], is_transposed: bool) -> Problem:
     x, w, y = specs
-    source, result = (y, x) if role == IMAGES else (x, y)
+    source, result = (y, x) if is_transposed else (x, y)
     neutral = {"stride": 1, "dilation": 1, "before": 0}
     return Problem(
         *(x.dtype, x.shape[0], w.shape[0], source.shape[-1], result.shape[-1]),
         *(space_of(IMAGES, source), space_of(IMAGES, result), space_of(FILTERS, w)),
         **{name: (number, *params[name])[-2:] for name, number in neutral.items()},
-        is_transposed=role == IMAGES,
+        is_transposed=is_transposed,
     )

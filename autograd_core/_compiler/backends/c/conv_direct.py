@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...memory import View
-from .conv_panels import Panels, Problem, constant, even_share, pieces, shared, wanted_parts
+from .conv_panels import Panels, Problem, constant, even_share, in_parts, pieces, wanted_parts
 from .kernel import Kernel, c_type, suffix
 
 _BLOCK_ELEMENTS = 1 << 15  # of the source or the result, which then stay in the cache
@@ -116,67 +116,53 @@ class Direct:
         return math.prod(pieces(x.places, band) for x, band in zip(self.axes, bands, strict=True))
 
     def results(self, x: View, packed: View, y: View, threads: int) -> Kernel:
-        p, panels, wanted = self.problem, self.panels, wanted_parts(self.work + y.size, threads)
+        panels, wanted = self.panels, wanted_parts(self.work + y.size, threads)
+        # Threads divide the filters or the source, whichever is larger.
+        slices = min(wanted if packed.size > x.size else 1, panels.count)
         fitting = max(_BLOCK_ELEMENTS * self.places // max(x.size, y.size), _FEWEST_PLACES)
-        fewest = _FEWEST_PLACES // (1 if panels.count >= threads else 4)
-        bands = self.bands(min(fitting, max(pieces(self.places, wanted), fewest)))
-        shares = min(self.blocks(bands), 2 * wanted if wanted > 1 else 1)
-        slices = min(pieces(wanted, shares), panels.count)
+        fewest = _FEWEST_PLACES // (1 if slices >= threads else 4)
+        bands = self.bands(min(fitting, max(pieces(self.places * slices, wanted), fewest)))
         # A depthwise filter is small, so it is better to finish a few places in all their channels.
-        body = self.declarations(x, y, bands, _MOST_LISTED // (4 if p.is_depthwise else 1))
-        body.append(self.call("a1", "results", self.blocks(bands), shares, slices))
-        return Kernel("convolution", [x, packed, y], body, shares * slices)
+        at_once = panels.rows(panels.width) if self.problem.is_depthwise else _MOST_LISTED
+        body = [*self.declarations(x, y, bands, at_once), self.call("a1", "results")]
+        cuts = {"panel": (panels.count, slices), "block": (self.blocks(bands), wanted)}
+        return in_parts("convolution", [x, packed, y], body, **cuts)
 
     def filters(self, x: View, packed: View, y: View, threads: int) -> Kernel:
-        panels, bands, wanted = (
-            self.panels,
-            self.bands(_MOST_PACKED),
-            wanted_parts(self.work, threads),
-        )
-        slices, points = (
-            min(pieces(wanted, self.copies), panels.count),
-            panels.taps * self.problem.depth,
-        )
-        rows = panels.rows(panels.width, points)
-        kind, total = c_type(x.dtype), panels.count * panels.size
+        panels, bands = self.panels, self.bands(_MOST_PACKED)
+        slices = pieces(min(wanted_parts(self.work, threads), threads), self.copies)
+        points = panels.taps * self.problem.depth
+        rows, size = panels.rows(panels.width, points), panels.size
         body = [
             *self.declarations(x, y, bands, _MOST_LISTED // rows * rows, points),
-            f"{kind} *w = a1 + {f'part / {slices} * {total}' if self.copies > 1 else 0};",
-            f"long own[] = {{{shared(panels.count, slices, f'part % {slices}')}}};",
-            f"__builtin_memset(w + own[0] * {panels.size}, 0, "
-            f"(own[1] - own[0]) * {panels.size} * sizeof *w);",
-            self.call("w", "filters", self.blocks(bands), self.copies, slices),
+            f"{c_type(x.dtype)} *w = a1 + block_share * {panels.total};",
+            f"__builtin_memset(w + panel * {size}, 0, (panel_end - panel) * {size} * sizeof *w);",
+            self.call("w", "filters"),
         ]
-        return Kernel("gradient of filters", [x, packed, y], body, self.copies * slices)
+        cuts = {"panel": (panels.count, slices), "block": (self.blocks(bands), self.copies)}
+        return in_parts("gradient of filters", [x, packed, y], body, **cuts)
 
-    def call(self, filters: str, work: str, blocks: int, shares: int, slices: int) -> str:
-        f = suffix(self.problem.dtype)
-        return (
-            f"ag_each_region{f}(a0, {filters}, a2, &job, &panels, ag_region_{work}{f}, "
-            f"{shared(blocks, shares, f'part / {slices}')}, "
-            f"{shared(self.panels.count, slices, f'part % {slices}')});"
-        )
+    def call(self, filters: str, work: str) -> str:
+        f, share = suffix(self.problem.dtype), "block, block_end, panel, panel_end"
+        return f"ag_each_region{f}(a0, {filters}, a2, &job, &panels, ag_region_{work}{f}, {share});"
 
     def declarations(
         self, x: View, y: View, bands: list[int], at_once: int, points: int | None = None
     ) -> list[str]:
-        p, row = self.problem, self.panels.row
+        """The job, in which indices have become offsets."""
+        p, panels = self.problem, self.panels
         tap_sources = x.strides[4], *x.strides[1:3]
-        tap_filters = row, p.kernel[1] * p.depth * row, p.depth * row
+        tap_filters = panels.row, p.kernel[1] * panels.tap, panels.tap
         lines, axes = [], []
         for n, (axis, band) in enumerate(zip(self.axes, bands, strict=True)):
-            source, result, tap = x.strides[n], y.strides[n], tap_filters[n]
-            spans = [
-                (*s[:3], s.source * source, s.result * result, s.tap * tap) for s in axis.spans
-            ]
+            a, b, c = x.strides[n], y.strides[n], tap_filters[n]
+            spans = [(*s[:3], s.source * a, s.result * b, s.tap * c) for s in axis.spans]
             lines.append(constant("ag_span", f"spans{n}[]", spans))
-            steps = axis.source * source, axis.result * result, axis.tap_source * tap_sources[n]
-            axes.append(
-                [f"spans{n}", len(spans), band, pieces(axis.places, band), *steps, axis.tap * tap]
-            )
+            steps = axis.source * a, axis.result * b, axis.tap_source * tap_sources[n], axis.tap * c
+            axes.append([f"spans{n}", len(spans), band, pieces(axis.places, band), *steps])
         if p.is_depthwise:
             access, strides = 1 + (x.strides[3] != 1), [(0, x.strides[3]), (0, y.strides[3])]
         else:
-            access, strides = 0, [(x.strides[3], 0), y.strides[3:]]
+            access, strides = 0, [(x.strides[3], 0), (y.strides[3], y.strides[4])]
         job = constant("ag_direct", "job", [axes, *strides, at_once])
-        return [*lines, job, self.panels.declaration(access, points)]
+        return [*lines, job, panels.declaration(access, points)]

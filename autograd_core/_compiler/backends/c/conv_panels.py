@@ -80,18 +80,26 @@ class Panels(NamedTuple):
         return self.width * self.problem.lanes
 
     @property
+    def tap(self) -> int:
+        """The elements for one tap. Taps a large power of two apart would evict each other."""
+        size = self.problem.depth * self.row
+        return size + self.row * (size % 256 == 0)
+
+    @property
     def size(self) -> int:
-        return self.taps * self.problem.depth * self.row
+        return self.taps * self.tap
+
+    @property
+    def total(self) -> int:
+        return self.count * self.size
 
     def copies(self, blocks: int) -> int:
         """How many partial sums the filters' gradient has. The number of threads has no say in it,
         so that it does not change the result."""
         p = self.problem
-        data = (
-            p.batch * p.groups * (p.depth * math.prod(p.source) + p.columns * math.prod(p.result))
-        )
-        most = max(min(blocks, _MOST_COPIES, data // (3 * self.count * self.size)), 1)
-        return 1 << most.bit_length() - 1
+        pixels = p.depth * math.prod(p.source) + p.columns * math.prod(p.result)
+        most = min(blocks, _MOST_COPIES, p.batch * p.groups * pixels // (3 * self.total))
+        return 1 << max(most, 1).bit_length() - 1
 
     def rows(self, width: int, points: int | None = None) -> int:
         """The height of a tile, which divides a known number of `points` as evenly as it can."""
@@ -100,35 +108,24 @@ class Panels(NamedTuple):
 
     def declaration(self, access: int | None = None, points: int | None = None) -> str:
         """`access` says how the sums read the source, as in `ag_tiled_sums`. None takes no sums."""
-        f, widths = (
-            suffix(self.problem.dtype),
-            (self.width, self.vectors % self.width or self.width),
-        )
-        sums = [f"ag_tiled_sums_{self.rows(width, points)}x{width}x{access}{f}" for width in widths]
-        fields = [self.columns, self.count // self.groups, self.width, self.size]
+        f, last = suffix(self.problem.dtype), self.vectors % self.width or self.width
+        sums = [f"ag_tiled_sums_{self.rows(n, points)}x{n}x{access}{f}" for n in (self.width, last)]
+        fields = [self.columns, self.count // self.groups, self.width, self.size, self.tap]
         return constant(f"ag_panels{f}", "panels", fields + [sums] * (access is not None))
 
     def moving(self, filters: View, packed: View, move: str, threads: int) -> Kernel:
         """The kernel that calls `move` on filters (group, column, depth, tap, tap)."""
-        p, f, size = self.problem, suffix(self.problem.dtype), self.count * self.size
+        p, f, copies = self.problem, suffix(self.problem.dtype), packed.size // self.total
         if p.is_depthwise:
             filters = filters.transposed((1, 0, 2, 3, 4))
-        layout = [
-            filters.strides,
-            p.depth,
-            *p.kernel,
-            p.depth * self.row,
-            packed.size // size,
-            size,
-        ]
-        parts = min(wanted_parts(packed.size, threads), self.count)
-        share = shared(self.count, parts, "part")
+        layout = [filters.strides, p.depth, *p.kernel, self.tap, copies, self.total]
         body = [
             constant("ag_filters", "filters", layout),
             self.declaration(),
-            f"ag_move_filters{f}(a0, a1, &filters, &panels, ag_{move}{f}, {share});",
+            f"ag_move_filters{f}(a0, a1, &filters, &panels, ag_{move}{f}, panel, panel_end);",
         ]
-        return Kernel(f"{move.replace('_', ' ')} {filters.shape}", [filters, packed], body, parts)
+        shares = self.count, wanted_parts(packed.size, threads)
+        return in_parts(move.replace("_", " "), [filters, packed], body, panel=shares)
 
 
 def constant(kind: str, name: str, fields: Sequence[Any]) -> str:
@@ -144,11 +141,22 @@ def wanted_parts(work: int, threads: int) -> int:
     return _PARTS_FOR_A_THREAD * threads if threads > 1 and work >= _THREADED_FROM else 1
 
 
-def shared(total: int, parts: int, number: str) -> str:
-    """The first item and the end of the share with this `number`, as two arguments."""
-    if parts == 1:
-        return f"0, {total}"
-    return f"({number}) * {total} / {parts}, ({number} + 1) * {total} / {parts}"
+def in_parts(title: str, views: list[View], body: list[str], **cuts: tuple[int, int]) -> Kernel:
+    """Each of `cuts` is a number of items and of shares, and a part takes one share of each.
+
+    For the cut `name`, the body has the items from `name` to `name_end`, of share `name_share`.
+    Threads take different shares of the first cut where they can.
+    """
+    lines, parts = [], 1
+    for name, (total, most) in reversed(cuts.items()):
+        shares = min(total, most)
+        lines += [
+            f"long {name}_share = {f'part / {parts} % {shares}' if shares > 1 else 0};",
+            f"long {name} = {name}_share * {total} / {shares};",
+            f"long {name}_end = ({name}_share + 1) * {total} / {shares};",
+        ]
+        parts *= shares
+    return Kernel(title, views, lines + body, parts)
 
 
 def pieces(total: int, size: int) -> int:

@@ -7,14 +7,15 @@ import math
 import numpy as np
 
 from ...memory import View
-from .conv_panels import Panels, Problem, constant, even_share, pieces, shared, wanted_parts
+from .conv_panels import Panels, Problem, constant, even_share, in_parts, pieces, wanted_parts
 from .kernel import Kernel
 
 _FEWEST_CHANNELS, _MOST_CHANNELS = 8, 512
 _SLICE = 64  # channels of the source, and of the result, whose filters' gradient fits in the cache
-_BLOCK, _GRADIENT_BLOCK = 24, 48  # tiles
+_BLOCK, _GRADIENT_BLOCK = 24, 64  # tiles, no more than `ag_tile_runs` holds
 _PLANE = 6144  # elements at most, which bounds the stack
 _LINE = 16  # elements between two planes, so that they do not compete for one set of the cache
+_ARGUMENTS = "planes, &job, &panels, block, block_end, panel, panel_end"
 
 
 def suits_winograd(p: Problem) -> bool:
@@ -42,43 +43,38 @@ class Winograd:
         return filters.sliced((..., flip, flip)) if self.problem.is_transposed else filters
 
     def results(self, x: View, packed: View, y: View, threads: int) -> Kernel:
-        panels, wanted = self.panels, wanted_parts(self.work, threads)
+        panels, depth, wanted = self.panels, self.problem.depth, wanted_parts(self.work, threads)
         rows = panels.rows(panels.width)
-        block = max(min(_BLOCK, _PLANE // self.problem.depth) // rows, 1) * rows
-        blocks = pieces(self.tiles, block)
-        shares = min(blocks, 2 * wanted if wanted > 1 else 1)
-        slices = min(pieces(min(wanted, threads), shares), panels.count)
-        body = self.declarations(x, y, block, self.problem.depth, "ag_transform_resultsf")
-        body += [
+        block = max(min(_BLOCK, _PLANE // depth) // rows, 1) * rows
+        # Threads divide the filters or the source, whichever is larger.
+        slices = min(wanted, threads) if packed.size > 2 * x.size else 1
+        body = [
+            *self.declarations(x, y, block, depth, "ag_transform_resultsf"),
             panels.declaration(0),
-            "ag_winograd_resultsf(a0, a1, a2, planes, &job, &panels, "
-            f"{shared(blocks, shares, f'part / {slices}')}, "
-            f"{shared(panels.count, slices, f'part % {slices}')});",
+            f"ag_winograd_resultsf(a0, a1, a2, {_ARGUMENTS});",
         ]
-        return Kernel("convolution (Winograd)", [x, packed, y], body, shares * slices)
+        cuts = {"panel": (panels.count, slices), "block": (pieces(self.tiles, block), wanted)}
+        return in_parts("convolution (Winograd)", [x, packed, y], body, **cuts)
 
     def filters(self, x: View, packed: View, y: View, threads: int) -> Kernel:
         panels, depth = self.panels, self.problem.depth
         layers, channels = pieces(depth, _SLICE), even_share(depth, _SLICE)
         busy = pieces(min(wanted_parts(self.work, threads), threads), self.copies * layers)
-        slices = min(max(pieces(panels.columns, _SLICE), busy), panels.count)
-        copy, transform = (
-            f"part / {layers * slices}",
-            f"ag_transform_cotangents_{int(y.strides[4] == 1)}f",
-        )
-        w = f"a1 + own[0] * {panels.row}" + f" + {copy} * {panels.count * panels.size}" * (
-            self.copies > 1
-        )
-        body = self.declarations(x, y, _GRADIENT_BLOCK, channels, transform)
-        body += [
+        block = even_share(self.tiles, _GRADIENT_BLOCK)
+        transform = f"ag_transform_cotangents_{int(y.strides[4] == 1)}f"
+        body = [
+            *self.declarations(x, y, block, channels, transform),
             panels.declaration(0, channels),
-            f"long own[] = {{{shared(depth, layers, f'part / {slices} % {layers}')}}};",
-            f"ag_winograd_filtersf(a0 + own[0] * {x.strides[4]}, {w}, a2, planes, &job, &panels, "
-            f"{shared(pieces(self.tiles, _GRADIENT_BLOCK), self.copies, copy)}, "
-            f"{shared(panels.count, slices, f'part % {slices}')}, own[1] - own[0]);",
+            f"float *x = a0 + channel * {x.strides[4]};",
+            f"float *w = a1 + block_share * {panels.total} + channel * {panels.row};",
+            f"ag_winograd_filtersf(x, w, a2, {_ARGUMENTS}, channel_end - channel);",
         ]
-        parts = self.copies * layers * slices
-        return Kernel("gradient of filters (Winograd)", [x, packed, y], body, parts)
+        cuts = {
+            "panel": (panels.count, max(pieces(panels.columns, _SLICE), busy)),
+            "channel": (depth, layers),
+            "block": (pieces(self.tiles, block), self.copies),
+        }
+        return in_parts("gradient of filters (Winograd)", [x, packed, y], body, **cuts)
 
     def declarations(
         self, x: View, y: View, block: int, channels: int, transform: str

@@ -56,8 +56,9 @@ typedef void ag_sums$f(const $T *a, const $T *b, $T *c, const ag_points *points,
                        long a_lane, long a_last, long c_last, long filled, int adds);
 
 // The columns of each group are cut into `count` panels of `width` vectors. The last may have fewer,
-// and has its own `sums`. Packed filters are (group, panel, tap, depth, vector, lane).
-typedef struct { long columns, count, width, size; ag_sums$f *sums[2]; } ag_panels$f __attribute__((unused));
+// and has its own `sums`. Packed filters are (group, panel, tap, depth, vector, lane), with `size`
+// elements for a panel and `tap` for a tap.
+typedef struct { long columns, count, width, size, tap; ag_sums$f *sums[2]; } ag_panels$f __attribute__((unused));
 
 ag_inline ag_panel ag_panel_at$f(const ag_panels$f *panels, long number) {
     long group = (unsigned)number / (unsigned)panels->count, first = (number - group * panels->count) * panels->width * $LANES;

@@ -10,7 +10,18 @@ from ...._ir.function import Value
 from ...._ops import indexing, reduction
 from ...memory import Shape, View, merge_axes
 from ...passes.schedule import Step
-from .kernel import Kernel, block, c_type, literal, loop, nest, part_count, position, vector_nest
+from .kernel import (
+    Kernel,
+    block,
+    c_type,
+    literal,
+    loop,
+    nest,
+    part_count,
+    position,
+    shared_nest,
+    vector_nest,
+)
 
 
 def range_tests(value: Value) -> list[str]:
@@ -53,7 +64,10 @@ def indexed_kernel(step: Step, threads: int) -> Kernel:
     if row:
         inner = ["#pragma omp simd", *loop(f"i{len(places + row) - 1}", row[-1], lines)]
         lines = nest(row[:-1], inner, first=len(places))
-    return Kernel(title, arguments, nest(places, lookup + lines), weight=8)
+    # A scatter may meet a place again, so threads would have to agree on the order.
+    is_shared = places and step.values[0].op is indexing.gather
+    parts = part_count(places + row, 2, threads) if is_shared else 1
+    return Kernel(title, arguments, shared_nest(places, lookup + lines, parts), parts, weight=8)
 
 
 def moves(step: Step) -> Moves:

@@ -172,7 +172,7 @@ static ag_kernel void ag_winograd_results$f($T *x, $T *w, $T *y, $T *planes, con
             ag_panel panel = ag_panel_at$f(panels, number);
             for (long n = 0; n < 16; n++)
                 panels->sums[panel.width < panels->width](
-                    planes + n * job->source_plane, w + number * panels->size + n * job->depth * columns,
+                    planes + n * job->source_plane, w + number * panels->size + n * panels->tap,
                     results + n * job->result_plane, &points, &terms, 0, 0, (panel.width - 1) * $LANES, $LANES, 0);
             for (long v = 0; v < panel.width; v++)
                 job->at_result(y + ag_column$f(panel, v), &job->result, &block, results + v * $LANES, job->result_plane, columns);
@@ -199,7 +199,7 @@ static ag_kernel void ag_winograd_filters$f($T *x, $T *w, $T *y, $T *planes, con
                                job->result_plane, columns);
             for (long n = 0; n < 16; n++)
                 panels->sums[panel.width < panels->width](
-                    planes + n * job->source_plane, cotangents + n * job->result_plane, w + number * panels->size + n * job->depth * columns,
+                    planes + n * job->source_plane, cotangents + n * job->result_plane, w + number * panels->size + n * panels->tap,
                     &points, &terms, 0, 0, (panel.width - 1) * $LANES, $LANES, first > first_block * job->block);
         }
     }
