@@ -92,7 +92,7 @@ def _standardize_pullback(
 ) -> tuple[Array]:
     """Both means need only one pass. Compiled code takes the rest from the forward pass."""
     y, factor = _standardized(inputs[0], axes, eps)
-    return (chain(g - _mean(g, axes) - y * _mean(g * y, axes), factor),)
+    return (chain(g - _mean(g, axes) - chain(y, _mean(chain(g, y), axes)), factor),)
 
 
 standardize: Primitive = Primitive(

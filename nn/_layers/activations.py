@@ -13,6 +13,8 @@ from .common import narrowed
 from .module import Module
 from .precision import widened
 
+_FUSED_FROM = 1 << 17  # elements; on fewer, ReLU is too cheap to be worth compiling
+
 
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`, from 0 to 1."""
@@ -32,7 +34,13 @@ class ReLU(Module):
     """`max(x, 0)`, with slope 0 at 0."""
 
     def forward(self, x: Data) -> ag.Tensor:
-        return ag.relu(floating(x, "ReLU"))
+        x = floating(x, "ReLU")
+        return ag.relu(x) if x.size < _FUSED_FROM else relu(x)
+
+
+@ag.fused
+def relu(x: ag.Tensor) -> ag.Tensor:
+    return ag.relu(x)
 
 
 class LeakyReLU(Module):
@@ -48,7 +56,7 @@ class LeakyReLU(Module):
         return f"negative_slope={self.negative_slope}"
 
 
-@ag.composite
+@ag.fused
 def leaky_relu(x: ag.Tensor, negative_slope: float) -> Data:
     return np.where(x > 0, x, negative_slope * x)
 

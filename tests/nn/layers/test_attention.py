@@ -206,6 +206,30 @@ def test_large_eager_calls_give_what_plain_ones_do(monkeypatch):
         np.testing.assert_allclose(fused.numpy(), plain.numpy(), rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("layer", [nn.ReLU(), nn.LeakyReLU(), nn.SiLU(), nn.GELU("tanh")], ids=str)
+def test_a_large_eager_activation_gives_what_a_small_one_does(layer):
+    row, found = np.array([-30.0, -1.0, 0.0, 0.5, 30.0, np.nan]), []
+    for rows in (1, 30_000):
+        x = ag.tensor(np.tile(row, (rows, 1)), requires_grad=True)
+        y = layer(x)
+        y.backward(np.ones(y.shape))
+        found.append([y.numpy()[-1], x.grad.numpy()[-1]])
+    np.testing.assert_allclose(*found, rtol=1e-12)
+
+
+def test_a_row_that_is_not_used_gets_no_nan_from_layer_norm():
+    x = np.array([[1.0, 2.0, 4.0], [np.nan, 0.0, 1.0]])
+    slope = ag.grad(lambda x: nn.LayerNorm(3, **F64)(x)[0, 0])(x)
+    assert slope[0].all() and not slope[1].any()
+
+
+def test_a_nan_that_passes_through_attention_is_traced_to_its_source():
+    x = ag.tensor(normal(3, 4), requires_grad=True)
+    with np.errstate(invalid="ignore"):
+        total = sdpa(x, np.sqrt(x), x).sum()
+    assert "sqrt" in str(ag.explain_nan(total))
+
+
 X = np.ones((5, 3, 8))
 
 

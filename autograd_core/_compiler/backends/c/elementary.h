@@ -253,15 +253,6 @@ ag_inline int64_t ag_to_int64(double x) { return fabs(x) < 0x1p63 ? (int64_t)x :
 #define ag_reordered
 #endif
 
-static ag_reordered double ag_sum$f(const $T *terms, long count) {
-#ifdef __clang__
-#pragma clang fp reassociate(on)
-#endif
-    double sum = 0;
-    for (long i = 0; i < count; i++) sum += terms[i];
-    return sum;
-}
-
 // The greatest of sign * terms, times sign. It compares integers that are in the same order as the
 // numbers, with NaN above them all.
 static ag_reordered $T ag_extreme$f(const $T *terms, long count, int sign) {
