@@ -64,7 +64,7 @@ def keep_effects(function: Callable[P, R], label: str | None = None) -> Callable
 
 def _call_in_jit(function: Any, args: Any, kwargs: Any, name: str, scopes: list[Any]) -> Any:
     outer = scopes[0].follower.reads
-    path = [place for place in outer.places.values() if not place.has_changed()]
+    read_before = len(outer.places)
     reads = _Effects([function, *args, *kwargs.values()])
     refusals = [scope.refusal for scope in scopes]
 
@@ -74,7 +74,8 @@ def _call_in_jit(function: Any, args: Any, kwargs: Any, name: str, scopes: list[
             f"{name} {effect}, which compiled code would skip. To compile it, write into a tensor "
             "that exists already, with t[...] = value"
         )
-        raise HasEffects(message, path) from None
+        path = list(outer.places.values())[:read_before]
+        raise HasEffects(message, [place for place in path if not place.has_changed()]) from None
 
     try:
         with unnoticed(), following(reads):  # what it prints is printed by the eager call

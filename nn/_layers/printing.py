@@ -53,7 +53,9 @@ def module_table(root: Module) -> str:
 def html_table(head: Cells, rows: Iterable[Cells], totals: Iterable[Cells]) -> str:
     """A table with three columns of text and one of numbers."""
     body = [*(_row("td", *cells) for cells in rows), *(_row("th", *cells) for cells in totals)]
-    return f"<table><thead>{_row('th', *head)}</thead><tbody>{''.join(body)}</tbody></table>"
+    # The classes keep a notebook from typesetting a user's text between dollar signs.
+    table = '<table class="tex2jax_ignore mathjax_ignore" style="white-space:nowrap">'
+    return f"{table}<thead>{_row('th', *head)}</thead><tbody>{''.join(body)}</tbody></table>"
 
 
 def _describe(parameter: Parameter) -> str:

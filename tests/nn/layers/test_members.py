@@ -84,3 +84,25 @@ def test_a_compiled_function_follows_a_module_list():
     assert total(1.0) == 2
     with pytest.raises(TypeError, match="Loop over it"):
         layers(1.0)
+
+
+def test_weights_load_from_tensors_that_act_as_pytorchs_do():
+    class Foreign:
+        """NumPy can read it only once it is detached, on the CPU and not bfloat16."""
+
+        def __init__(self, *faults):
+            self.faults = set(faults)
+            self.dtype = "torch.bfloat16" if "float" in faults else "torch.float32"
+
+        def __getattr__(self, name):
+            if name not in ("detach", "cpu", "float"):
+                raise AttributeError(name)
+            return lambda: Foreign(*self.faults - {name})
+
+        def __array__(self, dtype=None, copy=None):
+            assert not self.faults
+            return np.full((1, 1), 1.5)
+
+    layer = nn.Linear(1, 1, bias=False)
+    layer.load_state_dict({"weight": Foreign("detach", "cpu", "float")})
+    assert layer.weight.item() == 1.5
