@@ -24,7 +24,7 @@ class ParamGroup(MutableMapping[str, Any]):
 
     def _keys(self) -> list[str]:
         rule = self._rule
-        return ["params", "lr", *rule._settings, *rule._for_schedules, *rule._extras]
+        return ["params", "lr", *rule._settings, *rule._for_schedules, *rule._group_extras]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys())
@@ -40,7 +40,7 @@ class ParamGroup(MutableMapping[str, Any]):
             return _number(rule._lr)
         if key in rule._for_schedules:
             return _number(rule._for_schedules[key])
-        return getattr(rule, key) if key in rule._settings else rule._extras[key]
+        return getattr(rule, key) if key in rule._settings else rule._group_extras[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
         self.update({key: value})
@@ -60,12 +60,12 @@ class ParamGroup(MutableMapping[str, Any]):
             write_rate(rule._lr, rates["lr"])
         if "initial_lr" in rates:
             rule._for_schedules["initial_lr"] = ag.tensor(rates["initial_lr"])
-        rule._extras.update(new)
+        rule._group_extras.update(new)
 
     def __delitem__(self, key: str) -> None:
-        if key not in self._rule._extras and key in self:
+        if key not in self._rule._group_extras and key in self:
             raise TypeError(f"the optimizer needs the {key!r} of each group. Assign a new value.")
-        del self._rule._extras[key]
+        del self._rule._group_extras[key]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ParamGroup) and other._rule is self._rule

@@ -16,7 +16,15 @@ from ._groups import ParamGroup, group_key, write_rate
 Slots: TypeAlias = tuple[tuple[ag.Tensor, dict[str, ag.Tensor]], ...]  # parameters, with state
 
 _MASTER = "master"  # the name of a float16 weight's float32 copy
-_NOT_SHARED = ("_lr", "_slots", "_written", "_for_schedules", "_extras", "_later", "compiled_steps")
+_NOT_SHARED = (
+    "_lr",
+    "_slots",
+    "_update_targets",
+    "_for_schedules",
+    "_group_extras",
+    "_later_groups",
+    "compiled_steps",
+)
 
 
 class Optimizer:
@@ -32,20 +40,20 @@ class Optimizer:
         self._lr = ag.tensor(setting("lr", lr), name="lr")
         first, *others = checked_groups(params)
         self._slots: Slots = tuple((p, self._new_state(p)) for p in first.pop("params"))
-        self._written = _written(self._slots)
+        self._update_targets = _update_targets(self._slots)
         self._for_schedules: dict[str, ag.Tensor] = {}  # the first schedule adds "initial_lr"
-        self._extras: dict[str, Any] = {}  # the user's own keys in the group, such as "name"
+        self._group_extras: dict[str, Any] = {}  # the user's own keys in the group, such as "name"
         # The optimizer holds the first group's rate and settings, and a copy of it holds those of
         # each later group. So an update rule reads `self.momentum`, whichever group it serves.
-        self._later: tuple[Self, ...] = ()
-        self._defaults = {"lr": self._lr.item(), **self._own_settings()}
+        self._later_groups: tuple[Optimizer, ...] = ()
+        self._group_defaults = {"lr": self._lr.item(), **self._own_settings()}
         ParamGroup(self).update(first)
         for group in others:
             self._add_group(group)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         """Older pickles have no groups or initial rate, and float16 state for float16 weights."""
-        vars(self).update(_for_schedules={}, _extras={}, _later=(), _defaults={})
+        vars(self).update(_for_schedules={}, _group_extras={}, _later_groups=(), _group_defaults={})
         vars(self).update(attributes)
         for parameter, state in attributes.get("_slots", ()):
             if parameter.dtype == np.float16 and _MASTER not in state:
@@ -53,8 +61,8 @@ class Optimizer:
                 for name in list(state):
                     new[name][...] = state.pop(name)
                 state.update(new)
-        if "_slots" in attributes and not self._later:
-            self._written = _written(self._slots)
+        if "_slots" in attributes and not self._later_groups:
+            self._update_targets = _update_targets(self._slots)
 
     def _new_state(self, parameter: ag.Tensor) -> dict[str, ag.Tensor]:
         if parameter.dtype != np.float16:
@@ -109,7 +117,7 @@ class Optimizer:
         >>> [group["lr"] for group in opt.param_groups]
         [0.2, 0.5]
         """
-        return getattr(self, "_assigned_groups", tuple(map(ParamGroup, self._rules())))
+        return getattr(self, "_assigned_groups", tuple(map(ParamGroup, self._group_rules())))
 
     @param_groups.setter
     def param_groups(self, groups: Any) -> None:
@@ -122,10 +130,10 @@ class Optimizer:
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train more parameters. Settings that the dict lacks are those given to the optimizer."""
-        self._add_group(checked_group(param_group, len(self._rules())))
+        self._add_group(checked_group(param_group, len(self._group_rules())))
 
     def _add_group(self, group: dict[str, Any]) -> None:
-        params, rules = group.pop("params"), self._rules()
+        params, rules = group.pop("params"), self._group_rules()
         owners = {id(p): number for number, rule in enumerate(rules) for p in rule._own_params()}
         for position, parameter in enumerate(params):
             if id(parameter) in owners:
@@ -133,41 +141,41 @@ class Optimizer:
                     f"parameter {position} of group {len(rules)} is in group "
                     f"{owners[id(parameter)]} too, and would be updated twice. Leave it out of one."
                 )
-        rule = self._copy()
-        ParamGroup(rule).update(self._defaults | group)
+        rule = self._copy_for_group()
+        ParamGroup(rule).update(self._group_defaults | group)
         rule._slots = tuple((p, rule._new_state(p)) for p in params)
-        rule._written = _written(rule._slots)
+        rule._update_targets = _update_targets(rule._slots)
         if self._for_schedules:
             rule._for_schedules.setdefault("initial_lr", ag.tensor(rule._lr))
-        self._slots, self._later = (*self._slots, *rule._slots), (*self._later, rule)
+        self._slots, self._later_groups = (*self._slots, *rule._slots), (*self._later_groups, rule)
 
-    def _copy(self) -> Self:
+    def _copy_for_group(self) -> Self:
         """An optimizer with the first group's rate and settings, and no parameters."""
         rule = object.__new__(type(self))
         shared = {name: x for name, x in vars(self).items() if name not in _NOT_SHARED}
         Optimizer.__setstate__(rule, shared | {"_slots": (), "_lr": ag.tensor(self._lr, name="lr")})
         return rule
 
-    def _rules(self) -> tuple[Self, ...]:
+    def _group_rules(self) -> tuple[Optimizer, ...]:
         """For each group, the optimizer that holds its rate and settings."""
-        return self, *self._later
+        return self, *self._later_groups
 
     def _own_params(self) -> list[ag.Tensor]:
-        return [written[0] for written in self._written]
+        return [written[0] for written in self._update_targets]
 
     def _own_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._settings if hasattr(self, name)}
 
     def _configured(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Check new settings, and give the attributes that they would change."""
-        trial = self._copy()
+        trial = self._copy_for_group()
         before = dict(vars(trial))
         vars(trial).update(settings)
         trial._configure(**trial._own_settings())
         return {name: x for name, x in vars(trial).items() if before.get(name, trial) is not x}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        later = () if name == "lr" or name in _NOT_SHARED else getattr(self, "_later", ())
+        later = () if name == "lr" or name in _NOT_SHARED else getattr(self, "_later_groups", ())
         for rule in later if name in self._settings else ():
             if getattr(rule, name, None) != getattr(self, name, None):
                 raise ValueError(_differs(name))
@@ -182,15 +190,15 @@ class Optimizer:
         """
         first = self._lr.item()
         has_own_step = type(self).step is not Optimizer.step  # which may use this for every group
-        if has_own_step and any(rule._lr.item() != first for rule in self._later):
+        if has_own_step and any(rule._lr.item() != first for rule in self._later_groups):
             raise ValueError(_differs("lr"))
         return first
 
     @lr.setter
     def lr(self, value: float | ag.Tensor) -> None:
-        for rule in self._later:  # unlike an `if`, this also works under jit
+        for rule in self._later_groups:  # unlike an `if`, this also works under jit
             ag.check_range((rule._lr != self._lr).astype(int), 0, 1, _differs("lr"))
-        for rule in self._rules():
+        for rule in self._group_rules():
             write_rate(rule._lr, value)
 
     # Steps
@@ -206,19 +214,19 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear each `.grad`, since `backward` adds to what is there."""
-        _clear_gradients(self._written, set_to_none)
-        for rule in self._later:
-            _clear_gradients(rule._written, set_to_none)
+        _clear_gradients(self._update_targets, set_to_none)
+        for rule in self._later_groups:
+            _clear_gradients(rule._update_targets, set_to_none)
 
     def step(self) -> None:
         """Update each parameter that has a gradient. The others keep their values and state."""
-        self._descend()
-        for rule in self._later:
-            rule._descend()
+        self._step_group()
+        for rule in self._later_groups:
+            rule._step_group()
 
-    def _descend(self) -> None:
+    def _step_group(self) -> None:
         rates = {}
-        for written in self._written:
+        for written in self._update_targets:
             gradient, dtype = written[0].grad, written[0].dtype
             if gradient is not None:
                 rule = self._update
@@ -236,7 +244,7 @@ class Optimizer:
         """The tensors besides `params` that training writes to, under their `state_dict` keys."""
         numbered = enumerate(state for _, state in self._slots)
         own = {f"{i}.{name}": tensor for i, state in numbered for name, tensor in state.items()}
-        for number, rule in enumerate(self._rules()):
+        for number, rule in enumerate(self._group_rules()):
             own |= {group_key(number, name): x for name, x in rule._for_schedules.items()}
         return own
 
@@ -247,11 +255,13 @@ class Optimizer:
         """
         settings = {
             group_key(number, name): ag.tensor(value)
-            for number, rule in enumerate(self._rules())
+            for number, rule in enumerate(self._group_rules())
             for name, value in {"lr": rule._lr, **rule._own_settings()}.items()
         }
-        if self._later:
-            settings["group_sizes"] = ag.tensor([len(rule._written) for rule in self._rules()])
+        if self._later_groups:
+            settings["group_sizes"] = ag.tensor(
+                [len(rule._update_targets) for rule in self._group_rules()]
+            )
         return settings | {key: tensor.detach() for key, tensor in self.state_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -279,7 +289,7 @@ class Optimizer:
             for key, value in values.items()
             if np.iscomplexobj(value) and not np.iscomplexobj(own[key])
         ]
-        if not problems and self._later and any(values["group_sizes"] != own["group_sizes"]):
+        if not problems and self._later_groups and any(values["group_sizes"] != own["group_sizes"]):
             sizes = values["group_sizes"].tolist(), own["group_sizes"].tolist()
             problems.append(f"its groups have {sizes[0]} parameters, not {sizes[1]}")
         if problems:
@@ -288,10 +298,10 @@ class Optimizer:
                 f"{'; '.join(problems)}. Use the kind of optimizer, the groups and the model that "
                 "were saved."
             )
-        loaded = [rule._loaded(state_dict, i) for i, rule in enumerate(self._rules())]
+        loaded = [rule._loaded(state_dict, i) for i, rule in enumerate(self._group_rules())]
         for key, tensor in self.state_tensors().items():
             tensor[...] = values.get(key, 0)
-        for rule, (lr, attributes, for_schedules) in zip(self._rules(), loaded, strict=True):
+        for rule, (lr, attributes, for_schedules) in zip(self._group_rules(), loaded, strict=True):
             vars(rule).update(attributes)
             write_rate(rule._lr, lr)
             rule._for_schedules.clear()
@@ -312,13 +322,13 @@ class Optimizer:
     def __repr__(self) -> str:
         groups = [
             ", ".join(f"{name}={x}" for name, x in (("lr", rule._lr.item()), *settings.items()))
-            for rule in self._rules()
+            for rule in self._group_rules()
             for settings in [rule._own_settings()]
         ]
         return f"{type(self).__name__}({'; '.join(groups)})"
 
 
-def _written(slots: Slots) -> tuple[tuple[ag.Tensor, ...], ...]:
+def _update_targets(slots: Slots) -> tuple[tuple[ag.Tensor, ...], ...]:
     """Each parameter with its state. Unlike dicts, tuples need no tests before a compiled step."""
     return tuple((parameter, *state.values()) for parameter, state in slots)
 

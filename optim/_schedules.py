@@ -30,14 +30,14 @@ class Schedule:
     """
 
     needs_loss: ClassVar[bool] = False  # whether `step` takes the loss
-    _group = 0  # the number of the group for which `rate` is being called
+    _current_group = 0  # the number of the group for which `rate` is being called
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"a schedule takes an optimizer, not a {type(optimizer).__name__}.")
         self.optimizer = optimizer
         self._state = {"step": ag.tensor(0.0)}
-        for number, rule in enumerate(optimizer._rules()):
+        for number, rule in enumerate(optimizer._group_rules()):
             initial = ag.tensor(rule._lr.item())
             if not self.needs_loss:
                 # The first schedule fixes the initial rate for later ones, as it may lower it.
@@ -51,28 +51,28 @@ class Schedule:
     def step(self) -> None:
         """Count one step, and set the rate of each group."""
         n = self._state["step"] + 1
-        self._set_rates(lambda lr: self.rate(n, lr))
+        self._set_group_rates(lambda lr: self.rate(n, lr))
         self._state["step"][...] = n
 
-    def _set_rates(self, new_rate: Callable[[ag.Tensor], Any]) -> None:
+    def _set_group_rates(self, new_rate: Callable[[ag.Tensor], Any]) -> None:
         """Replace each group's rate by `new_rate` of it. After an error, none has changed."""
         optimizer = self.optimizer
-        if not optimizer._later:
+        if not optimizer._later_groups:
             optimizer.lr = new_rate(optimizer._lr)
             return
         rates = []
         try:
-            for self._group, rule in enumerate(optimizer._rules()):
+            for self._current_group, rule in enumerate(optimizer._group_rules()):
                 rates.append(checked_rate("lr", new_rate(rule._lr)))
         finally:
-            del self._group
-        for rule, lr in zip(optimizer._rules(), rates, strict=True):
+            del self._current_group
+        for rule, lr in zip(optimizer._group_rules(), rates, strict=True):
             write_rate(rule._lr, lr)
 
-    def _initial_lr(self, number: int) -> ag.Tensor:
+    def _first_rate_of_group(self, number: int) -> ag.Tensor:
         if (key := group_key(number, "initial_lr")) in self._state:
             return self._state[key]
-        rule = self.optimizer._rules()[number]  # a group that was added after this schedule
+        rule = self.optimizer._group_rules()[number]  # a group that was added after this schedule
         return rule._for_schedules.get("initial_lr", rule._lr)
 
     def _for_group(self, name: str) -> Any:
@@ -80,26 +80,26 @@ class Schedule:
         value = getattr(self, name)
         if not isinstance(value, tuple):
             return value
-        return _one_or_each(name, value, self.optimizer)[self._group]
+        return _one_or_each(name, value, self.optimizer)[self._current_group]
 
     def get_last_lr(self) -> list[float]:
         """The rate of each group."""
-        return [rule._lr.item() for rule in self.optimizer._rules()]
+        return [rule._lr.item() for rule in self.optimizer._group_rules()]
 
-    def _tensors(self) -> dict[str, ag.Tensor]:
+    def _saved_tensors(self) -> dict[str, ag.Tensor]:
         state = {"lr": self.optimizer._lr, **self._state}
-        for number, rule in enumerate(self.optimizer._later, 1):
+        for number, rule in enumerate(self.optimizer._later_groups, 1):
             state[group_key(number, "lr")] = rule._lr
-            state[group_key(number, "initial_lr")] = self._initial_lr(number)
+            state[group_key(number, "initial_lr")] = self._first_rate_of_group(number)
         return state
 
     def state_dict(self) -> dict[str, ag.Tensor]:
         """A snapshot of how far the schedule has come, with the current rates."""
-        return {key: tensor.detach() for key, tensor in self._tensors().items()}
+        return {key: tensor.detach() for key, tensor in self._saved_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore a `state_dict`, of tensors or arrays. If it does not fit, nothing is changed."""
-        keys = list(self._tensors())
+        keys = list(self._saved_tensors())
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict takes a dict, not a {type(state_dict).__name__}.")
         values = {key: ag.as_tensor(value, np.float64) for key, value in state_dict.items()}
@@ -108,10 +108,10 @@ class Schedule:
                 f"this {type(self).__name__} needs one number for each of {keys}, but the state "
                 f"has {list(values)}. It was left unchanged. Use the schedule that was saved."
             )
-        self._set_rates(lambda _: values[group_key(self._group, "lr")].item())
+        self._set_group_rates(lambda _: values[group_key(self._current_group, "lr")].item())
         for key, tensor in self._state.items():
             tensor[...] = values[key].item()
-        for number, rule in enumerate(() if self.needs_loss else self.optimizer._rules()):
+        for number, rule in enumerate(() if self.needs_loss else self.optimizer._group_rules()):
             initial = values[group_key(number, "initial_lr")].item()
             rule._for_schedules["initial_lr"] = ag.tensor(initial)
 
@@ -145,7 +145,7 @@ class MultiStepLR(Schedule):
         self.milestones = tuple(_count("a milestone", n, least=0) for n in milestones)
         self.gamma = setting("gamma", gamma)
         super().__init__(optimizer)
-        self._set_rates(lambda lr: lr * self.gamma ** self.milestones.count(0))
+        self._set_group_rates(lambda lr: lr * self.gamma ** self.milestones.count(0))
 
     def rate(self, n: Any, lr: Any) -> Any:
         return lr * self.gamma ** (n == np.array(self.milestones)).sum()
@@ -178,7 +178,7 @@ class LinearLR(Schedule):
         if not start_factor:
             raise ValueError("start_factor must be above 0, or the rate stays 0. Try 0.01.")
         super().__init__(optimizer)
-        self._set_rates(lambda lr: lr * self.start_factor)
+        self._set_group_rates(lambda lr: lr * self.start_factor)
 
     def rate(self, n: Any, lr: Any) -> Any:
         def factor(steps: Any) -> Any:
@@ -202,7 +202,7 @@ class CosineAnnealingLR(Schedule):
 
         # At the minimum the height is 0 and cannot be scaled, so the rise uses the initial rate.
         was_lowest = (n - 1) % (2 * self.T_max) == self.T_max
-        full = self._initial_lr(self._group) - self.eta_min
+        full = self._first_rate_of_group(self._current_group) - self.eta_min
         scaled = self.eta_min + (lr - self.eta_min) / height(n - 1) * height(n)
         return np.where(was_lowest, lr + full * height(n), scaled)
 
@@ -217,14 +217,14 @@ class LambdaLR(Schedule):
     def __init__(self, optimizer: Optimizer, lr_lambda: Factor | Sequence[Factor]) -> None:
         self.lr_lambda = _one_or_each("lr_lambda", lr_lambda, optimizer)
         super().__init__(optimizer)
-        self._set_rates(lambda lr: float(self.rate(ag.tensor(0.0), lr)))
+        self._set_group_rates(lambda lr: float(self.rate(ag.tensor(0.0), lr)))
 
     def rate(self, n: Any, lr: Any) -> Any:
         try:
             n = int(n)
         except TypeError:  # it is being traced
             n = _TracedCount(n)
-        return self._initial_lr(self._group) * self._for_group("lr_lambda")(n)
+        return self._first_rate_of_group(self._current_group) * self._for_group("lr_lambda")(n)
 
 
 class _TracedCount(ag.Tensor):
@@ -287,7 +287,7 @@ def _one_or_each(name: str, value: Any, optimizer: Any) -> Any:
     """One value for all groups as it is, or else a tuple with one for each."""
     if not isinstance(value, list | tuple) or not isinstance(optimizer, Optimizer):
         return value
-    if len(value) != (count := len(optimizer._rules())):
+    if len(value) != (count := len(optimizer._group_rules())):
         raise ValueError(
             f"{name} has {len(value)} items, but the optimizer has {count} groups. Make the "
             "schedule with one for each group, or with one value for all."

@@ -35,7 +35,7 @@ class Module:
     """
 
     training: bool = True
-    _hooks: tuple[Hook, ...] | None = None
+    _forward_hooks: tuple[Hook, ...] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, so that drawings show it as a frame."""
@@ -43,7 +43,7 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with ag.cluster(type(self).__name__, self):
-            if self._hooks is None:
+            if self._forward_hooks is None:
                 return self.forward(*args, **kwargs)
             return call_with_hooks(self, args, kwargs)
 
@@ -89,7 +89,7 @@ class Module:
         ...     layer([-1.0, 3.0]).tolist()
         [0.0, 6.0]
         """
-        return self._add_hook(Hook(hook, False, bool(with_kwargs)), prepend)
+        return _register(self, Hook(hook, False, bool(with_kwargs)), prepend)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -98,16 +98,7 @@ class Module:
 
         With `with_kwargs`, it is `hook(module, args, kwargs)`, and may return both.
         """
-        return self._add_hook(Hook(hook, True, bool(with_kwargs)), prepend)
-
-    def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
-        kind = type(self)
-        if kind.forward is Module.forward and kind.__call__ is not Module.__call__:
-            raise TypeError(
-                f"{kind.__name__} defines __call__, so its hooks would never run. Rename that "
-                "method to forward."
-            )
-        return add_hook(self, hook, prepend)
+        return _register(self, Hook(hook, True, bool(with_kwargs)), prepend)
 
     # What is inside
 
@@ -296,6 +287,16 @@ class Module:
 
     def _repr_html_(self) -> str:
         return module_table(self)
+
+
+def _register(module: Module, hook: Hook, prepend: bool) -> RemovableHandle:
+    kind = type(module)
+    if kind.forward is Module.forward and kind.__call__ is not Module.__call__:
+        raise TypeError(
+            f"{kind.__name__} defines __call__, so its hooks would never run. Rename that method "
+            "to forward."
+        )
+    return add_hook(module, hook, prepend)
 
 
 def _unpacked(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Module | Stored]]:
