@@ -9,10 +9,14 @@ from .module import Module
 
 
 class Modes:
-    """Switches the modes of all modules below `roots`, and restores them when its block ends."""
+    """Switches the modes of all modules below `roots`, and restores them when its block ends.
 
-    def __init__(self, roots: Iterable[Any]) -> None:
-        modules = (m for root in roots if isinstance(root, Module) for m in root.modules())
+    A caller that has listed those `modules` already can pass them instead.
+    """
+
+    def __init__(self, roots: Iterable[Any] = (), modules: Iterable[Module] = ()) -> None:
+        below = (m for root in roots if isinstance(root, Module) for m in root.modules())
+        modules = (*below, *modules)
         self._before = [(module, module.training) for module in modules]
         self._overriding = [m for m, _ in self._before[::-1] if type(m).train is not Module.train]
 

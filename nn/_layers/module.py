@@ -49,6 +49,8 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
+        if type(value) is bool and type(old) is bool:  # `fit` switches modes twice in each epoch
+            return super().__setattr__(name, value)
         if isinstance(old, Buffer) and not isinstance(value, Stored | None):
             value = ag.as_tensor(value).detach()
             if value.shape != old.shape or not np.can_cast(value.dtype, old.dtype, "same_kind"):
