@@ -291,3 +291,18 @@ def test_mistakes_are_explained_and_change_nothing(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake(opt)
     assert repr(opt.state_dict()) == before
+
+
+@pytest.mark.parametrize("wrap", [lambda opt: opt, optim.DataParallel])
+def test_a_users_schedule_serves_each_group(wrap):
+    class Halving(optim.Schedule):
+        def __init__(self, optimizer):
+            super().__init__(optimizer)
+            self._initial_lr = optimizer.lr
+
+        def rate(self, n, lr):
+            return lr / 2
+
+    opt = wrap(grouped())
+    ag.jit(Halving(opt).step, "numpy").repeat(2)
+    assert rates(opt) == [0.5, 0.125]
