@@ -58,7 +58,8 @@ def product_kernel(step: Step, threads: int) -> Kernel:
     (out,), (a, b) = step.writes, step.reads
     title = f"matmul {a.shape[-2:]} @ {(a.shape[-1], out.shape[-1])}"
     if len(b.shape) <= len(out.shape):
-        a, b, out = _simplest(*(x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b)), out)
+        a, b = (x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b))
+        a, b, out = _simplest(a, b, out)
     stack, size = out.shape[:-2], math.prod(out.shape[-2:]) * a.shape[-1]
     count = math.prod(stack)
 
@@ -166,9 +167,9 @@ def _dots(a: View, b: View, out: View, threads: int) -> _Method:
 
 def _tiles(a: View, b: View, out: View, threads: int) -> _Method:
     """Panels of columns, each crossed by tiles of rows whose sums stay in registers."""
-    sizes, strides = (*a.shape[-2:], out.shape[-1]), (a.strides[-2:], b.strides[-2:])
+    (m, k), n, left, right = a.shape[-2:], out.shape[-1], a.strides[-2:], b.strides[-2:]
     panel = b.shape[-1] if len(b.shape) > len(out.shape) else 0
     stack = math.prod(out.shape[:-2])
-    product = Product(*sizes, *strides, out.strides[-2], a.dtype, machine(), panel, stack)
+    product = Product(m, k, n, left, right, out.strides[-2], a.dtype, machine(), panel, stack)
     tiling = best_tiling(product, threads)
     return _Method(tiling.cycles * threads, tiling.blocks, tiled_block(product, tiling))

@@ -84,8 +84,8 @@ def _call(p: Product, tiling: Tiling, x: Tiles, left: str, c: str, first: str, l
         right = f"b + k * {p.right[0]} + j + {x.column}, {p.right[0]}, {side}"
     if x.height:
         first, last = f"{first} + {x.top}", f"{first} + {x.top + x.height}"
-    name = f"ag_tiles_{x.rows}x{x.width}x{x.count * (x.count < p.lanes)}{suffix(p.dtype)}"
+    name = f"ag_tiles_{x.rows}x{x.width}x{x.columns * (x.columns < p.lanes)}{suffix(p.dtype)}"
     result = f"{c} + j + {x.column}, {p.result_row}"
     claims, ahead = "!k" if p.has_large_result else 0, "ahead" if p.is_streamed else 0
-    rest = f"depth, {x.count}, k > 0, {claims}, {ahead}"
+    rest = f"depth, {x.columns}, k > 0, {claims}, {ahead}"
     return f"{name}({left}, {right}, {result}, {first}, {last}, {rest});"

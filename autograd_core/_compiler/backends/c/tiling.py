@@ -85,18 +85,18 @@ class Tiling(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """The tiles of one shape. They cover `count` columns from `column` on, and a band's rows from
+    """The tiles of one shape. They cover `columns` from `column` on, and a band's rows from
     `top` on: `height` of them, or all if that is 0."""
 
     rows: int
     width: int
     column: int
-    count: int
+    columns: int
     top: int = 0
     height: int = 0
 
     def repeats(self, p: Product, tiling: Tiling) -> int:
-        across = pieces(self.count, self.width * p.lanes)
+        across = pieces(self.columns, self.width * p.lanes)
         return pieces(self.height or tiling.band, self.rows) * across
 
 
@@ -178,7 +178,7 @@ def _cycles(p: Product, tiling: Tiling, count: int) -> float:
         # A core does two multiply-adds or two loads in a cycle, unless latency holds it back.
         term = max(rows * width / 2, (rows + width + 1) / 2, 2 * width, 5)
         term *= 1 + 0.02 * (width * p.machine.vector_bytes % LINE > 0)
-        tile = p.k * term + 10 + rows * (width + 2 * (x.count < p.lanes))
+        tile = p.k * term + 10 + rows * (width + 2 * (x.columns < p.lanes))
         total += 2 * _CALL_CYCLES + x.repeats(p, tiling) * tile
     packing = pieces(p.k, p.lanes) * p.lanes * 3 if not p.is_dense else p.k * 1.5
     return total + tiling.packs * (_CALL_CYCLES + pieces(count, p.lanes) * packing)
