@@ -70,7 +70,7 @@ def _converted(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
 def _prepared(
     call: str, given: list[Array], mask: Array | None, causal: bool, scale: float | None
-) -> tuple[list[Tensor], list[Tensor], dict[str, Any], np.dtype[Any]]:
+) -> tuple[list[Array], list[Tensor], dict[str, Any], np.dtype[Any]]:
     """The primitive's inputs, masks and settings, and the dtype of the result."""
     inputs = list(map(as_tensor, given))
     refuse_complex(*inputs, call=call)
@@ -121,6 +121,6 @@ def _added_mask(call: str, mask: Tensor, scores: tuple[int, ...], dtype: np.dtyp
         )
     mask = mask.reshape((1,) * (len(scores) - mask.ndim) + mask.shape)
     if mask.dtype.kind == "b":
-        return np.where(mask, dtype.type(0), dtype.type(-np.inf))  # type: ignore[return-value]
+        return np.where(mask, dtype.type(0), dtype.type(-np.inf))
     with np.errstate(over="ignore"):  # the lowest float64 becomes -inf, which masks as well
         return _converted(mask, dtype)

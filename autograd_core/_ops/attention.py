@@ -66,13 +66,19 @@ def _scores(
 ) -> Array:
     """`first` is the position of the first of these queries."""
     scores = sum(masks, (q * scale) @ k.mT)
-    return where(np.tri(*scores.shape[-2:], first, bool), scores, -np.inf) if causal else scores
+    queries, keys = scores.shape[-2:]
+    return where(np.tri(queries, keys, first, bool), scores, -np.inf) if causal else scores
 
 
 def all_weights(q: Array, k: Array, *masks: Array, causal: bool, scale: float) -> Array:
     """The weight of each key for each query, in operations that have every derivative."""
     scores = _scores(q, k, masks, causal, scale)
     return masked_softmax(scores) if scores.size else scores
+
+
+def _laid_out_like(x: Array, width: int) -> Array:
+    """Zeros in the memory order of `x`, so that heads which are views of one array join freely."""
+    return np.zeros_like(x, order="C" if 0 in x.strides else "K", shape=(*x.shape[:-1], width))
 
 
 def _blocks(
@@ -92,7 +98,7 @@ def _blocks(
 def _attention(
     q: Array, k: Array, v: Array, *masks: Array, causal: bool, scale: float
 ) -> tuple[Array, Array]:
-    out, rows = (np.empty_like(q, shape=(*q.shape[:-1], n)) for n in (v.shape[-1], 2))
+    out, rows = _laid_out_like(q, v.shape[-1]), _laid_out_like(q, 2)
     for queries, keys, scores in _blocks(q, k, masks, causal, scale):
         peaks = _peaks(scores)
         weights = np.exp(np.subtract(scores, peaks, out=scores), out=scores)
@@ -105,7 +111,7 @@ def _attention(
 @np.errstate(over="ignore", invalid="ignore", under="ignore")
 def _gradients(*inputs: Array, causal: bool, scale: float) -> tuple[Array, Array, Array]:
     q, k, v, g, out, rows, *masks = inputs
-    by_q, by_k, by_v = np.empty_like(q), np.zeros_like(k), np.zeros_like(v)
+    by_q, by_k, by_v = (_laid_out_like(x, x.shape[-1]) for x in (q, k, v))
     for queries, keys, scores in _blocks(q, k, masks, causal, scale):
         scores -= rows[queries][..., :1]
         weights = np.exp(scores, out=scores)

@@ -55,7 +55,7 @@ def _in_chunks(formula: Callable[[Array, Array, Array], Array]) -> Callable[[Arr
 
     @np.errstate(under="ignore")
     def value(x: Array) -> Array:
-        result = np.array(x, order="K")
+        result = np.asarray(np.positive(x))  # a copy, laid out as any ufunc's result is
         flat, wide = result.ravel("K"), np.promote_types(x.dtype, np.float32)
         for start in range(0, flat.size, _CHUNK):
             part = flat[start : start + _CHUNK].astype(wide, copy=False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .. import init
 from .._arguments import Data, floating, integer, number
 from .common import narrowed, settings_text
 from .linear import Linear, linear
@@ -66,7 +67,7 @@ def _for_each_head(x: ag.Tensor, q: ag.Tensor) -> Data:
 
 def _attend(
     q: Data, k: Data, v: Data, mask: Data, p: float, causal: bool, scale: Data, need_weights: bool
-) -> tuple[ag.Tensor, ag.Tensor | None]:
+) -> tuple[Data, ag.Tensor | None]:
     if not (p or need_weights):
         return attention(q, k, v, mask, causal, scale), None
     weights = attention_weights(widened(q), widened(k), mask, causal, scale)
@@ -130,18 +131,18 @@ class MultiheadAttention(Module):
         self.vdim = width if vdim is None else integer(vdim, "vdim")
         self.dropout, self.batch_first = number(dropout, "dropout", most=1), bool(batch_first)
 
-        def weight(*shape: int) -> Data:
-            return init.xavier_uniform_(Parameter(np.zeros(shape, dtype)))
+        def weight(*shape: int) -> Parameter:
+            bound = math.sqrt(6 / sum(shape))  # Glorot's, as in `init.xavier_uniform_`
+            return Parameter(ag.random.uniform(-bound, bound, shape, dtype=dtype))
 
         is_joined = self.kdim == self.vdim == width
-        self.in_proj_weight = weight(3 * width, width) if is_joined else None
+        self.in_proj_weight: Data = weight(3 * width, width) if is_joined else None
         self.q_proj_weight, self.k_proj_weight, self.v_proj_weight = (
             None if is_joined else weight(width, n) for n in (width, self.kdim, self.vdim)
         )
         self.in_proj_bias = Parameter(np.zeros(3 * width, dtype)) if bias else None
         self.out_proj = Linear(width, width, bias, dtype=dtype)
-        if self.out_proj.bias is not None:
-            init.zeros_(self.out_proj.bias)
+        self.out_proj.bias = Parameter(np.zeros(width, dtype)) if bias else None
 
     def forward(
         self,
@@ -160,7 +161,7 @@ class MultiheadAttention(Module):
         `(batch * num_heads, queries, keys)`. `is_causal` hides later keys, with or without a mask.
         Without `need_weights`, the weights are None, which saves time and memory.
         """
-        dtype = (self.q_proj_weight if self.in_proj_weight is None else self.in_proj_weight).dtype
+        dtype = (self.in_proj_weight if self.q_proj_weight is None else self.q_proj_weight).dtype
         inputs = [ag.as_tensor(x, dtype) for x in (query, key, value)]
         self._check(*(x.shape for x in inputs))
         q, k, v = (self._heads(self._projected(widened(x), n)) for n, x in enumerate(inputs))
@@ -180,7 +181,7 @@ class MultiheadAttention(Module):
         weight = self.in_proj_weight[rows] if own is None else own
         return linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
 
-    def _heads(self, x: ag.Tensor) -> Data:
+    def _heads(self, x: Data) -> Data:
         """`x` as `(batch, heads, length, head_dim)`, or as that without the batch."""
         split = x.reshape(*x.shape[:-1], self.num_heads, self.head_dim)
         return np.moveaxis(split, self._length_axis(x.ndim), -2)

@@ -1,6 +1,7 @@
 """Attention by blocks, in C and in NumPy, against the equation that holds all the scores."""
 
 import functools
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -97,6 +98,16 @@ def test_any_layout_extreme_scores_and_nan():
     q[0, 0, 5] = np.nan
     for run in (eager, compiled):
         assert np.argwhere(np.isnan(run(q, k, v, g, mask)[0]).all(-1)).tolist() == [[0, 5]]
+
+
+def test_heads_are_split_and_joined_without_a_copy():
+    def f(*rows):
+        heads = [x.reshape(4, 20, 3, 8).swapaxes(1, 2) for x in rows]
+        return ag.attention(*heads).swapaxes(1, 2).reshape(4, 20, 24)
+
+    arrays, compiled = list(RNG.normal(size=(4, 4, 20, 24))), ag.jit(with_gradients(f), "c")
+    assert_same(compiled(*arrays), with_gradients(f)(*arrays))
+    assert len(set(re.findall(r"\bkernel\d+", compiled.source))) == 2
 
 
 def test_memory_grows_with_the_length_and_not_its_square():

@@ -17,6 +17,7 @@ from .test_entries import ENTRIES as TABLE
 # (which NumPy deprecates) is refused, NumPy's unravelled indices are slices of one array, `polydiv`
 # trims no zeros, and NumPy has no softmax.
 EXEMPT = (ag.stop_gradient, np.broadcast_arrays, np.unravel_index, np.polydiv, ag.softmax)
+EXEMPT += (ag.attention,)  # its result is laid out like the query
 
 
 def follows_numpy(entry):

@@ -42,6 +42,7 @@ class Rewriter:
         self.values: list[Value] = []
         self.checks: list[Value] = []
         self.known: dict[Any, Value] = {}
+        self.expansions: dict[Any, Function] = {}
 
     def finished(self, inputs: list[Value], outputs: list[Value]) -> Function:
         """The function, without the values that no output or check needs."""
@@ -71,7 +72,15 @@ class Rewriter:
         return [new[value] for value in function.outputs]
 
     def expand(self, value: Value, inputs: list[Value]) -> list[Value]:
-        return self.traced(functools.partial(value.op.value, **value.params), *inputs)
+        """Equal calls, such as those of repeated layers, are traced only once."""
+        f = functools.partial(value.op.value, **value.params)
+        if not value.op.builtin or any(x.data is not None for x in inputs):
+            return self.traced(f, *inputs)
+        specs = [x.spec for x in inputs]
+        key = (value.op, *specs, _hashable(tuple(value.params.items())))
+        if key not in self.expansions:
+            self.expansions[key] = trace(f, specs)[0]
+        return self.inline(self.expansions[key], inputs)
 
     def traced(self, f: Callable[..., Any], *inputs: Value) -> list[Value]:
         """The results of code for tensors. It gets constants as they are, so that they fold."""

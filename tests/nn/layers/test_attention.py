@@ -224,10 +224,7 @@ def test_a_row_that_is_not_used_gets_no_nan_from_layer_norm():
 
 
 def test_a_nan_that_passes_through_attention_is_traced_to_its_source():
-    x = ag.tensor(normal(3, 4), requires_grad=True)
-    with np.errstate(invalid="ignore"):
-        total = sdpa(x, np.sqrt(x), x).sum()
-    assert "sqrt" in str(ag.explain_nan(total))
+    assert "sqrt" in str(ag.explain_nan(lambda x: sdpa(x, np.sqrt(x), x).sum(), normal(3, 4)))
 
 
 X = np.ones((5, 3, 8))

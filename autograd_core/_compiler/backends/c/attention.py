@@ -30,7 +30,7 @@ class _Run(NamedTuple):
     """The queries or the keys of a block: C for the first and for their number, and the most."""
 
     first: str
-    count: str
+    length: str
     most: int
 
 
@@ -90,7 +90,7 @@ class _Writer:
 
     def rows(self, run: _Run, width: int, statement: str) -> list[str]:
         """A statement for each row `r` and column `c`."""
-        return loop("r", run.count, ["#pragma omp simd", *loop("c", width, [statement])])
+        return loop("r", run.length, ["#pragma omp simd", *loop("c", width, [statement])])
 
     def each_query(self, *body: str) -> list[str]:
         """Statements for each query `i`, in whole vectors."""
@@ -125,9 +125,9 @@ class _Writer:
         if self.portable:
             total = loop("d", depth, [f"sum += {a.at('r', 'd')} * {b.at('d', 'c')};"])
             body = [f"{self.type} sum = 0;", *total, f"{c.at('r', 'c')} {'+' * adds}= sum;"]
-            return loop("r", run.count, loop("c", n, body))
+            return loop("r", run.length, loop("c", n, body))
         sizes = "x".join(map(str, (*_tile(run.most, c.row // self.lanes), a.row, a.column, c.row)))
-        arguments = f"{a.name}, {b.name}, {c.name}, {run.count}, {n}, {depth}, {int(adds)}"
+        arguments = f"{a.name}, {b.name}, {c.name}, {run.length}, {n}, {depth}, {int(adds)}"
         return [f"ag_block_product_{sizes}{self.f}({arguments});"]
 
     def each_block_of_keys(self, body: list[str]) -> list[str]:
