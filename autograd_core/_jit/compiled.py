@@ -109,7 +109,7 @@ class Compiled:
         if self._check:
             return checked_call(self._function, found, arguments)
         result = self._run(found, arguments, 1)
-        if not kwargs and _ONLY_ARRAYS.issuperset(map(type, arguments.leaves)):
+        if not kwargs:
             self._offer_fast_call(found, arguments)
         return result
 
@@ -139,7 +139,8 @@ class Compiled:
 
     def _offer_fast_call(self, launcher: Launcher, arguments: Arguments) -> None:
         """Generating a fast call takes time, so it waits until a compilation is used again."""
-        if launcher not in self._fast_calls:
+        is_plain = _ONLY_ARRAYS.issuperset(map(type, arguments.leaves))
+        if not is_plain or launcher not in self._fast_calls:
             return
         if launcher.has_run:
             fast = self._fast_calls.get(launcher) or fast_call(launcher, arguments, self._backstop)
@@ -161,17 +162,30 @@ class Compiled:
                 self(*args, **kwargs)
             return self(*args, **kwargs)
         while times:
-            launcher, arguments = self._launcher_for(args, kwargs)
-            if launcher is None:
-                result, steps = self._function(*args, **kwargs), 1
-            else:
-                steps = min(times, launcher.steps_at_once(self._backstop.calls_left))
-                started = time.perf_counter()
-                result = self._run(launcher, arguments, steps)
-                each = max(time.perf_counter() - started, 1e-7) / steps
-                launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
+            steps, result = self._repeat_part(times, args, kwargs)
             times -= steps
         return result
+
+    def _repeat_part(self, times: int, args: Any, kwargs: Any) -> tuple[int, Any]:
+        """Makes as many of the calls as may run at once. Gives their number and the last result."""
+        for launcher, fast in () if kwargs else self._recent:
+            steps = min(times, launcher.steps_at_once(self._backstop.calls_left))
+            started = time.perf_counter()
+            if steps > 1 and (result := fast(args, steps)) is not NO_MATCH:
+                self._last = launcher
+                break
+        else:
+            found, arguments = self._launcher_for(args, kwargs)
+            if found is None:
+                return 1, self._function(*args, **kwargs)
+            launcher, steps = found, min(times, found.steps_at_once(self._backstop.calls_left))
+            if not kwargs and launcher.workspaces:
+                self._offer_fast_call(launcher, arguments)
+            started = time.perf_counter()
+            result = self._run(launcher, arguments, steps)
+        each = max(time.perf_counter() - started, 1e-7) / steps
+        launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
+        return steps, result
 
     def _labelled_program(
         self, listener: Listener, args: Any, kwargs: Any
