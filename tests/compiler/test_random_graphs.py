@@ -18,8 +18,9 @@ PROGRAMS = range(0, GRAPHS, IN_ONE_PROGRAM)
 LENGTHS = [1, 1, 2, 2, 3, 3, 5, 8, 17, 33, 40]
 AS_IF_LARGE = {
     "recompute._FROM_BYTES": 64,
-    "align._FROM_SIZE": 0,
-    "sums._FROM_SIZE": 0,
+    "fuse.LARGE": 0,
+    "plan.LARGE": 0,
+    "sums.LARGE": 0,
     "packing._LARGE_BYTES": 64,
     "blocks._LARGE": 32,
     "blocks._BLOCK_BYTES": 512,

@@ -18,8 +18,6 @@ from ..memory import Shape, merge_axes
 from .operations import REDUCTIONS, loop_shape, move, placed, within
 from .simplify import Rewriter
 
-_FROM_SIZE = 1 << 13  # elements: a program with no such array has no loads worth saving
-
 # The order of a value's elements among those of its region, as the lengths and strides of nested
 # loops. A reshape leaves it as it is.
 Frame = tuple[tuple[int, int], ...]
@@ -27,8 +25,6 @@ Frame = tuple[tuple[int, int], ...]
 
 def aligned(function: Function, fixed: set[Value]) -> tuple[Function, set[Value]]:
     """The new function, and what the values in `fixed` have become. They keep their shapes."""
-    if all(value.size < _FROM_SIZE for value in function.values):
-        return function, fixed
     regions = _Regions(function, fixed)
     if not regions.changed:
         return function, fixed

@@ -21,7 +21,7 @@ from ..._ops import reduction
 from ..._ops.matmul import matmul
 from ..memory import Buffer, View, allocate, merge_axes
 from .nest import Nest
-from .operations import FEWEST_SHARED_TERMS, REDUCTIONS, WORK_IN_A_PART, cost
+from .operations import FEWEST_SHARED_TERMS, LARGE, REDUCTIONS, WORK_IN_A_PART, cost
 from .schedule import Step
 
 LOCAL = -1  # the slot of the buffers that hold only one block. Their offsets number them.
@@ -68,6 +68,10 @@ class Blocks(Step):
     parts: int = 1
     partial: dict[Buffer, Value] = field(default_factory=dict)
 
+    @property
+    def pieces(self) -> list[Step]:
+        return [stage.step for stage in self.stages]
+
     def keeps_to_rows(self, *buffers: Buffer) -> bool:
         found = [x for stage in self.stages for x in stage.accesses if x.view.buffer in buffers]
         return _row_length(found, self.rows) > 0
@@ -110,7 +114,8 @@ def _with_any_length(step: Step, uses: Counter[Buffer]) -> Step:
 def _is_large(step: Step) -> bool:
     if step.kind == "kernel":
         return max(view.size for view in (*step.reads, *step.writes)) >= _LARGE
-    return step.kind == "loop" and step.writes[0].size >= _LARGE
+    size = step.writes[0].size if step.kind == "loop" else 0
+    return size >= _LARGE or (size >= LARGE and _work(step) >= 2 * WORK_IN_A_PART)
 
 
 def _stage(step: Step) -> Stage | None:

@@ -10,11 +10,17 @@ from typing import NamedTuple
 from ..._ir.function import Function, Value
 from ..memory import Shape
 from ..program import Program
-from .align import aligned
-from .operations import FEWEST_SHARED_TERMS, REDUCTIONS, VIEWS, assemble, loop_shape
+from .operations import (
+    CALL_COST,
+    FEWEST_SHARED_TERMS,
+    LARGE,
+    REDUCTIONS,
+    VIEWS,
+    assemble,
+    cost,
+    loop_shape,
+)
 from .pieces import Pieces
-from .recompute import recompute
-from .sums import with_joined_sums
 from .unroll import unroll
 
 _FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
@@ -48,11 +54,18 @@ class Fused(NamedTuple):
 
 def fuse(program: Program, longest: int) -> Fused:
     """With a `longest` of 1 nothing is fused, which keeps the number of different kernels small."""
-    function = with_joined_sums(program.function)
+    function = program.function
+    is_large = longest > 1 and any(x.size >= LARGE for x in (*function.inputs, *function.values))
+    if is_large:
+        from .align import aligned
+        from .recompute import recompute
+        from .sums import with_joined_sums
+
+        function = with_joined_sums(function)
     function, unrolled = unroll(function) if longest > 1 else (function, set())
     pieces = Pieces(function, unrolled, fuses=longest > 1)
     function, unrolled = pieces.function, {pieces.new.get(x, x) for x in unrolled}
-    if longest > 1:
+    if is_large:
         function, unrolled = aligned(function, unrolled)
     outputs = dict(zip(program.function.outputs, function.outputs, strict=True))
 
@@ -66,8 +79,10 @@ def fuse(program: Program, longest: int) -> Fused:
         if slot in program.state and slot in program.inputs
     }
     groups = _with_siblings(groups, bases, states, longest)
+    if longest > 1:
+        _move_slopes(groups, {*function.outputs, *unrolled}, function)
     loops, fixed = [group.values for group in groups], unrolled.union(states.values())
-    recomputed = recompute(function, loops, bases, fixed) if longest > 1 else set()
+    recomputed = recompute(function, loops, bases, fixed) if is_large else set()
     groups = [group for group in groups if group.values]
     return Fused(_with_views(groups, function, recomputed), outputs)
 
@@ -125,7 +140,7 @@ def _with_siblings(
         operands = {x for value in group.values for x in value.inputs}.difference(group.values)
         shared = [x for x in operands if x.shape == group.shape and x.data is None]
         shared += [pairs[value] for value in group.values if value in pairs]
-        earlier = {other for x in shared for other in seen_in.get(x, ())[-_MOST_TRIED:]}
+        earlier = {other for x in shared for other in seen_in.get(x, [])[-_MOST_TRIED:]}
         for other in sorted(earlier, key=lambda x: -x.position)[:_MOST_TRIED]:
             if (
                 len(merged) - other.position <= _FARTHEST
@@ -186,6 +201,33 @@ def _updates_in_place(
     if old and (other.axes is None) != (group.axes is None):
         return False
     return not any(bases[x] in old and bases[x] is not x for value in values for x in value.inputs)
+
+
+def _move_slopes(groups: list[Group], fixed: set[Value], function: Function) -> None:
+    """Compute a slow function in the loop of an earlier one of the same operand.
+
+    Such are a function and its slope, which share most of their work. The slope is then stored in
+    place of the operand, so nothing else may need that later.
+    """
+    first: dict[Value, Group] = {}
+    later: dict[Value, tuple[Value, Group]] = {}
+    for group in groups:
+        for value in group.values if group.shape else ():
+            if len(value.inputs) == 1 and value.op.builtin and cost(value) >= CALL_COST:
+                (x,) = value.inputs
+                if first.setdefault(x, group) is not group and fixed.isdisjoint((x, value)):
+                    later[x] = value, group
+    if not later:
+        return
+    positions = {value: group.position for group in groups for value in group.values}
+    for value in function.values:
+        for x in filter(later.__contains__, value.inputs):
+            if value is not later[x][0] and positions.get(value, math.inf) > first[x].position:
+                del later[x]
+    for x, (value, group) in later.items():
+        if value.shape == first[x].shape and value.dtype == x.dtype:
+            group.values.remove(value)
+            first[x].values.append(value)
 
 
 def _with_views(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from itertools import chain
 from typing import Any, NoReturn
@@ -23,6 +24,8 @@ REDUCTIONS = (
 CALL = re.compile(r"\b(?!fabs|sqrt|ag_chain|ag_clamp|ag_pick|sizeof)\w+(?:\{f\})?\(")
 CALL_COST = 16  # in plain operations
 WORK_IN_A_PART = 1 << 16  # operations that are worth giving to another thread
+LARGE = 1 << 13  # elements. The passes that save loads are not even imported for less.
+_FOREIGN = frozenset("egFDG")
 FEWEST_SHARED_TERMS = 64  # in each total, for threads to share its terms
 
 
@@ -66,7 +69,7 @@ VIEWS = {
 
 def is_native(value: Value) -> bool:
     """Whether C has the types of this value and its operands: not half, long or complex."""
-    return all(x.dtype.char not in "egFDG" for x in (*(value.results or [value]), *value.inputs))
+    return _FOREIGN.isdisjoint([x.dtype.char for x in (*(value.results or [value]), *value.inputs)])
 
 
 def is_split(dtype: np.dtype[Any]) -> bool:
@@ -81,7 +84,16 @@ def has_complex(function: Function) -> bool:
 
 def expression(value: Value) -> str | None:
     """The C expression for an elementwise value, if it has one."""
-    if not isinstance(value.op, Elementwise) or not is_native(value):
+    if not isinstance(value.op, Elementwise):
+        return None
+    for x in value.inputs:
+        if x.dtype is not value.dtype:
+            return _mixed_expression(value)
+    return None if value.dtype.char in _FOREIGN else value.op.code.get(value.dtype.kind)
+
+
+def _mixed_expression(value: Value) -> str | None:
+    if not is_native(value):
         return None
     if value.op is cast:
         source = value.inputs[0].dtype
@@ -99,8 +111,12 @@ def expression(value: Value) -> str | None:
 
 def cost(value: Value) -> int:
     """About how many plain operations a loop spends on each element of this value."""
-    code = expression(value) or ""
-    if not value.op.builtin or CALL.search(code):
+    return _cost(expression(value) or "") if value.op.builtin else CALL_COST
+
+
+@functools.cache
+def _cost(code: str) -> int:
+    if CALL.search(code):
         return CALL_COST
     return 8 if "/" in code or "sqrt" in code else 4 if "ag_" in code else 1
 

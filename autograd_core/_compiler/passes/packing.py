@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ..memory import WIDE_ROW, Buffer, View
 from ..storage import ALIGNMENT
-from .blocks import Blocks
 from .nest import Nest
 from .operations import REDUCTIONS
 from .schedule import Step
@@ -80,11 +79,7 @@ def _by_size(spans: Spans, end: int) -> int:
 
 def _overwritten(steps: list[Step], large: set[Buffer]) -> Iterator[tuple[Buffer, Buffer]]:
     """Each result that a loop can write over an operand that nothing reads again, with that one."""
-    pieces = [
-        (step, piece)
-        for step in steps
-        for piece in ([x.step for x in step.stages] if isinstance(step, Blocks) else [step])
-    ]
+    pieces = [(step, piece) for step in steps for piece in step.pieces]
     first: dict[Buffer, Step] = {}
     last: dict[Buffer, Step] = {}
     for _, piece in pieces:
@@ -102,8 +97,7 @@ def _overwritten(steps: list[Step], large: set[Buffer]) -> Iterator[tuple[Buffer
             if new not in large or first[new] is not piece or value.op in REDUCTIONS:
                 continue
             for old in dying:
-                is_in_step = not isinstance(step, Blocks) or step.keeps_to_rows(old, new)
-                if is_in_step and _can_overwrite(piece, old, view):
+                if step.keeps_to_rows(old, new) and _can_overwrite(piece, old, view):
                     del dying[old]
                     yield new, old
                     break

@@ -14,9 +14,9 @@ from ..._ir.function import Value
 from .. import storage
 from ..memory import Buffer, View, allocate
 from ..program import Program
-from .blocks import by_blocks
 from .control import LoopTarget, flattened, is_whole_copy
-from .fuse import REDUCTIONS, fuse
+from .fuse import fuse
+from .operations import LARGE, REDUCTIONS
 from .packing import pack, padded
 from .schedule import Schedule, Step, copy_step
 
@@ -55,7 +55,11 @@ def plan(
         return _with_outputs(program, Schedule(program, fuse(program, longest), has_kernel))
 
     steps = flattened(steps_of(program), steps_of, loop_target)
-    steps = by_blocks(steps) if in_blocks and longest > 1 else steps
+    sizes = (view.size for step in steps for view in step.writes)
+    if in_blocks and longest > 1 and max(sizes, default=0) >= LARGE:
+        from .blocks import by_blocks
+
+        steps = by_blocks(steps)
     buffers = dict.fromkeys(v.buffer for step in steps for v in (*step.reads, *step.writes))
     constants = _pool([b for b in buffers if b.data is not None], program.slots)
     rows = dict.fromkeys(step.writes[0].buffer for step in steps if step.kind == "row")

@@ -21,8 +21,6 @@ def recompute(
 
     A value in `fixed` is not computed again, and nothing is computed again from it.
     """
-    if not any(value.nbytes >= _FROM_BYTES for value in function.values):
-        return set()
     choice = _Choice(function, steps, bases, fixed)
     for value in function.values:
         if value in choice.readers and choice.is_cheap(value):

@@ -26,6 +26,7 @@ from .simplify import can_raise
 
 _SHORT_ROW = 16  # too few elements to fill a vector register
 _SMALL_MASK = 1 << 12  # elements
+_BYTES_IN_A_VECTOR = 32
 _FITS_IN_CACHE = 1 << 15
 
 
@@ -49,6 +50,15 @@ class Step:
     stored: list[Value] = field(default_factory=list)
     order: Sequence[int] = ()
     is_unrolled: bool = False  # it reads and writes many components of a few arrays
+
+    @property
+    def pieces(self) -> list[Step]:
+        """The steps that it runs by turns, if it is made of several."""
+        return [self]
+
+    def keeps_to_rows(self, *buffers: Buffer) -> bool:
+        """Whether its pieces are done with each part of these buffers before they start the next."""
+        return True
 
     @property
     def can_fail(self) -> bool:
@@ -115,9 +125,9 @@ class Schedule:
             axes = value.params["axes"] if value.op in REDUCTIONS else ()
             kept = tuple(1 if axis in axes else n for axis, n in enumerate(dims))
             layout = self.layout(value, kept, order)
-            # Bytes would make a loop take more points at a time than a short row has.
-            is_mask = value.dtype == bool and value.size <= _SMALL_MASK and not axes
-            dtype = np.dtype(np.int32) if is_mask and value not in self.exposed else value.dtype
+            dtype = value.dtype
+            if dtype.kind == "b" and not axes and value not in self.exposed:
+                dtype = _mask_type(value, [view.transposed(order) for view in reads])
             view = self.targets.get(value) or allocate(kept, dtype, layout)
             self.views[value] = view.reshaped(value.shape) if axes else view
             writes.append(view.broadcast(dims))
@@ -264,6 +274,13 @@ _KERNEL_STEPS: dict[Primitive, Callable[[Schedule, Value, list[View]], View]] = 
 def _constant(data: NDArray[Any], dims: Shape) -> View:
     buffer = Buffer(data.size, data.dtype, data=data)
     return View(buffer, 0, data.shape, strides_for(data.shape)).broadcast(dims)
+
+
+def _mask_type(mask: Value, reads: list[View]) -> np.dtype[Any]:
+    """Bytes would make a loop take more points at a time than a short row has."""
+    loops = merge_axes(reads[0].shape, [view.strides for view in reads])
+    is_short = mask.size <= _SMALL_MASK or loops[-1][0] < _BYTES_IN_A_VECTOR
+    return np.dtype(np.int32) if is_short else mask.dtype
 
 
 def _wanted_layouts(fused: Fused) -> tuple[dict[Value, list[int]], dict[Value, list[int]]]:

@@ -9,10 +9,8 @@ from collections import Counter
 
 from ..._ir.function import Function, Value
 from ..._ops.reduction import reduce_sum
-from .operations import is_native
+from .operations import LARGE, is_native
 from .simplify import Rewriter
-
-_FROM_SIZE = 1 << 13  # terms
 
 
 def with_joined_sums(function: Function) -> Function:
@@ -33,7 +31,7 @@ def with_joined_sums(function: Function) -> Function:
 
 
 def _is_large_sum(value: Value) -> bool:
-    return value.op is reduce_sum and value.inputs[0].size >= _FROM_SIZE and is_native(value)
+    return value.op is reduce_sum and value.inputs[0].size >= LARGE and is_native(value)
 
 
 def _joined(builder: Rewriter, outer: Value, inner: Value) -> Value:

@@ -13,7 +13,8 @@ from .stacks import flat_position
 from .statements import neutral
 
 
-def blocks_kernel(blocks: Blocks, state: set[int], inline_constants: bool, threads: int) -> Kernel:
+def blocks_kernel(blocks: Step, state: set[int], inline_constants: bool, threads: int) -> Kernel:
+    assert isinstance(blocks, Blocks)
     pointers, calls, callees = _Pointers(), [], []
     for number, stage in enumerate(blocks.stages):
         turns = stage.length // blocks.rows

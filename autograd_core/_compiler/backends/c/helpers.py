@@ -6,7 +6,7 @@ import functools
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ _HEADERS = (
 )
 _NAME = re.compile(r"\bag_\w+")
 _SIZES = re.compile(r"(?<=_)\d+(x\d+)*(?=f?$)")
-_DEFINED = re.compile(r"#define (ag_\w+)|\b(?!ag_inline\b)(ag_\w+)(?=\(| __attribute__)")
+_DEFINED = re.compile(r"#define (ag_[\w$]+)|\b(?!ag_inline\b)(ag_[\w$]+)(?=\(| __attribute__)")
+_BLANK = re.compile(r"\$([A-Z][A-Z_0-9]*|[fpv])")
 _DOUBLE_LOG2 = (float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33"))
 
 _ONE_MATRIX = {"v": "", "V": "double", "M": "int64_t", "ZERO": "0.0"} | {
@@ -45,16 +46,18 @@ _MATRIX_IN_EACH_LANE = {"v": "_lanes", "V": "ag_vector", "M": "ag_mask"} | {
 
 def definitions_for(code: str, portable: bool = False) -> str:
     """With `portable` they are plain C99, and call the C library's elementary functions."""
-    needed = list(dict.fromkeys(_NAME.findall(code)))
+    needed, texts = list(dict.fromkeys(_NAME.findall(code))), {}
     for name in needed:
-        needed += set(_NAME.findall(_definition(name, portable))).difference(needed)
-    needed.sort(key=lambda name: (_paragraph(name)[0], name))
-    return "\n\n".join(_definition(name, portable) for name in needed)
+        texts[name] = _definition(name, portable)
+        needed += set(_NAME.findall(texts[name])).difference(needed)
+    needed.sort(key=lambda name: (_paragraph(name).place, name))
+    return "\n\n".join(texts[name] for name in needed)
 
 
 def _definition(name: str, portable: bool) -> str:
     """`ag_dots_4x3` is `ag_dots_SIZES`, with 4 for SIZE0 and 3 for SIZE1."""
-    text, sizes = _paragraph(name)[1], _SIZES.search(name)
+    (_, template, values), sizes = _paragraph(name), _SIZES.search(name)
+    text = _filled(template, values)
     text = as_portable(text) if portable else text
     if sizes is None:
         return text
@@ -67,29 +70,37 @@ def as_portable(code: str) -> str:
     return re.sub(r'_Pragma\("[^"]*"\) ', "", code).replace("ag_inline", "static inline")
 
 
-def _paragraph(name: str) -> tuple[tuple[int, int], str]:
-    """Its place among all definitions, and its text. Later headers are read only when needed."""
+class _Paragraph(NamedTuple):
+    place: tuple[int, int]  # among all definitions
+    template: str
+    values: dict[str, Any]
+
+
+def _paragraph(name: str) -> _Paragraph:
+    """Later headers are read only when needed."""
     key = _SIZES.sub("SIZES", name)
-    for number, header in enumerate(_HEADERS):
+    for header in _HEADERS:
         if key in (paragraphs := _paragraphs(header)):
-            return (number, list(paragraphs).index(key)), paragraphs[key]
+            return paragraphs[key]
     raise KeyError(name)
 
 
 @functools.cache
-def _paragraphs(header: str) -> dict[str, str]:
-    fills = [_for_type(np.dtype(kind)) for kind in "fd"]
+def _paragraphs(header: str) -> dict[str, _Paragraph]:
+    fills = [_for_type(np.dtype(kind), machine().vector_bytes) for kind in "fd"]
     if header == "linalg.h":
         fills = [fills[1] | names for names in (_ONE_MATRIX, _MATRIX_IN_EACH_LANE)]
     elif header == "fft.h":
         fills = [names for of_type in fills for names in _with_and_without_lanes(of_type)]
     text = Path(__file__).with_name(header).read_text(encoding="utf-8")
-    versions = [_filled(text, values).split("\n\n")[1:] for values in fills]
-    found = {}
-    for paragraph in (p for pair in zip(*versions, strict=True) for p in pair):
-        defined = _DEFINED.search(paragraph)
+    found: dict[str, _Paragraph] = {}
+    for template in text.split("\n\n")[1:]:
+        defined = _DEFINED.search(template)
         assert defined is not None
-        found[defined[1] or defined[2]] = paragraph.strip()
+        for values in fills:
+            name = _filled(defined[1] or defined[2], values)
+            place = found[name].place if name in found else (_HEADERS.index(header), len(found))
+            found[name] = _Paragraph(place, template.strip(), values)
     return found
 
 
@@ -100,13 +111,14 @@ def _with_and_without_lanes(of_type: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _filled(text: str, values: dict[str, Any]) -> str:
-    return re.sub(r"\$([A-Z][A-Z_0-9]*|[fpv])", lambda name: str(values[name[1]]), text)
+    return _BLANK.sub(lambda name: str(values[name[1]]), text)
 
 
-def _for_type(dtype: np.dtype[np.floating]) -> dict[str, Any]:
+@functools.cache
+def _for_type(dtype: np.dtype[np.floating], vector_bytes: int) -> dict[str, Any]:
     info, is_single = np.finfo(dtype), dtype == np.float32
     double = np.dtype(float)
-    lanes = machine().vector_bytes // dtype.itemsize
+    lanes = vector_bytes // dtype.itemsize
     # The leading bits of log 2, so few that multiplying by an exponent is exact; and the rest.
     high, low = (0.693359375, -2.1219444005469057e-4) if is_single else _DOUBLE_LOG2
 
@@ -131,7 +143,7 @@ def _for_type(dtype: np.dtype[np.floating]) -> dict[str, Any]:
         "LOG_SERIES": series([2 / n for n in range(3, 11 if is_single else 23, 2)]),
         "SINE_SERIES": series([(-1) ** n / math.factorial(2 * n + 1) for n in range(6)], double),
         "COSINE_SERIES": series([(-1) ** n / math.factorial(2 * n) for n in range(6)], double),
-        "VECTOR_BYTES": machine().vector_bytes,
+        "VECTOR_BYTES": vector_bytes,
         "LANES": lanes,
         "LANE_NUMBERS": ", ".join(map(str, range(lanes))),
         "p": "ps" if is_single else "pd",  # as x86's instructions name the type

@@ -164,8 +164,8 @@ class _Writer:
     def in_joined(self, rows: int) -> str:
         return f"k * {self.length} + " * (rows > 1) + self.counter
 
-    def each_row(self, body: list[str], rows: int) -> list[str]:
-        lines = [_SIMD, *loop(self.counter, self.length, body)] if body else []
+    def each_row(self, body: list[str], rows: int, is_simd: bool = True) -> list[str]:
+        lines = [_SIMD] * is_simd + loop(self.counter, self.length, body) if body else []
         return loop("k", rows, lines) if body and rows > 1 else lines
 
     def rows(self, body: list[str], rows: int, span: _Span) -> list[str]:
@@ -189,7 +189,7 @@ class _Writer:
         kept = [axis for axis, stride in enumerate(strides) if stride]
         outer = max(kept, default=-1) + 1
         is_continued = self.is_stage and not strides[0]
-        is_revisited = is_continued or len(kept) < outer
+        is_revisited = is_continued or len(kept) < outer or self.has_long_columns()
         resets = []
         if is_revisited and not is_continued:
             resets = [f"{total.element} = {total.start};" for total in work.totals]
@@ -201,12 +201,12 @@ class _Writer:
             return f"{total.element} = {total.combined(so_far, result)};"
 
         named = {f"running{number}": total for number, total in enumerate(work.totals)}
+        if self.has_long_columns():
+            return resets + self.nest(self.down_columns(named), self.last - 1)
         if outer < len(strides):
             turn = [f"{x.running_type} {name} = {x.start};" for name, x in named.items()]
             turn += self.nest(self.along_row(named), self.last, outer)
             return resets + self.nest(turn + [stored(x, name) for name, x in named.items()], outer)
-        if self.has_long_columns():
-            return resets + self.nest(self.down_columns(named), self.last - 1)
         body = [*work.body, *(stored(total, total.term) for total in work.totals)]
         return resets + self.nest(
             [_SIMD, *self.around(self.last, body)] if kept else body, self.last
@@ -218,6 +218,8 @@ class _Writer:
             return False
         if any(total.value.op is reduction.reduce_prod for total in work.totals):
             return False  # a product keeps its order
+        if not work.total_strides[-1]:  # short rows are summed as columns first
+            return self.joined_rows() > 1
         is_wider = any(total.dtype != total.value.dtype for total in work.totals)
         return self.is_stage or is_wider or work.lengths[-2] > _FEWEST_ROWS
 
@@ -238,7 +240,7 @@ class _Writer:
             _SIMD,
             *loop(self.counter, rows * self.length, resets),
             *self.rows(body + updates, rows, _Span("start", "stop", math.gcd(step, span.unit))),
-            *self.each_row(folds, rows),
+            *self.each_row(folds, rows, is_simd=self.work.total_strides[-1] != 0),
         ]
         return copies + arrays + loop("start", span.stop, stretch, span.start, step)
 

@@ -8,11 +8,9 @@ from typing import TypeAlias
 
 from ...._ops.matmul import matmul
 from ...memory import View
-from ...passes.blocks import Blocks
 from ...passes.control import CONTROL, matching
 from ...passes.plan import Plan
 from ...passes.schedule import Step
-from .blocks import blocks_kernel
 from .control import condition, indented, row_address, swap, work
 from .helpers import definitions_for
 from .kernel import Kernel, block, c_type
@@ -94,7 +92,9 @@ def generate(plan: Plan, inline_constants: bool, most_weight: float, is_timed: b
         if step.kind == "host" or step.kind in CONTROL:
             calls.append(None)
             continue
-        if isinstance(step, Blocks):
+        if step.pieces != [step]:
+            from .blocks import blocks_kernel  # small programs are spared the import
+
             kernel = blocks_kernel(step, plan.program.state, inline_constants, threads)
         else:
             kernel = step_kernel(step, plan.program.state, inline_constants, threads)
