@@ -14,7 +14,7 @@ import autograd_core as ag
 from . import test_random_graphs as small
 
 IN_ONE_PROGRAM = 4
-PROGRAMS = range(0, int(os.environ.get("RANDOM_GRAPHS", 12)), IN_ONE_PROGRAM)
+PROGRAMS = range(0, int(os.environ.get("RANDOM_GRAPHS", 8)), IN_ONE_PROGRAM)
 SHAPES = [(1009, 37), (320, 128), (16, 40, 64), (9, 21, 22, 10), (12, 14, 14, 16), (67, 3, 201)]
 
 

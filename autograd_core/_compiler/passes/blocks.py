@@ -1,6 +1,6 @@
-"""Runs neighbouring steps block by block, so that each finds its operands in the cache.
+"""Runs neighbouring loops block by block, so that each finds its operands in the cache.
 
-Steps qualify if each works on the same rows of the arrays that they share, as the sums and
+Loops qualify if each works on the same rows of the arrays that they share, as the sums and
 quotients of a softmax do. An array that only they use then needs room for one block. The rows are
 dealt out in parts, which threads can run. A sum over the rows is taken in each part, and a further
 step adds the parts up. The parts do not depend on the number of threads, so the result does not.
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,8 +18,7 @@ import numpy as np
 
 from ..._ir.function import Value
 from ..._ops import reduction
-from ..._ops.matmul import matmul
-from ..memory import Buffer, View, allocate, merge_axes
+from ..memory import Buffer, View, allocate
 from .nest import Nest
 from .operations import FEWEST_SHARED_TERMS, LARGE, REDUCTIONS, WORK_IN_A_PART, cost
 from .schedule import Step
@@ -41,13 +40,13 @@ class Access(NamedTuple):
 
     view: View
     length: int
-    stride: int  # 0 unless it is the same in each turn
+    stride: int
     low: int
     high: int
 
 
 class Stage(NamedTuple):
-    """A step, as `length` turns of its outermost loop or as a stack of so many products."""
+    """A step, as `length` turns of its outermost loop."""
 
     step: Step
     length: int
@@ -112,16 +111,12 @@ def _with_any_length(step: Step, uses: Counter[Buffer]) -> Step:
 
 
 def _is_large(step: Step) -> bool:
-    if step.kind == "kernel":
-        return max(view.size for view in (*step.reads, *step.writes)) >= _LARGE
     size = step.writes[0].size if step.kind == "loop" else 0
     return size >= _LARGE or (size >= LARGE and _work(step) >= 2 * WORK_IN_A_PART)
 
 
 def _stage(step: Step) -> Stage | None:
-    if step.kind == "kernel" and step.values[0].op is matmul:
-        return _products(step)
-    if step.kind != "loop" or step.is_unrolled:
+    if step.is_unrolled:
         return None
     nest = Nest(step)
     if not nest.lengths or 0 in nest.cut:
@@ -129,7 +124,9 @@ def _stage(step: Step) -> Stage | None:
     accesses = []
     for view in (*step.reads, *step.writes):
         first, *inner = nest.strides[view.strides]
-        accesses.append(_access(view, nest.lengths[0], first, nest.lengths[1:], inner))
+        reaches = [(n - 1) * stride for n, stride in zip(nest.lengths[1:], inner, strict=True)]
+        low = view.offset + sum(reach for reach in reaches if reach < 0)
+        accesses.append(Access(view, nest.lengths[0], first, low, low + sum(map(abs, reaches))))
     totals = [
         number
         for number, value in enumerate(step.stored)
@@ -139,30 +136,6 @@ def _stage(step: Step) -> Stage | None:
         if value.op is reduction.reduce_prod or _terms(value) < FEWEST_SHARED_TERMS:
             return None  # a product keeps its order
     return Stage(step, nest.lengths[0], accesses, totals)
-
-
-def _products(step: Step) -> Stage | None:
-    stack = step.writes[0].shape[:-2]
-    views = [view.broadcast(stack + view.shape[-2:]) for view in (*step.reads, *step.writes)]
-    a, b, _ = views
-    if not (any(a.strides[:-2]) and any(b.strides[:-2])):  # it is quicker as one tall product
-        return None
-    if (a.buffer, a.offset) == (b.buffer, b.offset) and a.strides[:-2] != b.strides[:-2]:
-        return None
-    accesses = []
-    for view in views:
-        (_, (stride,)), *others = merge_axes(stack, [view.strides])
-        inner = view.shape[-2:], view.strides[-2:]
-        accesses.append(_access(view, math.prod(stack), 0 if others else stride, *inner))
-    return Stage(step, math.prod(stack), accesses, [])
-
-
-def _access(
-    view: View, length: int, stride: int, lengths: Iterable[int], strides: Iterable[int]
-) -> Access:
-    reaches = [(n - 1) * step for n, step in zip(lengths, strides, strict=True)]
-    low = view.offset + sum(reach for reach in reaches if reach < 0)
-    return Access(view, length, stride, low, low + sum(map(abs, reaches)))
 
 
 def _terms(total: Value) -> int:
@@ -221,9 +194,9 @@ class _Chain:
 
     def takes(self, step: Step) -> bool:
         count = len(self.stages) + len(self.before) + len(self.after)
-        if step.kind not in ("loop", "kernel") or count >= _MOST_STEPS:
+        if step.kind != "loop" or count >= _MOST_STEPS:
             return False
-        is_small = step.kind == "loop" and not _is_large(step)
+        is_small = not _is_large(step)
         conflicts = self.inside.conflicts(step)
         if not self.later.conflicts(step):
             if is_small and not conflicts:
@@ -299,8 +272,6 @@ def _is_big(view: View) -> bool:
 
 
 def _work(step: Step) -> int:
-    if step.kind == "kernel":
-        return step.writes[0].size * step.reads[0].shape[-1] // 2
     return step.writes[0].size * (len(step.reads) + len(step.writes) + sum(map(cost, step.values)))
 
 

@@ -90,16 +90,23 @@ def fuse(program: Program, longest: int) -> Fused:
 def _with_consumers(
     function: Function, bases: dict[Value, Value], unrolled: set[Value], longest: int
 ) -> list[Group]:
-    """Walking backwards, each elementwise value joins the loop that is the first to need it."""
+    """Walking backwards, each elementwise value joins the loop that is the first to need it.
+
+    If that is far off, one that frees memory does not wait for it.
+    """
     first_use: dict[Value, tuple[float, Group | None]] = {}
     nearest: dict[Shape | None, Group] = {}  # since the last step that is not a loop
     groups = []
+    passed = 0  # such steps so far
+    passed_at: dict[Group, int] = {}
     for position, value in reversed(list(enumerate(function.values))):
         if value.op is None or value.op in VIEWS:
             continue
         needed_at, group = first_use.pop(value, (math.inf, None))
         dims, axes = loop_shape(value), value.params["axes"] if value.op in REDUCTIONS else None
         if group and (group.shape != dims or axes is not None):
+            group = None
+        if group and passed - passed_at[group] > _FARTHEST and _frees(value, bases, first_use):
             group = None
         # The components of one array need not share any operand, but they belong in one loop.
         if value in unrolled and (near := nearest.get(dims)) and near.position < needed_at:
@@ -108,8 +115,10 @@ def _with_consumers(
         if group is None or dims is None or group.length >= longest:
             group = nearest[dims] = Group(position, dims)
             groups.append(group)
+            passed_at[group] = passed
         if dims is None and value.op is not assemble:
             nearest.clear()
+            passed += 1
         group.values.append(value)
         group.axes = group.axes if axes is None else axes
         group.unrolled += value in unrolled
@@ -121,6 +130,12 @@ def _with_consumers(
     for group in groups:
         group.values.reverse()
     return groups[::-1]
+
+
+def _frees(value: Value, bases: dict[Value, Value], needed_later: Container[Value]) -> bool:
+    """Whether this large value is the last to use several arrays of its size."""
+    operands = {bases[x] for x in value.inputs if bases[x].op and bases[x].size >= value.size}
+    return value.size >= LARGE and sum(x not in needed_later for x in operands) > 1
 
 
 def _with_siblings(

@@ -57,7 +57,7 @@ class Step:
         return [self]
 
     def keeps_to_rows(self, *buffers: Buffer) -> bool:
-        """Whether its pieces are done with each part of these buffers before they start the next."""
+        """Whether its pieces finish each part of these buffers before they start the next."""
         return True
 
     @property

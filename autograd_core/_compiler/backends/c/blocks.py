@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from ...memory import Buffer, View
 from ...passes.blocks import LOCAL, Blocks, Stage
-from ...passes.nest import Nest
 from ...passes.schedule import Step
 from .kernel import Kernel, c_type, loop
 from .loops import loop_kernel
-from .lowerings import step_kernel
-from .stacks import flat_position
 from .statements import neutral
 
 
@@ -18,14 +15,9 @@ def blocks_kernel(blocks: Step, state: set[int], inline_constants: bool, threads
     pointers, calls, callees = _Pointers(), [], []
     for number, stage in enumerate(blocks.stages):
         turns = stage.length // blocks.rows
-        if stage.step.kind == "loop":
-            callee = loop_kernel(stage.step, state, inline_constants, 1, unit=turns)
-            addresses = _in_block(callee, stage, blocks, pointers)
-            calls.append(f"@{number}(count * {turns}, {', '.join(addresses)});")
-        else:
-            callee = step_kernel(_one_product(stage), state, inline_constants, 1)
-            addresses = _in_stack(callee, stage, turns, pointers)
-            calls += loop("i", f"count * {turns}", [f"@{number}({', '.join(addresses)});"])
+        callee = loop_kernel(stage.step, state, inline_constants, 1, unit=turns)
+        addresses = _in_block(callee, stage, blocks, pointers)
+        calls.append(f"@{number}(count * {turns}, {', '.join(addresses)});")
         callees.append(callee)
 
     lines = []
@@ -33,8 +25,11 @@ def blocks_kernel(blocks: Step, state: set[int], inline_constants: bool, threads
         element = f"{pointers.name(View(buffer, 0, (), ()))}[part * {total.size} + i]"
         lines += loop("i", total.size, [f"{element} = {neutral(total)};"])
     first, stop = (f"{part} * {blocks.rows} / {blocks.parts}" for part in ("part", "(part + 1)"))
-    calls.insert(0, f"long count = ag_least({stop} - row, {blocks.share});")
-    lines += loop("row", stop, calls, first, blocks.share)
+    if blocks.share * blocks.parts >= blocks.rows:
+        lines += [f"long row = {first}, count = {stop} - row;", *calls]
+    else:
+        calls.insert(0, f"long count = ag_least({stop} - row, {blocks.share});")
+        lines += loop("row", stop, calls, first, blocks.share)
     parts = blocks.parts if threads > 1 else 1
     lines = pointers.declarations() + (lines if parts > 1 else loop("part", blocks.parts, lines))
     arguments = list(pointers.arguments.values())
@@ -64,29 +59,12 @@ class _Pointers:
 
 def _in_block(callee: Kernel, stage: Stage, blocks: Blocks, pointers: _Pointers) -> list[str]:
     """The addresses for a loop, whose first turn is the first of the block."""
-    strides, addresses = Nest(stage.step).strides, []
+    strides, addresses = {x.view.strides: x.stride for x in stage.accesses}, []
     for view in callee.arguments:
-        address, stride = pointers.name(view), strides[view.strides][0]
+        address, stride = pointers.name(view), strides[view.strides]
         if view.buffer in blocks.partial:
             address += f" + part * {blocks.partial[view.buffer].size}"
         elif stride and view.buffer.slot != LOCAL:
             address += f" + row * {stride * stage.length // blocks.rows}"
         addresses.append(address)
-    return addresses
-
-
-def _one_product(stage: Stage) -> Step:
-    a, b, out = (x.view.restrided(x.view.shape[-2:], x.view.strides[-2:]) for x in stage.accesses)
-    return Step("kernel", stage.step.values, [a, b], [out])
-
-
-def _in_stack(callee: Kernel, stage: Stage, turns: int, pointers: _Pointers) -> list[str]:
-    """The addresses for product number `i` of the block."""
-    stacks = {(x.view.buffer, x.view.offset): x.view for x in stage.accesses}
-    addresses = []
-    for view in callee.arguments:
-        stack = stacks[view.buffer, view.offset]
-        number = "i" if view.buffer.slot == LOCAL else f"(row * {turns} + i)"
-        at = flat_position(number, stack.shape[:-2], stack.strides[:-2])
-        addresses.append(f"{pointers.name(view)} + {at}")
     return addresses

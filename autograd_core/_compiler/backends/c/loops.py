@@ -18,7 +18,7 @@ from .statements import Statements, Total, statements
 _FLUSHED_FROM = 256  # elements
 _MOST_TERMS = 1024  # of a row, that are collected before they are combined
 _MOST_TURNS = 64  # that are added to the running sum of a column before that is added to its total
-_MOST_COLUMNS = 4096  # that get running sums on the stack
+_MOST_COLUMNS = 8192  # that get running sums on the stack
 _FEWEST_ROWS = 32  # for which those pay
 _INTERLEAVED_FROM = 256  # elements
 _MOST_INTERLEAVED = 400  # operations: it doubles the code
@@ -60,7 +60,7 @@ def loop_kernel(
     updates = any(view.buffer.slot in state for view in step.writes)
     all_single = all(value.dtype in (np.float32, bool) for value in step.values)
     is_long = math.prod(lengths) >= _FLUSHED_FROM or (unit > 0 and len(lengths) == 1)
-    if updates and step.values and all_single and is_long and not work.totals:
+    if updates and step.values and all_single and is_long:
         lines = without_denormals(lines)
     weight *= 3 if lengths else 1
     kernel = Kernel(work.title, work.arguments, lines, parts, weight * (1 + is_slow))
@@ -113,7 +113,8 @@ class _Writer:
         work, lanes, lines, ending = self.work, self.lanes, [], []
         may_overlap = may_overlap and not (work.is_in_place or self.is_counted)
         is_constant = isinstance(span.stop, int) and not work.spread
-        wastes_little = may_overlap and 4 * (-self.length % (2 * lanes)) < self.length
+        is_wide = self.length > max(2 * lanes, 4 * (-self.length % (2 * lanes)))
+        wastes_little = may_overlap and is_wide
         if self.half and lanes == self.width and (span.unit % (2 * lanes) == 0 or wastes_little):
             # A compiler takes as many points in a turn as a vector holds of the narrowest type.
             lanes, is_constant = 2 * lanes, False
@@ -214,14 +215,15 @@ class _Writer:
 
     def has_long_columns(self) -> bool:
         work = self.work
-        if self.last < 1 or work.total_strides[-2] or self.length > _MOST_COLUMNS or work.spread:
+        columns = self.length * len(work.totals)
+        if self.last < 1 or work.total_strides[-2] or columns > _MOST_COLUMNS or work.spread:
             return False
         if any(total.value.op is reduction.reduce_prod for total in work.totals):
             return False  # a product keeps its order
         if not work.total_strides[-1]:  # short rows are summed as columns first
             return self.joined_rows() > 1
         is_wider = any(total.dtype != total.value.dtype for total in work.totals)
-        return self.is_stage or is_wider or work.lengths[-2] > _FEWEST_ROWS
+        return is_wider or work.lengths[-2] > _FEWEST_ROWS
 
     def down_columns(self, named: dict[str, Total]) -> list[str]:
         """A few rows at a time go into running sums, so that a long column keeps its digits."""
