@@ -56,8 +56,16 @@ def _total_into(
     return RULES["out"](out, RULES[function](a, axis, dtype, *args, **options), "unsafe")
 
 
+_PYTORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
+
+
 def _method(function: Callable[..., Any]) -> Method:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        for name in kwargs.keys() & _PYTORCH_KEYWORDS if kwargs else ():
+            raise TypeError(
+                f".{function.__name__}() takes NumPy's keywords. Write {_PYTORCH_KEYWORDS[name]}= "
+                f"in place of {name}=."
+            )
         return self.__array_function__(function, (), (self, *args), kwargs)
 
     method.__name__ = function.__name__

@@ -87,11 +87,18 @@ class MaskedLinear(Linear):
         return linear(x, self.weight * self.mask, self.bias)
 
 
-@ag.composite
 def linear(x: ag.Tensor, weight: ag.Tensor, bias: ag.Tensor | None) -> ag.Tensor:
+    # Sequences pass through fused layers too, and BLAS's idle threads would take their cores.
+    return (_on_sequences if x.ndim > 2 else _on_rows)(x, weight, bias)
+
+
+def _linear(x: ag.Tensor, weight: ag.Tensor, bias: ag.Tensor | None) -> ag.Tensor:
     wide = widened(x)
     y = wide @ weight.T if bias is None else ag.affine(wide, weight, bias)
     return y if wide is x else y.astype(x.dtype)
+
+
+_on_rows, _on_sequences = ag.composite(_linear, "linear"), ag.fused(_linear, "linear")
 
 
 def _shape_error(shape: tuple[int, ...], weight_shape: tuple[int, ...]) -> str:
