@@ -5,6 +5,7 @@ Results have the channels innermost in memory, behind a transposed view.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -144,8 +145,8 @@ def _margins(padding: Any, spans: Sequence[int], stride: Sequence[int]) -> list[
 def _applied(
     name: str,
     product: Callable[[Array, Array], Array],
-    x: Tensor,
-    weight: Tensor,
+    x: Array,
+    weight: Array,
     bias: Array,
     groups: int,
     channels: int,
@@ -161,9 +162,8 @@ def _applied(
     dtype = np.result_type(*(a.dtype for a in (x, weight, *biases)))
     wide = np.dtype(np.float32) if dtype == np.float16 else dtype  # for the long sums
     batch, space = x.shape[: -rank - 1], x.shape[-rank:]
-    images = np.moveaxis(x, -rank - 1, -1).reshape(
-        *batch or [1], *space, groups, channels // groups
-    )
+    images = np.moveaxis(x, -rank - 1, -1)
+    images = images.reshape(math.prod(batch), *space, groups, channels // groups)
     if not images.requires_grad:  # it has no history, so a drawing could not show its origin
         images = images.named(f"windows({x.name or 'input'})")
     filters = weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
@@ -177,4 +177,5 @@ def _applied(
                 f"{y.shape[-1]} channels of the result."
             )
         y = y + given
-    return np.moveaxis(as_tensor(y, dtype), -1, -rank - 1)
+    y = as_tensor(y, dtype)
+    return np.moveaxis(y, -1, -rank - 1)

@@ -181,7 +181,7 @@ def _primitive(name: str, role: int, fill: Callable[..., None]) -> Primitive:
             fill(*with_result(role, operands, result), **geometry)
         return result
 
-    rules = (partial(rule, role) for rule in (_shape_rule, _pullback, _batch))
+    rules: list[Any] = [partial(rule, role) for rule in (_shape_rule, _pullback, _batch)]
     return Primitive(name, value, *rules, reads=reads_the_other)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 import autograd_core as ag
 
 from .._arguments import Data, floating, integer, number
-from .common import settings_text
+from .common import composite_method, settings_text
 from .module import Module
 from .parameter import Buffer, Parameter
 from .precision import widened
@@ -124,15 +124,17 @@ class _BatchNorm(Module):
         return (self.running_mean, self.running_var) if is_moving else ()
 
     def forward(self, x: Data) -> ag.Tensor:
-        x = self._checked(x)
-        if self.training or self.running_mean is None:
-            y, mean, variance, count = self._by_batch(widened(x))
-            if self.training and self.track_running_stats and self.running_mean is not None:
-                self._track(mean, variance * (count / (count - 1)))
-        else:
+        return self._batch_norm(self._checked(x))
+
+    @composite_method
+    def _batch_norm(self, x: Data) -> Data:
+        if not self.training and self.running_mean is not None:
             figures = widened(self.running_mean), widened(self.running_var)
-            y = _norm_by_given(widened(x), *figures, self.weight, self.bias, self.eps)
-        return ag.as_tensor(y, x.dtype)
+            return _norm_by_given(x, *figures, self.weight, self.bias, self.eps)
+        y, mean, variance, count = self._by_batch(x)
+        if self.training and self.track_running_stats and self.running_mean is not None:
+            self._track(mean, variance * (count / (count - 1)))
+        return y
 
     def _checked(self, x: Data) -> ag.Tensor:
         name, stored = type(self).__name__, self.weight if self.affine else self.running_mean

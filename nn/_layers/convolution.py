@@ -22,7 +22,7 @@ _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "c
 
 
 @ag.fused
-def convolution(x: Data, weight: Data, bias: Data, mode: str, *settings: Any) -> ag.Tensor:
+def convolution(x: Data, weight: Data, bias: Data, mode: Any, *settings: Any) -> ag.Tensor:
     stride, margins, dilation, groups = settings
     if mode != "constant" and any(map(any, margins)):
         axis = -1 - len(margins)  # the channels stay innermost in memory

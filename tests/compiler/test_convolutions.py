@@ -9,7 +9,7 @@ import pytest
 
 import autograd_core as ag
 from autograd_core._compiler.backends.c import build, conv_panels, helpers, machine, source
-from autograd_core._compiler.backends.c.conv_direct import axes_of
+from autograd_core._compiler.backends.c.conv_direct import axes_of, padded
 from autograd_core._ops import conv as primitives
 
 from .support import assert_same
@@ -22,6 +22,7 @@ PLAIN = [
     ((2, 19, 6, 5), (19, 1, 3, 3), (2, 1, 1, 19)),  # depthwise
     ((2, 17, 6, 5), (1, 17, 3, 3), (1, 1, 1, 1)),  # the gradient runs over the other side
     ((1, 3, 700), (37, 3, 5), (2, 4, 3, 1)),  # several blocks
+    ((1, 2, 9, 10), (8, 2, 9, 8), ((1, 2), (4, 5), 1, 1)),  # so many edges that it is padded
 ]
 WINOGRAD = [
     ((3, 22, 9, 11), (37, 22, 3, 3), (1, 1, 1, 1)),
@@ -118,7 +119,9 @@ def test_spans_hold_each_term_once():
         wanted = [(p, q, t) if is_transposed else (q, p, t) for q, p, t in terms if 0 <= q < n]
         lengths = [(4,), (n,)] if is_transposed else [(n,), (4,)]
         geometry = (k,), (stride,), (dilation,), (before,), is_transposed
-        _, axis = axes_of(conv_panels.Problem(np.dtype(float), 1, 1, 1, 1, *lengths, *geometry))
+        problem = conv_panels.Problem(np.dtype(float), 1, 1, 1, 1, *lengths, *geometry)
+        _, axis = axes_of(problem)
+        assert len(axes_of(padded(problem))[1].spans) <= (stride if is_transposed else 1)
         places = [(span, p) for span in axis.spans for p in range(span.begin, span.end)]
         found = [
             (s.source + p * axis.source + t * axis.tap_source, s.result + p * axis.result, tap)

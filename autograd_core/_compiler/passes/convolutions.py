@@ -38,10 +38,13 @@ def unfolded(builder: Builder, value: Value) -> Value | None:
 
     if role != FEATURES and value.dtype.kind != "f":
         return None
-    function, _ = trace(
-        features if role == FEATURES else transposed, [x.spec for x in value.inputs]
-    )
-    return builder.inline(simplify(function), value.inputs)[0]
+    return traced(builder, features if role == FEATURES else transposed, *value.inputs)
+
+
+def traced(builder: Builder, f: Callable[..., Array], *inputs: Value) -> Value:
+    """The one result of code for tensors."""
+    function, _ = trace(f, [x.spec for x in inputs])
+    return builder.inline(simplify(function), inputs)[0]
 
 
 def lower_convolutions(program: Program, form: Form = unfolded) -> Program:

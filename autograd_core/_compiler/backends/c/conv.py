@@ -11,11 +11,12 @@ from ...._core import Spec
 from ...._ir.editing import Builder
 from ...._ir.function import Value
 from ...._ops import shape
-from ...._ops.conv import CONVOLUTIONS, FEATURES, FILTERS, IMAGES, space_of, with_result
+from ...._ops.conv import CONVOLUTIONS, FEATURES, FILTERS, IMAGES, ROLES, with_result
 from ...memory import View
+from ...passes.convolutions import traced
 from ...passes.operations import Unlisted
 from ...passes.schedule import Step
-from .conv_direct import Direct
+from .conv_direct import Direct, padded
 from .conv_panels import Problem
 from .conv_winograd import Winograd, suits_winograd
 from .kernel import Kernel, loop, without_denormals
@@ -41,26 +42,25 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
     role, rank = CONVOLUTIONS.index(value.op), len(value.shape) - 3
     if value.dtype.char not in "fd" or rank > 2:
         return None
+    # One dimension is taken as two, of which the first has length 1.
+    axes = [3 if r == FILTERS else 1 for r in ROLES]
     arrays = with_result(role, value.inputs, value)
-    specs = [_in_two_dimensions(r, x) for r, x in enumerate(arrays)]
-    # The filters' gradient is the same sum whether it runs over the places of y or those of x.
-    # The second has more to pack, but fills the vectors where y has few channels.
-    sides = [False, True] if role == FILTERS else [role == IMAGES]
-    problems = [_problem(specs, value.params, is_transposed) for is_transposed in sides]
-    methods: list[Direct | Winograd] = [Direct(problem) for problem in problems]
-    methods += [Winograd(problem) for problem in problems[:1] if suits_winograd(problem)]
-    method = min(methods, key=lambda x: x.work * (1.5 if x.problem is not problems[0] else 1))
+    shapes = [
+        (*x.shape[:a], *[1] * (2 - rank), *x.shape[a:]) for x, a in zip(arrays, axes, strict=True)
+    ]
+    specs = [Spec(dims, value.dtype) for dims in shapes]
+    method = _best_method(role, specs, value.params)
     problem, panels, name = method.problem, method.panels, value.op.name
     source, result = (FEATURES, IMAGES) if problem.is_transposed else (IMAGES, FEATURES)
 
     def operand(r: int) -> Value:
-        x = (
-            arrays[r]
-            if rank == 2
-            else builder.apply(shape.reshape, arrays[r], shape=specs[r].shape)
-        )
+        x = arrays[r] if rank == 2 else builder.apply(shape.reshape, arrays[r], shape=shapes[r])
+        if r == source and problem.margins:
+            return traced(
+                builder, lambda x: np.pad(x, [(0, 0), *problem.margins, (0, 0), (0, 0)]), x
+            )
         # Depthwise sums load each vector of the source many times, so it had better be dense.
-        is_copied = problem.is_depthwise and r != FILTERS
+        is_copied = problem.is_depthwise and r == source
         return builder.apply(shape.copy, x, order="C") if is_copied else x
 
     def oriented(w: View) -> View:
@@ -86,18 +86,29 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
     return found if rank == 2 else builder.apply(shape.reshape, found, shape=value.shape)
 
 
-def _in_two_dimensions(role: int, x: Value) -> Spec:
-    at = 3 if role == FILTERS else 1
-    return Spec((*x.shape[:at], *[1] * (5 - len(x.shape)), *x.shape[at:]), x.dtype)
+def _best_method(role: int, specs: list[Spec], params: dict[str, Any]) -> Direct | Winograd:
+    plain = _problem(specs, params, is_transposed=role == IMAGES)
+    problems = {plain: 1.0}  # and by how much each must be less work, for what it has to copy
+    if role == FILTERS:
+        # The same sum can run over the places of x, which fills vectors where y has few channels.
+        problems[_problem(specs, params, is_transposed=True)] = 1.5
+    # Large filters have so many regions at the edges that it is quicker to multiply zeros there.
+    problems = {padded(x): 1.25 * factor for x, factor in problems.items()} | problems
+    costs: dict[Direct | Winograd, float] = {}
+    for problem, factor in problems.items():
+        direct = Direct(problem)
+        costs[direct] = factor * (direct.work + direct.waste(role == FILTERS))
+    if suits_winograd(plain):
+        winograd = Winograd(plain)
+        costs[winograd] = winograd.work
+    return min(costs, key=costs.__getitem__)
 
 
 def _problem(specs: list[Spec], params: dict[str, Any], is_transposed: bool) -> Problem:
     x, w, y = specs
     source, result = (y, x) if is_transposed else (x, y)
     neutral = {"stride": 1, "dilation": 1, "before": 0}
-    return Problem(
-        *(x.dtype, x.shape[0], w.shape[0], source.shape[-1], result.shape[-1]),
-        *(space_of(IMAGES, source), space_of(IMAGES, result), space_of(FILTERS, w)),
-        **{name: (number, *params[name])[-2:] for name, number in neutral.items()},
-        is_transposed=is_transposed,
-    )
+    stride, dilation, before = ((n, *params[name])[-2:] for name, n in neutral.items())
+    channels = w.shape[0], source.shape[-1], result.shape[-1]
+    sizes = source.shape[1:3], result.shape[1:3], w.shape[3:]
+    return Problem(x.dtype, x.shape[0], *channels, *sizes, stride, dilation, before, is_transposed)

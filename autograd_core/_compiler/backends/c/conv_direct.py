@@ -90,6 +90,24 @@ def _spans(
     return spans
 
 
+def padded(p: Problem) -> Problem:
+    """The same problem, for a source with so many zeros around it that every tap falls inside."""
+    margins, before = [], []
+    for n, size, k, s, d, b in zip(
+        p.source, p.result, p.kernel, p.stride, p.dilation, p.before, strict=True
+    ):
+        if p.is_transposed:
+            first, last = pieces(b - (k - 1) * d, s), (size - 1 + b) // s
+        else:
+            first, last = -b, (size - 1) * s + (k - 1) * d - b
+        margins.append((max(-first, 0), max(last + 1 - n, 0)))
+        before.append(b + margins[-1][0] * s if p.is_transposed else 0)
+    source = tuple(n + sum(margin) for n, margin in zip(p.source, margins, strict=True))
+    if source == p.source:
+        return p
+    return p._replace(source=source, before=tuple(before), margins=tuple(margins))
+
+
 class Direct:
     pack, unpack = "pack_taps", "unpack_taps"
 
@@ -100,6 +118,16 @@ class Direct:
         # Multiply-adds of vectors.
         self.work = math.prod(x.terms for x in self.axes) * self.panels.groups * self.panels.vectors
         self.copies = self.panels.copies(self.blocks(self.bands(_MOST_PACKED)))
+
+    def waste(self, is_for_filters: bool) -> int:
+        """The work that is lost in starting on each region of each block, and in copying zeros."""
+        p, panels = self.problem, self.panels
+        starts = math.prod(
+            sum(span.taps * pieces(span.end - span.begin, band) for span in axis.spans)
+            for axis, band in zip(self.axes, self.bands(_MOST_PACKED), strict=True)
+        )
+        copied = bool(p.margins) * p.batch * math.prod(p.source) * p.groups * p.depth
+        return (6 if is_for_filters else 2) * starts * panels.groups * panels.vectors + copied
 
     def oriented(self, filters: View) -> View:
         return filters

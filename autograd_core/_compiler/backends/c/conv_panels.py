@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Problem(NamedTuple):
     dilation: Shape
     before: Shape
     is_transposed: bool
+    margins: tuple[tuple[int, int], ...] = ()  # the zeros that are added to make the source
 
     @property
     def lanes(self) -> int:
@@ -45,7 +47,8 @@ class Problem(NamedTuple):
         return self.depth == self.columns == 1 and self.groups >= self.lanes
 
 
-class Panels(NamedTuple):
+@dataclass(frozen=True)
+class Panels:
     """The columns of each group, cut into panels of `width` vectors. See convolution.h."""
 
     problem: Problem
