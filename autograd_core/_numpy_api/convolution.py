@@ -177,5 +177,4 @@ def _applied(
                 f"{y.shape[-1]} channels of the result."
             )
         y = y + given
-    y = as_tensor(y, dtype)
-    return np.moveaxis(y, -1, -rank - 1)
+    return as_tensor(np.moveaxis(y, -1, -rank - 1), dtype)
