@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ import numpy as np
 from .._core import Array, Node, real_dtype, wrap
 from .._ops.complex_parts import from_parts
 from .._ops.complex_products import by_parts, parts_of
+from .._ops.indexing import in_range
 from .._ops.sparse import sparse_product
 from .array_tensor import ArrayTensor, like_array
 from .labels import composite
@@ -89,10 +91,12 @@ class SparseMatrix:
         return SparseMatrix, (self._arrays(), self._shape, self._dtype, self._transposed)
 
     def _arrays(self) -> list[Array]:
-        return [x._node.value for x in self._tables]
+        return [x.numpy() if x._node.scopes else x._node.value for x in self._tables]
 
     def _times(self, x: Array, from_right: bool) -> Array:
         """The product with the first axis of `x`. A complex one is made of real ones."""
+        is_traced = any(table._node.scopes for table in self._tables)
+        x = as_tensor(x) if is_traced else x
         columns, starts, *parts = self._tables if isinstance(x, Tensor) else self._arrays()
         params = {"length": self._shape[from_right], "transposed": self._transposed != from_right}
         dtype = np.result_type(self._dtype, x.dtype)
@@ -135,17 +139,22 @@ def _matmul(a: Any, b: Any) -> Array:
     return np.moveaxis(matrix._times(np.moveaxis(x, axis, 0), from_right), 0, axis).copy()
 
 
-def sparse(matrix: Any) -> SparseMatrix:
+def sparse(matrix: Any, shape: tuple[int, int] | None = None) -> SparseMatrix:
     """A copy of a SciPy sparse matrix or array, which multiplies tensors and arrays with `@`.
 
     It is a constant: gradients flow through a product to the dense factor. That may be a vector,
     a matrix or a stack of matrices. Time and memory follow the number of stored entries.
+
+    With a `shape`, `matrix` is SciPy's `(data, indices, indptr)` for compressed rows. These may be
+    arguments of `ag.jit`, and `data` and `indices` may be padded with zeros to a fixed length.
 
     >>> import scipy.sparse
     >>> differences = sparse(scipy.sparse.diags([-1.0, 1.0], [0, 1], (2, 3)))
     >>> differences @ np.array([1.0, 4.0, 9.0])
     array([3., 5.])
     """
+    if shape is not None:
+        return _from_compressed_rows(matrix, shape)
     if isinstance(matrix, SparseMatrix):
         return matrix
     module = sys.modules.get("scipy.sparse")
@@ -161,6 +170,33 @@ def sparse(matrix: Any) -> SparseMatrix:
     parts = parts_of(rows.data)
     tables = [rows.indices.astype(index), rows.indptr.astype(index), *map(np.array, parts)]
     return SparseMatrix(tables, tuple(map(int, rows.shape)), rows.dtype, False)  # type: ignore[arg-type]
+
+
+def _from_compressed_rows(tables: Any, shape: Any) -> SparseMatrix:
+    """The indices may be traced, so they are checked by operations and not in Python."""
+    if not isinstance(tables, tuple | list) or len(tables) != 3 or np.shape(shape) != (2,):
+        raise TypeError("ag.sparse with a shape takes (data, indices, indptr), (rows, columns).")
+    # New handles, so that a later write to the caller's tensors cannot get past the checks.
+    entries, columns, starts = (as_tensor(x).copy() for x in tables)
+    rows, width = map(operator.index, shape)
+    if entries.requires_grad:
+        raise TypeError(
+            "ag.sparse is a constant, so its data gets no gradient. Pass data.detach()."
+        )
+    has_integers = columns.dtype.kind == starts.dtype.kind == "i"
+    fits = entries.ndim == 1 and columns.shape == entries.shape and starts.shape == (rows + 1,)
+    if not (has_integers and fits) or min(rows, width) < 0:
+        raise ValueError(
+            f"ag.sparse: data, indices and indptr have shapes {entries.shape}, {columns.shape} and "
+            f"{starts.shape}. Give a signed integer index for each entry, and {rows + 1} in indptr."
+        )
+    message = "ag.sparse: the matrix is malformed: {} at position {{position}}. Build it again."
+    outside, falls = message.format("an index is out of range"), message.format("indptr is wrong")
+    columns = in_range(columns, low=0, high=width, message=outside)
+    starts = in_range(starts, low=0, high=entries.size + 1, message=falls)
+    in_range(starts[:1], low=0, high=1, message=falls)
+    in_range(starts[1:] - starts[:-1], low=0, high=entries.size + 1, message=falls)
+    return SparseMatrix([columns, starts, *parts_of(entries)], (rows, width), entries.dtype, False)
 
 
 def _checked_rows(matrix: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._losses.reduction import Divisor
-from .columns import Array, Rows, is_native, rows_in_a_chunk
+from .columns import Array, Rows, is_native
 from .data import Dataset
 from .inputs import with_each
 from .progress import HIDDEN, Progress
@@ -102,7 +102,7 @@ class BatchLoop:
             return self._run_gathering(data, progress, batches, (batches, *data.arrays))
         # Compiled code cannot read sparse rows, or a memory map with gaps or in another byte
         # order, so such data is copied for it in pieces.
-        stride = rows_in_a_chunk(batches.shape[1] * data.row_bytes)
+        stride = data.batches_in_a_chunk(batches.shape[1])
         if stride == 1:
             return self._run_singly(data, progress, batches, "")
         total = np.zeros(2)
@@ -190,7 +190,8 @@ class BatchLoop:
                     self._name_the_row(error, data, rows)
                 elif isinstance(data, Batch):
                     shapes = ", ".join(str(each.shape) for each in data.all_columns)
-                    error.add_note(f"This was in {data.name}, with the shapes {shapes}.")
+                    last = " The last is its sample_weight." * (len(batch) > 2)
+                    error.add_note(f"This was in {data.name}, with the shapes {shapes}.{last}")
                 raise
             total += loss.item() * float(divisor.divided_by)
             weight += float(divisor.total)

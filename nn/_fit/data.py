@@ -19,6 +19,7 @@ from .columns import (
     native,
     numeric_array,
     row_bytes,
+    rows_in_a_chunk,
 )
 from .inputs import Inputs, labelled, members, read_inputs, with_each
 
@@ -87,6 +88,10 @@ class Dataset(Source):
     def split(self, batch_size: int | None) -> list[Rows]:
         """The full batches as the rows of one matrix, and a short last batch as a second matrix."""
         return split_batches(self.rows, batch_size)
+
+    def batches_in_a_chunk(self, batch_size: int) -> int:
+        """How many batches to take at once, where compiled code cannot read the columns."""
+        return rows_in_a_chunk(batch_size * self.row_bytes)
 
     def pieces(self) -> list[Rows]:
         """The rows in groups that a model can take at once. There is always one group."""

@@ -53,4 +53,4 @@ class ReportedLoss(BatchLoss):
     """Counts each batch by its rows in the loss of an epoch, whatever their weights."""
 
     def compute_gradients(self, *batch: Any) -> tuple[ag.Tensor, Divisor]:
-        return super().compute_gradients(*batch)[0], Divisor(len(batch[0]), len(batch[0]))
+        return super().compute_gradients(*batch)[0], Divisor(len(batch[1]), len(batch[1]))

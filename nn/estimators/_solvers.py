@@ -24,6 +24,7 @@ from .._history import DivergenceError
 from .._saving.files import plain_arrays
 from ._conventions import Adam, ReportedLoss, set_rate
 from ._network import ACTIVATIONS, forward, objective
+from ._sparse import CompressedBatches, forward_of_batch
 from ._state import MLPState
 
 Score: TypeAlias = Callable[[], float] | None
@@ -56,7 +57,9 @@ class _Descent:
             nesterov = mlp.nesterovs_momentum and mlp.momentum > 0
             self.optimizer = optim.SGD(self.weights, 0, mlp.momentum, nesterov=nesterov)
         self.first_state = plain_arrays(self.optimizer.state_dict())
-        model = functools.partial(forward, tuple(self.weights), ACTIVATIONS[mlp.activation])
+        model = functools.partial(
+            forward_of_batch, tuple(self.weights), ACTIVATIONS[mlp.activation]
+        )
         loss = objective(mlp.out_activation_, self.alpha, self.weights, reports_mean=True)
         strategy = Strategy(model, loss, self.optimizer)
         strategy.batch_loss = ReportedLoss(model, loss, self.optimizer)
@@ -96,6 +99,8 @@ def _cached_descent(mlp: MLPState, data: Dataset, compiled: bool) -> Iterator[_D
 
 def descend(mlp: MLPState, data: Dataset, compiled: bool, score: Score, is_partial: bool) -> None:
     """Run epochs until the training loss, or else `score` on held-out rows, stops improving."""
+    if CompressedBatches.pays_for(data):
+        data = CompressedBatches(data, mlp._batch_size(len(data.rows)))
     with _cached_descent(mlp, data, compiled) as descent:
         has_converged = _run_epochs(mlp, descent, data, score, 1 if is_partial else mlp.max_iter)
     if not (has_converged or is_partial):

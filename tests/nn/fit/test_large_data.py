@@ -6,9 +6,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.neural_network
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
+import autograd_core as ag
 import nn
 import optim
 from nn._fit import columns, scoring
@@ -118,6 +120,35 @@ def test_estimators_give_the_same_on_sparse_and_mapped_rows(
         mlp = estimator((5,), max_iter=4, random_state=0, **options).fit(x, Y, by_row)
         found.append(getattr(mlp, "predict_proba", mlp.predict)(x))
     assert_allclose(found[1:], found[:1] * 2, rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_wide_sparse_rows_take_the_steps_of_scikit_learn():
+    x = scipy.sparse.random_array((50, 3000), density=0.002, format="csr", rng=0)
+    options = {"hidden_layer_sizes": (4,), "batch_size": 25, "max_iter": 3, "random_state": 0}
+    ours = MLPClassifier(dtype="float64", **options).fit(x, Y)
+    theirs = sklearn.neural_network.MLPClassifier(**options).fit(x, Y)
+    assert_allclose(ours.loss_curve_, theirs.loss_curve_, rtol=1e-12)
+    assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), rtol=1e-10)
+
+
+@pytest.mark.parametrize("backend", [None, "numpy", "c"])
+def test_a_sparse_batch_as_arguments_of_a_compiled_function(backend):
+    def gradient(w, *tables):
+        return ag.grad(lambda w: np.sin(ag.sparse(tables, (25, 4)) @ w).sum())(w)
+
+    gradient, w = ag.jit(gradient, backend) if backend else gradient, X[:4]
+    for rows in X[:25], X[25:]:
+        x = scipy.sparse.csr_array(rows)
+        data, indices = (np.pad(each, (0, 100 - x.nnz)) for each in (x.data, x.indices))
+        assert_allclose(gradient(w, data, indices, x.indptr), rows.T @ np.cos(rows @ w), rtol=1e-12)
+    for tables in (
+        (indices + 1, x.indptr),
+        (indices, x.indptr[::-1].copy()),
+        (indices, 9 * x.indptr),
+    ):
+        with pytest.raises(ValueError, match="malformed"):
+            gradient(w, data, *tables)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
