@@ -17,7 +17,8 @@ class Contents:
         self.layers = [layer for root in roots for layer in root.modules()]
         self.buffers = [buffer for root in roots for buffer in root.buffers()]
         self._containers: list[Any] = []
-        pending, seen = [vars(layer) for layer in self.layers], set()
+        pending: list[Any] = [vars(layer) for layer in self.layers]
+        seen = set()
         while pending:
             if id(container := pending.pop()) not in seen:
                 seen.add(id(container))

@@ -16,6 +16,7 @@ from .columns import (
     check_finite,
     check_weights,
     column,
+    is_sparse,
     native,
     numeric_array,
     row_bytes,
@@ -171,7 +172,7 @@ def check_values(name: str, x: Inputs, y: Any, *weights: Any) -> None:
 
 def check_same_columns(data: Any, validation: Any) -> None:
     """Refuse frames whose columns differ. They are read by position, so nothing else would."""
-    if isinstance(data, Mapping) and isinstance(validation, Mapping):
+    if isinstance(data, Mapping) and isinstance(validation, Mapping) and not is_sparse(data):
         for key in data.keys() & validation.keys():
             check_same_columns(data[key], validation[key])
     elif isinstance(data, tuple | list) and isinstance(validation, tuple | list):

@@ -52,7 +52,12 @@ def predict(model: Callable[..., Any], x: Any) -> Array:
 def output_of(model: Callable[..., Any], x: Inputs) -> Any:
     """The model's output as a new array, or a tuple of them."""
     with ag.no_grad():
-        return each_output(lambda output: np.asarray(output).copy(), call(model, x))
+        return each_output(_new_array, call(model, x))
+
+
+def _new_array(output: Any) -> Array:
+    """A model may return its input, and a stream may fill that array again."""
+    return np.asarray(output) if isinstance(output, ag.Tensor) else np.array(output)
 
 
 def each_output(function: Callable[[Any], Any], output: Any) -> Any:

@@ -32,6 +32,8 @@ class ShapePolicy:
         self._lengths: set[str] = set()  # the shapes without their first axes
         self._since_new = 0  # the batches since the last new shape
         self._has_seen_a_pass = False
+        self._in_pass: dict[str, str] = {}  # the lengths of each shape in this pass
+        self._batches_in_pass = 0
 
     @property
     def is_varied(self) -> bool:
@@ -46,9 +48,14 @@ class ShapePolicy:
                 self._forget()
                 self._has_seen_a_pass = True
             self._count(batch, shape_key(batch))
+        self._in_pass, self._batches_in_pass = {}, 0
 
     def end_pass(self) -> None:
-        self._has_seen_a_pass = True
+        """If this pass was made of few shapes that recur, those of earlier data no longer count."""
+        if self.is_varied and 4 * len(self._in_pass) <= self._batches_in_pass:
+            self._counts = {key: self._counts[key] for key in self._in_pass}
+            self._lengths = set(self._in_pass.values())
+        self._has_seen_a_pass, self._in_pass, self._batches_in_pass = True, {}, 0
 
     def admits(self, batch: Dataset, key: str) -> bool:
         """Count this batch, and say whether it runs compiled."""
@@ -64,8 +71,10 @@ class ShapePolicy:
     def _count(self, batch: Dataset, key: str) -> int:
         count = self._counts[key] = self._counts.get(key, 0) + 1
         self._since_new = 0 if count == 1 else self._since_new + 1
-        if count == 1:
-            self._lengths.add(str([each.shape[1:] for each in batch.all_columns]))
+        self._batches_in_pass += 1
+        if key not in self._in_pass:
+            self._in_pass[key] = str([each.shape[1:] for each in batch.all_columns])
+            self._lengths.add(self._in_pass[key])
         return count
 
     def saved(self) -> list[Any]:

@@ -177,8 +177,8 @@ def _mean_over_last_axis(logits: ag.Tensor, labels: Data, is_kept: Data) -> ag.T
         return ag.softmax_loss(logits.reshape(-1, count), labels)
     # Logits that are certain of class 0 give the padding a loss and a gradient of exactly 0.
     certain = np.where(np.arange(count), -np.inf, 0).astype(logits.dtype)
-    logits = np.where(is_kept.reshape(-1, 1), logits.reshape(-1, count), certain)
-    return mean_of_kept(ag.softmax_loss(logits, labels), is_kept)
+    rows = np.where(is_kept.reshape(-1, 1), logits.reshape(-1, count), certain)
+    return mean_of_kept(ag.softmax_loss(rows, labels), is_kept)
 
 
 def _smoothed(target: Data, label_smoothing: float, classes: int) -> Data:

@@ -21,7 +21,7 @@ class Adam(optim.Adam):
         super().__init__(params, 0, betas, eps)
         self._rate = ag.tensor(0.0)  # `lr` as a tensor, which a compiled step can read
         state, names = self.state_tensors(), ("step", "mean", "mean_square")
-        self._written: list[Any] = [
+        self._updated: list[Any] = [
             (p, *(state[f"{i}.{x}"] for x in names)) for i, p in enumerate(params)
         ]
 
@@ -30,7 +30,7 @@ class Adam(optim.Adam):
         self._rate[...] = self.lr
 
     def step(self) -> None:
-        for written in self._written:
+        for written in self._updated:
             ag.update(self._rule, written, written[0].grad, self._rate)
 
     def _rule(self, p: Any, step: Any, mean: Any, mean_square: Any, g: Any, lr: Any) -> None:

@@ -294,3 +294,9 @@ def test_the_commonest_of_many_lengths_is_compiled(monkeypatch):
     items = Loader(sequences([*range(1, 31), *[8] * 600]))
     count, history, _, _ = train_on_lengths(monkeypatch, items, 2)
     assert (count, history.backend) == (1, "numpy")
+
+
+def test_a_source_that_comes_down_to_few_lengths_is_compiled_again(monkeypatch):
+    passes = iter([sequences(range(1, 31)), *[sequences([32, 48] * 4)] * 2])
+    count, history, _, _ = train_on_lengths(monkeypatch, lambda: next(passes), 3)
+    assert (count, history.backend) == (2, "numpy")
