@@ -34,9 +34,9 @@ class Epoch:
 
     def __post_init__(self) -> None:
         self._strategy = strategy = self.trainer.strategy
-        roots = strategy.modules().values()
-        self.modes, self.layers = Modes(roots), [m for root in roots for m in root.modules()]
-        self._buffers = [buffer for root in roots for buffer in root.buffers()]
+        contents = strategy.contents()
+        self.layers, self._buffers = contents.layers, contents.buffers
+        self.modes = Modes(modules=self.layers)
         self._check_single_row = SingleRowCheck(strategy.batch_loss, self.layers, self._buffers)
         self._held_out = self.validation and Validation(
             self.trainer.evaluation, strategy, self.validation, self.batch_size

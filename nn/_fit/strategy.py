@@ -13,6 +13,7 @@ import optim
 from .._layers.module import Module
 from .._losses.reduction import Divisor
 from .columns import Array, Rows
+from .contents import Contents
 from .data import Dataset, Source, dataset
 from .evaluation import output_of
 from .inputs import Inputs, call, owner_of
@@ -84,11 +85,18 @@ class Strategy:
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.batch_loss = BatchLoss(model, loss, optimizer)
         self._warned: set[str] = set()  # in this call of `fit`
+        self._contents: Contents | None = None
 
     def modules(self) -> dict[str, Module]:
         """The modules that hold the weights. A head is a loss with weights of its own."""
         owners = {"model": owner_of(self.model), "loss": owner_of(self.loss)}
         return {name: owner for name, owner in owners.items() if isinstance(owner, Module)}
+
+    def contents(self) -> Contents:
+        """The present layers and buffers of those modules."""
+        if self._contents is None or not self._contents.are_current():
+            self._contents = Contents(self.modules().values())
+        return self._contents
 
     def weights(self) -> list[ag.Tensor]:
         """The modules' parameters and buffers and then the optimizer's parameters, each once."""

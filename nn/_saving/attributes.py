@@ -137,7 +137,11 @@ def _described(owner: Any) -> dict[str, str]:
     if not isinstance(owner, Module | optim.Schedule):
         return {}  # an optimizer's settings are in its state_dict
     mode = {"training": owner.training} if isinstance(owner, Module) else {}
-    return {name: _text(value) for name, value in (vars(owner) | mode).items() if name != "_hooks"}
+    return {
+        name: _text(value)
+        for name, value in (vars(owner) | mode).items()
+        if name != "_forward_hooks"
+    }
 
 
 def _text(value: Any, depth: int = 0) -> str:

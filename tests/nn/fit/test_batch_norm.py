@@ -109,3 +109,32 @@ def test_a_layer_behind_a_lambda_draws_a_warning():
         eagerly(lambda x: model(x), loss, optimizer, (X, Y), epochs=1, validation=(X, Y))
     with pytest.warns(RuntimeWarning, match="nn.predict cannot switch"):
         nn.predict(lambda x: model(x), X)
+
+
+def test_a_layer_added_between_two_calls_is_switched_and_undone():
+    class Stack(nn.Module):
+        def __init__(self):
+            self.parts = {"layers": [nn.Linear(4, 3)]}
+
+        def forward(self, x):
+            return functools.reduce(lambda x, layer: layer(x), self.parts["layers"], x)
+
+    model = Stack()
+    learner = model, nn.cross_entropy, optim.SGD(model.parameters(), 0.1)
+    eagerly(*learner, (X, Y), epochs=1)
+    model.parts["layers"].append(added := nn.BatchNorm1d(3))
+    eagerly(*learner, (X, Y), epochs=1, validation=(X, Y))
+    with pytest.raises(IndexError):
+        eagerly(*learner, (X, Y + 1), epochs=1)
+    assert added.num_batches_tracked == 2
+
+
+def test_a_hook_is_no_part_of_a_checkpoint(tmp_path, recwarn):
+    for epochs in 1, 2:
+        learner = normed()
+
+        def add_hook(history, layer=learner[0][1]):
+            layer.register_forward_hook(lambda *_: None)
+
+        eagerly(*learner, (X, Y), epochs=epochs, checkpoint=tmp_path / "c", callbacks=add_hook)
+    assert not recwarn
