@@ -11,16 +11,15 @@ from ..._ir.function import Function, Value
 from ..memory import Shape
 from ..program import Program
 from .operations import (
-    CALL_COST,
     FEWEST_SHARED_TERMS,
     LARGE,
     REDUCTIONS,
     VIEWS,
     assemble,
-    cost,
     loop_shape,
 )
 from .pieces import Pieces
+from .slopes import move_slopes
 from .unroll import unroll
 
 _FARTHEST = 8  # steps that a loop moves back to join another, which bounds the memory it ties up
@@ -79,9 +78,9 @@ def fuse(program: Program, longest: int) -> Fused:
         if slot in program.state and slot in program.inputs
     }
     groups = _with_siblings(groups, bases, states, longest)
-    if longest > 1:
-        _move_slopes(groups, {*function.outputs, *unrolled}, function)
     loops, fixed = [group.values for group in groups], unrolled.union(states.values())
+    if longest > 1:
+        move_slopes(function, loops, unrolled)
     recomputed = recompute(function, loops, bases, fixed) if is_large else set()
     groups = [group for group in groups if group.values]
     return Fused(_with_views(groups, function, recomputed), outputs)
@@ -216,33 +215,6 @@ def _updates_in_place(
     if old and (other.axes is None) != (group.axes is None):
         return False
     return not any(bases[x] in old and bases[x] is not x for value in values for x in value.inputs)
-
-
-def _move_slopes(groups: list[Group], fixed: set[Value], function: Function) -> None:
-    """Compute a slow function in the loop of an earlier one of the same operand.
-
-    Such are a function and its slope, which share most of their work. The slope is then stored in
-    place of the operand, so nothing else may need that later.
-    """
-    first: dict[Value, Group] = {}
-    later: dict[Value, tuple[Value, Group]] = {}
-    for group in groups:
-        for value in group.values if group.shape else ():
-            if len(value.inputs) == 1 and value.op.builtin and cost(value) >= CALL_COST:
-                (x,) = value.inputs
-                if first.setdefault(x, group) is not group and fixed.isdisjoint((x, value)):
-                    later[x] = value, group
-    if not later:
-        return
-    positions = {value: group.position for group in groups for value in group.values}
-    for value in function.values:
-        for x in filter(later.__contains__, value.inputs):
-            if value is not later[x][0] and positions.get(value, math.inf) > first[x].position:
-                del later[x]
-    for x, (value, group) in later.items():
-        if value.shape == first[x].shape and value.dtype == x.dtype:
-            group.values.remove(value)
-            first[x].values.append(value)
 
 
 def _with_views(
