@@ -44,10 +44,11 @@ def move_slopes(function: Function, steps: list[list[Value]], fixed: set[Value])
 
 
 def _cheap(loop: list[Value], given: set[Value]) -> set[Value]:
-    """The values of the loop that are quick to compute again from those `given` and small ones."""
-    found = set(given)
-    for value in loop:
-        operands = (x for x in value.inputs if x.size == value.size and x.data is None)
-        if expression(value) and cost(value) < CALL_COST and found.issuperset(operands):
+    """The values of the loop that are quick to compute from what is kept for those `given`."""
+    found, cheap = set(given), [x for x in loop if expression(x) and cost(x) < CALL_COST]
+    for value in reversed(cheap):
+        found.update(value.inputs if value in found else ())
+    for value in cheap:
+        if found.issuperset(x for x in value.inputs if x.size == value.size and x.data is None):
             found.add(value)
     return found
