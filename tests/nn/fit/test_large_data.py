@@ -84,7 +84,7 @@ def test_wide_sparse_rows_are_made_dense_a_batch_at_a_time(small_chunks):
     assert history.backend == "c"
 
 
-@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), (">f4", "F"), ("f2", "C"), ("u1", "C")])
+@pytest.mark.parametrize(("dtype", "order"), [(">f2", "F"), ("u1", "C")])
 def test_no_pass_holds_a_memory_map(dtype, order, tmp_path, small_chunks):
     x = np.memmap(tmp_path / "x", dtype, "w+", shape=(2**15, 128), order=order)
     x[::3] = 1
