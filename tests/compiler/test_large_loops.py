@@ -16,6 +16,7 @@ from autograd_core._compiler.program import Program
 from autograd_core._core import spec_of
 from autograd_core._ir.tracing import trace
 
+from ..nn.saving.test_export import built
 from .support import assert_same
 from .test_kernels import compare, normal
 
@@ -154,3 +155,15 @@ def test_a_slope_is_stored_in_place_of_its_operand():
     steps = planned(ag.grad(loss), (8, 40), (30, 8)).steps
     names = [{value.op.name for value in step.values} for step in steps]
     assert sum(any(name.startswith("sigmoid") for name in step) for step in names) == 1
+
+
+def test_large_loops_are_exported_as_strict_c(tmp_path):
+    def f(x):
+        rows = ag.softmax(x.reshape(100, 100), -1).reshape(x.shape)
+        return standardized(x, 0) + rows
+
+    (x,) = normal(np.float32, (1000, 10))
+    (tmp_path / "f.c").write_text(ag.to_c(f, x, name="f"))
+    got = np.empty_like(x)
+    assert built(tmp_path / "f.c").f(x.ctypes, got.ctypes) == 0
+    assert_same([got], [f(ag.tensor(x, np.float64)).numpy().astype(np.float32)])

@@ -63,7 +63,7 @@ def _fitted(spans: Spans) -> int:
 def _by_size(spans: Spans, end: int) -> int:
     """From `end` on, give each buffer the place that one of its size has left most recently."""
     free: dict[int, list[int]] = {}
-    ending = sorted(spans, key=lambda buffer: -spans[buffer][1])
+    ending = sorted(spans, key=lambda buffer: spans[buffer][1])[::-1]
     for buffer, (first, _) in spans.items():
         while spans[ending[-1]][1] < first:
             dead = ending.pop()

@@ -82,7 +82,7 @@ class _Choice:
 
     def recipe(self, value: Value) -> tuple[list[Value], list[Value]] | None:
         """The operations that give it from what is in memory in any case, and their operands."""
-        recipe, operands = [value], []
+        recipe, operands = [value], list[Value]()
         for step in recipe:
             for x in step.inputs:
                 found = operands if self.is_stored(x) else recipe
