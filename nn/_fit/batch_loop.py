@@ -17,6 +17,7 @@ from .data import Dataset
 from .inputs import with_each
 from .progress import HIDDEN, Progress
 from .shapes import MOST_SHAPES, ShapePolicy, shape_key
+from .snapshots import Snapshot
 from .strategy import Strategy
 from .streams import Batch
 
@@ -55,6 +56,7 @@ class BatchLoop:
         self._step, self._batch_step = ag.jit(training_step), batch_step
         self._steps: dict[str, Any] = {}  # one for each shape, so that each has jit's fast call
         self.shapes = ShapePolicy()
+        self._needs_tracing: bool | None = None  # until a batch of a stream has shown it
         self._backend, self._compiled_batches, self._eager_batches = "eager", 0, 0
 
     @property
@@ -66,7 +68,7 @@ class BatchLoop:
 
     def start(self, known: Iterable[Dataset]) -> None:
         """Begin a call of `fit`. What could not be traced in the last one may have been mended."""
-        self._compiles = self._wants_compiling
+        self._compiles, self._needs_tracing = self._wants_compiling, None
         self.shapes.start(part for part in known if isinstance(part, Batch))
 
     def mean_loss(
@@ -94,8 +96,10 @@ class BatchLoop:
         if not self._compiles:
             return self._run_eagerly(data, progress, batches)
         if isinstance(data, Batch):
-            if self.shapes.admits(data, key := shape_key(data)):
+            if self.shapes.admits(data, key := shape_key(data)) or self._needs_tracing:
                 return self._run_singly(data, progress, batches, key)
+            if self._needs_tracing is None:
+                return self._run_first(data, progress, batches, key)
             self._warn_of_many_shapes()
             return self._run_eagerly(data, progress, batches, as_tensors=True)
         if all(map(is_native, data.all_columns)):
@@ -111,6 +115,23 @@ class BatchLoop:
             order = np.arange(piece.size).reshape(piece.shape)
             total += self._run_gathering(data, progress, piece, (order, *data.take(piece.ravel())))
         return total
+
+    def _run_first(self, data: Dataset, progress: Progress, batches: Rows, key: str) -> Array:
+        """The first eager batch. A model that calls `ag.jit` has gradients only when traced."""
+        before, stream = Snapshot(self._strategy.contents().buffers), ag.random.get_state()
+        try:
+            total = self._run_eagerly(data, progress, batches, as_tensors=True)
+        except ValueError as error:
+            if "a result of ag.jit" not in str(error):
+                raise
+        else:
+            self._needs_tracing = False
+            self._warn_of_many_shapes()
+            return total
+        before.restore()
+        ag.random.set_state(stream)
+        self._needs_tracing = True
+        return self._run_singly(data, progress, batches, key)
 
     def _run_gathering(
         self, data: Dataset, progress: Progress, batches: Rows, arguments: Any

@@ -24,12 +24,16 @@ class _OneValue(Exception):
     pass
 
 
+def has_batch_norm(layers: Iterable[Module]) -> bool:
+    return any(isinstance(layer, _BatchNorm) for layer in layers)
+
+
 class SingleRowCheck:
     """Refuses a training batch of one row if it would give batch norm one value for a channel."""
 
     def __init__(self, batch_loss: BatchFunction, layers: Iterable[Module], buffers: Any) -> None:
         self._batch_loss, self._buffers = batch_loss, buffers
-        self.is_needed = any(isinstance(layer, _BatchNorm) for layer in layers)
+        self.is_needed = has_batch_norm(layers)
         self._tried: set[Any] = set()
 
     def __call__(self, data: Dataset, batch_size: int | None) -> None:

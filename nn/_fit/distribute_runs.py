@@ -19,9 +19,9 @@ from .._saving.files import numbered_path
 from .data import dataset, new_generator
 from .data_parallel import SAME_DATA, require_same_data, require_same_model
 from .folds import Fold
+from .forms import gives_batches
 from .loop import fit
 from .strategy import Strategy
-from .streams import gives_batches
 
 Build: TypeAlias = Callable[[], Sequence[Any] | Mapping[str, Any]]
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,11 +12,23 @@ import optim
 
 from .._arguments import label
 from .._layers.modes import Modes
-from .batch_norm import warn_of_hidden_layers
+from .._layers.module import Module
+from .batch_norm import has_batch_norm, warn_of_hidden_layers
 from .columns import Array, column, numeric_array
 from .data import Dataset, Source, equal_length
-from .inputs import Inputs, call, labelled, owner_of, read_inputs
-from .streams import Stream, gives_batches
+from .forms import (
+    FOR_ARGUMENTS,
+    FOR_BATCHES,
+    doubt,
+    gives_batches,
+    has_mask,
+    may_be_arguments,
+    runs,
+    stacked_shape,
+)
+from .inputs import Inputs, accepts, call, labelled, owner_of, read_inputs
+from .progress import warn
+from .streams import Stream
 
 Metric: TypeAlias = Callable[[Any, Any], Any]
 Metrics: TypeAlias = Metric | Iterable[Metric] | Mapping[str, Metric] | None
@@ -25,28 +37,62 @@ Metrics: TypeAlias = Metric | Iterable[Metric] | Mapping[str, Metric] | None
 def predict(model: Callable[..., Any], x: Any) -> Array:
     """The model's outputs as an array: in evaluation mode, without a graph, a batch at a time.
 
-    `x` is as for `fit`, or a source of batches, whose targets are not read.
+    `x` is as for `fit`, or a source of batches, whose targets are not read. A method of a module
+    runs in that module's present mode, unless the module holds batch norm.
 
     >>> import nn
     >>> predict(nn.MLP([2, 4, 3]), np.zeros((1000, 2))).shape
     (1000, 3)
     """
-    data: Source
-    if gives_batches(x, has_targets=False):
-        data = Stream(x, "x", model, optim.ProcessGroup(), has_targets=False)
-    else:
-        x = read_inputs(x, "", column, model)
-        data = Dataset("x", (x,), np.arange(equal_length(labelled(x), "nn.predict")))
-    with Modes([owner_of(model)]) as modes:
+    # Callers rely on a method keeping its mode, as for dropout's samples. Batch norm must not.
+    owner = owner_of(model)
+    is_switched = owner is model or (isinstance(owner, Module) and has_batch_norm(owner.modules()))
+    with Modes([owner] if is_switched else []) as modes:
         modes.train(False)
         warn_of_hidden_layers(model, (), "nn.predict")
+        data, stream = _source(model, x), ag.random.get_state()
         try:
-            batches = (part.take(rows) for part in data.parts() for rows in part.pieces())
-            return concatenated([output_of(model, batch[0]) for batch in batches])
+            outputs = concatenated(list(_outputs(model, data)))
         except ValueError as error:
-            if isinstance(x, np.ndarray) and x.ndim == 1:
+            if [each.ndim for each in getattr(data, "all_columns", ())] == [1]:
                 error.add_note("nn.predict takes a row for each example. For one, pass x[None].")
             raise
+        if isinstance(owner, Module) and owner.training and ag.random.get_state() != stream:
+            warn(
+                "nn.predict ran this method in training mode, in which it drew random numbers, as "
+                "dropout does. Call the module's eval() first."
+            )
+    return outputs
+
+
+def _source(model: Callable[..., Any], x: Any) -> Source:
+    """Arrays of one shape are rows, unless the model takes them only as batches or arguments."""
+    is_stream = gives_batches(x, has_targets=False)
+
+    def as_given() -> Source:
+        if is_stream:
+            return Stream(x, "x", model, optim.ProcessGroup(), has_targets=False)
+        return _rows(read_inputs(x, "", column, model))
+
+    is_in_doubt = is_stream or (may_be_arguments(x, model) and accepts(model, 1))
+    if not is_in_doubt or has_mask(x) or not stacked_shape(x):
+        return as_given()
+    rows = _rows(column(x, "x"))
+    if not runs(lambda: next(_outputs(model, rows))):
+        return as_given()
+    if runs(lambda: next(_outputs(model, as_given()))):
+        warn(doubt("nn.predict", "x", FOR_BATCHES if is_stream else FOR_ARGUMENTS))
+    return rows
+
+
+def _rows(x: Inputs) -> Dataset:
+    return Dataset("x", (x,), np.arange(equal_length(labelled(x), "nn.predict")))
+
+
+def _outputs(model: Callable[..., Any], data: Source) -> Iterator[Any]:
+    for part in data.parts():
+        for rows in part.pieces():
+            yield output_of(model, part.take(rows)[0])
 
 
 def output_of(model: Callable[..., Any], x: Inputs) -> Any:

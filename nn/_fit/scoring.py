@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
 from typing import Any
 
@@ -12,10 +10,11 @@ import numpy as np
 import autograd_core as ag
 
 from .._losses import functions
-from .._losses.reduction import Padding, noted_paddings
+from .._losses.reduction import noted_paddings
 from .columns import CHUNK_BYTES, Array
 from .data import Source
 from .evaluation import Metric, accuracy, each_output
+from .forms import runs
 from .strategy import Strategy
 
 # These are means over the targets, so they can be put together from pieces.
@@ -34,8 +33,8 @@ class Scorer:
     def __init__(self, metrics: dict[str, Metric], strategy: Strategy) -> None:
         self._metrics, self._strategy = metrics, strategy
         self._are_means = all(any(f is mean for mean in _MEANS) for f in metrics.values())
-        self._paddings: list[Padding] | None = None
-        self._axis: int | None = None
+        self._paddings: list[int] | None = None
+        self._axes: dict[int, int] = {}  # the axis of classes in each of the model's outputs
 
     def __call__(self, data: Source, batch_size: int | None) -> dict[str, float]:
         """The model must be in evaluation mode."""
@@ -70,11 +69,11 @@ class Scorer:
         if self._paddings is None:
             self._find_padding(output, target, *weights)
         if self._paddings:
-            is_kept = target != self._paddings[0].label
-            at_kept = functools.partial(_at_positions, is_kept=is_kept, axis=self._axis)
-            kept = each_output(at_kept, output)
-            if any(new is not old for new, old in zip(_listed(kept), _listed(output), strict=True)):
-                return kept, target[is_kept]
+            is_kept, outputs = target != self._paddings[0], _listed(output)
+            axes = [self._class_axis(output, i, target, *weights) for i in range(len(outputs))]
+            kept = [_at_positions(x, is_kept, axis) for x, axis in zip(outputs, axes, strict=True)]
+            if any(new is not old for new, old in zip(kept, outputs, strict=True)):
+                return _like(output, kept), target[is_kept]
         is_known = np.isfinite(target).all(tuple(range(1, target.ndim)))
         if is_known.all():
             return output, target.copy()  # a stream may fill the same array again
@@ -85,28 +84,50 @@ class Scorer:
         self._paddings = []
         if any(self._strategy.loss is mean for mean in _MEANS):
             return
-        output, stream = each_output(ag.as_tensor, output), ag.random.get_state()
-        quietly = contextlib.suppress(Exception)
-        with noted_paddings() as self._paddings, quietly, ag.no_grad(), np.errstate(all="ignore"):
-            self._strategy.batch_loss.of_output(output, *targets)
-        ag.random.set_state(stream)
-        if self._paddings and self._paddings[0].logits_id == id(output):
-            self._axis = self._paddings[0].axis
+        with noted_paddings() as self._paddings:
+            self._loss_of(output, *targets)
+
+    def _loss_of(self, output: Any, *targets: Array) -> float:
+        """NaN if the loss fails, which the real batches then report."""
+        found, loss = [math.nan], self._strategy.batch_loss.of_output
+        runs(lambda: found.append(loss(each_output(ag.as_tensor, output), *targets).item()))
+        return found[-1]
+
+    def _class_axis(self, output: Any, index: int, target: Array, *weights: Array) -> int:
+        """The axis that the target lacks in one of the outputs, or else the last."""
+        outputs = list(_listed(output))
+        x, shape = outputs[index], outputs[index].shape
+        axes = [i for i in reversed(range(x.ndim)) if shape[:i] + shape[i + 1 :] == target.shape]
+        if len(axes) < 2:
+            return axes[0] if axes else -1
+        if index not in self._axes:
+            # There are as many positions as classes, and the loss may transpose. But adding one
+            # number to the scores of all the classes of a position leaves it as it is.
+            shifts = np.sin(np.arange(1, target.size + 1)).reshape(target.shape).astype(x.dtype)
+            before, changes = self._loss_of(output, target, *weights), []
+            for axis in axes:
+                outputs[index] = x + np.expand_dims(shifts, axis)
+                after = self._loss_of(_like(output, outputs), target, *weights)
+                changes.append(abs(after - before))
+            if not max(changes) > min(changes):  # as for a batch that is all padding
+                return axes[0]
+            self._axes[index] = axes[int(np.argmin(changes))]
+        return self._axes[index]
 
 
 def _listed(output: Any) -> tuple[Array, ...]:
     return output if type(output) is tuple else (output,)
 
 
-def _at_positions(output: Array, is_kept: Array, axis: int | None) -> Array:
+def _like(output: Any, listed: list[Array]) -> Any:
+    return tuple(listed) if type(output) is tuple else listed[0]
+
+
+def _at_positions(output: Array, is_kept: Array, axis: int) -> Array:
     """A row of class scores for each label that is kept. Another kind of output stays as it is."""
-    shape = is_kept.shape
-    if axis is None and output.shape[:-1] != shape and output.shape[:1] + output.shape[2:] == shape:
-        axis = 1
-    last = output if axis is None else np.moveaxis(output, axis, -1)
-    if last.ndim > 1 and math.prod(last.shape[:-1]) == is_kept.size:
-        return last.reshape(-1, last.shape[-1])[is_kept.ravel()]
-    return output
+    if output.ndim < 2 or output.size != is_kept.size * output.shape[axis]:
+        return output
+    return np.moveaxis(output, axis, -1).reshape(-1, output.shape[axis])[is_kept.ravel()]
 
 
 def _joined(pieces: Any) -> Array:

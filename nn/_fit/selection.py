@@ -19,9 +19,10 @@ from .data import dataset
 from .distribute_runs import Build, Runs, strategy_of
 from .evaluation import named_metrics
 from .folds import Fold, hold_out, k_fold
+from .forms import gives_batches, may_be_rows
 from .progress import warn
 from .scoring import Scorer
-from .streams import Stream, gives_batches
+from .streams import Stream
 from .validation import Validation
 
 
@@ -138,7 +139,7 @@ def cross_validate(
     if "validation" in options:
         raise TypeError("cross_validate makes its own validation data. Use validation_fraction.")
     group = optim.ProcessGroup.world() if spread else optim.ProcessGroup()
-    if gives_batches(data):
+    if gives_batches(data) and not may_be_rows(data):
         raise TypeError(
             "cross_validate makes folds of rows, and cannot do so from ready batches. Pass (x, y), "
             "as memory maps if they are large."

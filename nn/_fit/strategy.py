@@ -10,16 +10,19 @@ import numpy as np
 import autograd_core as ag
 import optim
 
+from .._layers.modes import Modes
 from .._layers.module import Module
 from .._losses.reduction import Divisor
 from .columns import Array, Rows
 from .contents import Contents
 from .data import Dataset, Source, dataset
 from .evaluation import output_of
-from .inputs import Inputs, call, owner_of
+from .forms import FOR_BATCHES, doubt, gives_batches, may_be_rows, runs
+from .inputs import Inputs, call, owner_of, with_each
 from .loss_probe import loss_and_divisor, probe_reduction
 from .progress import warn
-from .streams import Stream, gives_batches
+from .snapshots import Snapshot
+from .streams import Stream
 
 NO_GRADIENT = (
     "the loss depends on none of the optimizer's parameters, so nothing would be learned. Make "
@@ -124,16 +127,30 @@ class Strategy:
     def rates(self) -> str:
         """The learning rate of each group of parameters, as text."""
         rule = self.update_rule()
-        rates = [x["lr"] for x in rule.param_groups] if has_groups(rule) else [rule.lr]
+        rates = [x["lr"] for x in _groups(rule)] if has_groups(rule) else [rule.lr]
         return ", ".join(f"{float(rate):.6g}" for rate in rates)
 
     # `fit` calls the rest in this order.
 
     def source(self, given: Any, name: str, batch_size: int | None) -> Source:
         """Check and convert the user's data."""
-        if gives_batches(given):
-            return Stream(given, name, self.model, self.group)
-        return self._dataset(given, name, batch_size)
+        if not gives_batches(given):
+            return self._dataset(given, name, batch_size)
+        if may_be_rows(given) and runs(lambda: self._try(dataset(given, name), batch_size)):
+            if runs(lambda: self._try(Stream(given, name, self.model, Strategy.group), None)):
+                self.warn(doubt("nn.fit", name, FOR_BATCHES))
+            return self._dataset(given, name, batch_size)
+        return Stream(given, name, self.model, self.group)
+
+    def _try(self, data: Source, batch_size: int | None) -> None:
+        """Compute the loss of the first batch, and leave no trace in the model."""
+        part, before = next(iter(data.parts())), Snapshot(self.contents().buffers)
+        try:
+            with Modes(self.modules().values()) as modes:
+                modes.train(False)
+                self.batch_loss(*with_each(ag.as_tensor, part.take(part.rows[:batch_size])))
+        finally:
+            before.restore()
 
     def _dataset(self, given: Any, name: str, batch_size: int | None) -> Dataset:
         return dataset(given, name, self.model)
@@ -165,8 +182,13 @@ class Strategy:
 
 def has_groups(rule: Any) -> bool:
     """Whether an update rule has several groups of parameters, each with its own rate."""
-    groups = rule.param_groups if isinstance(rule, optim.Optimizer) else ()
+    groups = _groups(rule) if isinstance(rule, optim.Optimizer) else ()
     return len(groups) > 1 and all("lr" in group for group in groups)
+
+
+def _groups(rule: optim.Optimizer) -> Any:
+    """A subclass may use the name `param_groups` for something of its own."""
+    return vars(optim.Optimizer)["param_groups"].__get__(rule)
 
 
 def write_if_new(tensor: ag.Tensor, value: Any) -> None:

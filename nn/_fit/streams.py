@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ import optim
 
 from .columns import Array, Rows, check_weights, column, is_sparse, native, numeric_array
 from .data import Dataset, Source, check_values, fingerprint
-from .inputs import accepts, is_array, length, members, read_inputs, with_each
+from .forms import is_indexed
+from .inputs import accepts, is_array, members, read_inputs, with_each
+from .progress import warn
 
 _END = object()
 _GIVE_AGAIN = (
@@ -89,6 +92,11 @@ class Stream(Source):
             batch = self._next(items, name) if self._group.size == 1 else self._agreed(items, name)
             if batch is None:
                 break
+            if not index and self._count is None and _holds_examples(self._given):
+                warn(
+                    f"{self.name} is a PyTorch Dataset, so each of its items is taken as a whole "
+                    "batch. If they are single examples, wrap it in a DataLoader."
+                )
             yield batch
         if not index and self._count:
             raise ValueError(
@@ -129,7 +137,7 @@ class Stream(Source):
         given = self._given() if inspect.isroutine(self._given) else self._given
         if isinstance(given, Iterable):
             return iter(given)
-        if _is_indexed(given):
+        if is_indexed(given):
             return (given[index] for index in range(len(given)))
         if callable(given):
             return iter(given())
@@ -188,56 +196,10 @@ class Stream(Source):
         return (read_inputs(x, f" of {name}", _dense, model, is_batch=True),)
 
 
-def gives_batches(data: Any, has_targets: bool = True) -> bool:
-    """Whether the user's data is a stream, and not `(x, y)` or, without targets, `x`."""
-    if isinstance(data, Source | Mapping | str | bytes | type | range | memoryview):
-        return False
-    if isinstance(data, tuple | list):
-        return _lists_batches(data) if has_targets else _lists_inputs(data)
-    if is_sparse(data) or hasattr(data, "__array__") or hasattr(data, "__array_interface__"):
-        return False
-    if not has_targets and _is_indexed(data):
-        return bool(len(data)) and _lists_inputs([data[0]])
-    return isinstance(data, Iterable) or _is_indexed(data) or callable(data)
-
-
-def _lists_batches(data: Any) -> bool:
-    if len(data) not in (2, 3):
-        return not data or isinstance(data[0], tuple | list)
-    if not all(map(_is_pair, data)):
-        return False
-    # Two batches are nested like an x and a y of two rows each, but rows have equal shapes.
-    holds_arrays = isinstance(data, list) and all(is_array(item[1]) for item in data)
-    return holds_arrays or not all(map(_is_rectangular, data))
-
-
-def _lists_inputs(data: Any) -> bool:
-    """Whether a list holds `(x, y)` batches or dicts. A list of arrays holds the rows of `x`."""
-    first = data[0] if data else None
-    if isinstance(first, Mapping):
-        return True
-    if not isinstance(first, tuple | list) or not 0 < len(first) <= 3:
-        return False
-    if not (is_array(first[-1]) or _is_pair(first)):
-        return False
-    return not _is_rectangular(first) or len(getattr(first[0], "shape", ())) > 1
-
-
-def _is_pair(item: Any) -> bool:
-    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-        return False
-    return all(isinstance(part, Mapping) or length(part) is not None for part in item)
-
-
-def _is_rectangular(item: Any) -> bool:
-    try:
-        return len(set(map(np.shape, item))) == 1
-    except ValueError:
-        return False
-
-
-def _is_indexed(data: Any) -> bool:
-    return hasattr(data, "__getitem__") and hasattr(data, "__len__")
+def _holds_examples(data: Any) -> bool:
+    module = sys.modules.get("torch.utils.data")
+    is_dataset = module is not None and isinstance(data, module.Dataset)
+    return is_dataset and not isinstance(data, Iterable)
 
 
 def _dense(data: Any, label: str) -> Array:

@@ -125,7 +125,7 @@ def cross_entropy(
         return ag.softmax_loss(logits, target)
     axis, is_kept = _class_axis(logits.shape, target.shape, axis), None
     if ignore_index is not None:
-        target, is_kept = _without_padding(logits, target, axis, ignore_index)
+        target, is_kept = _without_padding(logits, target, ignore_index)
     if is_plain and axis == len(shape) - 1 and target.shape != shape:
         return _mean_over_last_axis(logits, target, is_kept)
     logits, dtype = widened(logits), logits.dtype
@@ -152,7 +152,7 @@ def cross_entropy(
     return reduced(weighted(factors, -log_p).sum(axis), dtype, reduction, sample_weight, shares)
 
 
-def _without_padding(logits: Data, target: Data, axis: int, ignore_index: int) -> tuple[Data, Data]:
+def _without_padding(logits: Data, target: Data, ignore_index: int) -> tuple[Data, Data]:
     """The labels with class 0 in place of the padding, and a mask of the others."""
     ignore_index = label(ignore_index, "cross_entropy: ignore_index")
     if target.shape == logits.shape:
@@ -162,7 +162,7 @@ def _without_padding(logits: Data, target: Data, axis: int, ignore_index: int) -
                 "the logits. Pass target.argmax(axis), or leave rows out with sample_weight."
             )
         return target, None
-    note_padding(ignore_index, logits, axis)
+    note_padding(ignore_index)
     labels = _integers(target)
     if not np.iinfo(labels.dtype).min <= ignore_index <= np.iinfo(labels.dtype).max:
         return labels, None

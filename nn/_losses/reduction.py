@@ -27,18 +27,10 @@ class Divisor(NamedTuple):
     divided_by: Data
 
 
-class Padding(NamedTuple):
-    """The `label` that a loss ignores, the `id` of its logits, and their `axis` of classes."""
-
-    label: int
-    logits_id: int
-    axis: int
-
-
 class _Thread(threading.local):
     # `ag.jit` can guard these attributes. For a ContextVar it would trace every step twice.
     listener: Callable[[Divisor], None] | None = None
-    paddings: list[Padding] | None = None
+    paddings: list[int] | None = None
 
 
 _thread = _Thread()
@@ -55,8 +47,8 @@ def report_divisors(listener: Callable[[Divisor], None]) -> Iterator[None]:
 
 
 @contextmanager
-def noted_paddings() -> Iterator[list[Padding]]:
-    """Collect the padding of each loss in the block, which metrics must leave out too."""
+def noted_paddings() -> Iterator[list[int]]:
+    """Collect the padding label of each loss in the block, which metrics must leave out too."""
     outer, _thread.paddings = _thread.paddings, []
     try:
         yield _thread.paddings
@@ -64,9 +56,9 @@ def noted_paddings() -> Iterator[list[Padding]]:
         _thread.paddings = outer
 
 
-def note_padding(label: int, logits: Data, axis: int) -> None:
+def note_padding(label: int) -> None:
     if _thread.paddings is not None:
-        _thread.paddings.append(Padding(label, id(logits), axis))
+        _thread.paddings.append(label)
 
 
 def mean_of_kept(mean: Data, is_kept: Data) -> ag.Tensor:

@@ -156,3 +156,15 @@ def test_divergence_names_the_rate_of_each_group():
     model, _, optimizer = grouped()
     with pytest.raises(nn.DivergenceError, match=r"now 0.1, 0.01\)"):
         eagerly(model, lambda z, y: z.sum() * np.nan, optimizer, (X, Y), epochs=1)
+
+
+def test_a_subclass_may_have_its_own_param_groups(tmp_path):
+    class Own(optim.SGD):
+        def param_groups(self):
+            return 3
+
+    model = classifier()[0]
+    optimizer, options = Own(model.parameters(), 0.1), {"checkpoint": tmp_path / "c"}
+    eagerly(model, nn.cross_entropy, optimizer, (X, Y), epochs=1, **options)
+    with pytest.raises(nn.DivergenceError, match=r"now 0.1\)"):
+        eagerly(model, lambda z, y: z.sum() * np.nan, optimizer, (X, Y), epochs=2, **options)

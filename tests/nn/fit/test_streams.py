@@ -1,6 +1,8 @@
 """Sources of ready batches."""
 
 import functools
+import sys
+import types
 import warnings
 
 import numpy as np
@@ -187,6 +189,28 @@ def test_restarts_take_a_stream_and_folds_refuse_one():
         nn.cross_validate(classifier, batches(), epochs=1)
 
 
+def test_a_model_that_calls_jit_trains_on_a_stream():
+    found = []
+    for wrap, compiled in (ag.jit, True), (lambda f: f, False):
+        inner, loss, optimizer = classifier()
+        model = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(4, affine=False, dtype=float))
+        model.forward = lambda x, m=model, f=wrap(inner): f(m[1](m[0](x)))  # noqa: B008
+        nn.fit(model, loss, optimizer, Loader(batches(size=25)), epochs=1, compiled=compiled)
+        found.append([*weights(inner), *model[1].running_mean.numpy()])
+    assert_allclose(*found, rtol=1e-10)
+
+
+def test_a_data_set_in_place_of_its_loader_draws_a_warning(monkeypatch):
+    class Examples:
+        __len__, __getitem__ = lambda _: 3, lambda _, i: (X[i], X[i, :3])
+
+    monkeypatch.setitem(sys.modules, "torch.utils.data", types.SimpleNamespace(Dataset=Examples))
+    model, _, optimizer = classifier()
+    with pytest.warns(RuntimeWarning, match="wrap it in a DataLoader") as notes:
+        eagerly(model, nn.mse_loss, optimizer, Examples(), epochs=2)
+    assert len(notes) == 1
+
+
 class Tagger(nn.Module):
     """Gives logits for each position."""
 
@@ -214,6 +238,11 @@ LAYOUTS = {
     "flat": (lambda z: z.reshape(-1, 3), lambda z, y: padded(z, y.reshape(-1))),
     "flat in the loss": (lambda z: z, lambda z, y: padded(z.reshape(-1, 3), y.reshape(-1))),
     "turned in the loss": (lambda z: z, lambda z, y: padded(z.mT, y, axis=1)),
+    "first, turned in the loss": (lambda z: z.mT, lambda z, y: padded(z.mT, y, axis=-1)),
+    "first, then flat": (
+        lambda z: z.mT,
+        lambda z, y: padded(z.mT.reshape(-1, 3), y.ravel()),
+    ),
     "flat labels": (lambda z: z.reshape(-1, 3), padded),
 }
 
@@ -223,7 +252,8 @@ LAYOUTS = {
 def test_losses_and_metrics_count_the_labels_that_are_not_padding(layout, is_stream):
     (arrange, loss), is_stream = LAYOUTS[layout], is_stream or layout == "flat labels"
     model = Tagger(arrange)
-    items = sequences([3, 7, 1, 2]) if is_stream else sequences([3], rows=23)
+    compiled = layout == "flat" and not is_stream  # a short last batch would compile twice more
+    items = sequences([3, 3, 7, 1, 2]) if is_stream else sequences([3], rows=23 + compiled)
     items[0][1][:4] = -100  # a whole batch of padding
     x, y = (np.concatenate([item[i].ravel() for item in items]) for i in (0, 1))
     logits, y = model.table.weight.numpy()[x[y >= 0]], y[y >= 0]
@@ -231,7 +261,7 @@ def test_losses_and_metrics_count_the_labels_that_are_not_padding(layout, is_str
     right = np.mean(logits.argmax(1) == y)
     items = [(x, y.ravel()) for x, y in items] if layout == "flat labels" else items
     data = items if is_stream else items[0]
-    options = {"batch_size": 4, "shuffle": False, "compiled": layout == "flat" and not is_stream}
+    options = {"batch_size": 4, "shuffle": False, "compiled": compiled}
     options["metrics"] = {"accuracy": nn.accuracy, "count": lambda z, y: len(z)}
     optimizer = optim.SGD(model.parameters(), 0)
     history = nn.fit(model, loss, optimizer, data, validation=data, epochs=1, **options)
