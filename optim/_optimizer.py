@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ import autograd_core as ag
 from ._arguments import Params, checked_group, checked_groups, setting
 from ._groups import ParamGroup, group_key, write_rate
 
+T = TypeVar("T")
 Slots: TypeAlias = tuple[tuple[ag.Tensor, dict[str, ag.Tensor]], ...]  # parameters, with state
 
 _MASTER = "master"  # the name of a float16 weight's float32 copy
@@ -25,6 +26,16 @@ _NOT_SHARED = (
     "_later_groups",
     "compiled_steps",
 )
+
+
+class _Replaceable(Generic[T]):
+    """A read-only property that an attribute of the same name hides, as a subclass may have one."""
+
+    def __init__(self, getter: Callable[[Any], T]) -> None:
+        self.fget, self.__doc__ = getter, getter.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        return self if instance is None else self.fget(instance)  # type: ignore[return-value]
 
 
 class Optimizer:
@@ -106,7 +117,7 @@ class Optimizer:
         """The tensors that `step` updates, in all groups."""
         return tuple(parameter for parameter, _ in self._slots)
 
-    @property
+    @_Replaceable
     def param_groups(self) -> tuple[ParamGroup, ...]:
         """A dict for each group, with its `"params"`, `"lr"` and other settings, to read or assign.
 
@@ -117,16 +128,7 @@ class Optimizer:
         >>> [group["lr"] for group in opt.param_groups]
         [0.2, 0.5]
         """
-        return getattr(self, "_assigned_groups", tuple(map(ParamGroup, self._group_rules())))
-
-    @param_groups.setter
-    def param_groups(self, groups: Any) -> None:
-        if type(self).step is Optimizer.step:  # a subclass's own step may keep its own groups
-            raise TypeError(
-                "param_groups cannot be replaced. Assign to the keys of a group, or call "
-                "add_param_group."
-            )
-        self._assigned_groups = groups
+        return tuple(map(ParamGroup, self._group_rules()))
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train more parameters. Settings that the dict lacks are those given to the optimizer."""
@@ -175,7 +177,12 @@ class Optimizer:
         return {name: x for name, x in vars(trial).items() if before.get(name, trial) is not x}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        later = () if name == "lr" or name in _NOT_SHARED else getattr(self, "_later_groups", ())
+        if name == "param_groups" and type(self).__module__.startswith(f"{__package__}."):
+            raise TypeError(
+                "param_groups cannot be replaced. Assign to the keys of a group, or call "
+                "add_param_group."
+            )
+        later = () if name == "lr" or name in _NOT_SHARED else vars(self).get("_later_groups", ())
         for rule in later if name in self._settings else ():
             if getattr(rule, name, None) != getattr(self, name, None):
                 raise ValueError(_differs(name))

@@ -34,12 +34,12 @@ class RemovableHandle:
     def remove(self) -> None:
         """Remove the hook. A second call does nothing."""
         module = self._module()
-        if module is not None and module._forward_hooks is not None:
-            module._forward_hooks = tuple(
-                hook for hook in module._forward_hooks if hook is not self._hook
+        if module is not None and module._hooks_around_forward is not None:
+            module._hooks_around_forward = tuple(
+                hook for hook in module._hooks_around_forward if hook is not self._hook
             )
-            if not module._forward_hooks:
-                del module._forward_hooks
+            if not module._hooks_around_forward:
+                del module._hooks_around_forward
 
     def __enter__(self) -> Self:
         return self
@@ -53,13 +53,13 @@ class RemovableHandle:
 
 
 def add_hook(module: Module, hook: Hook, prepend: bool = False) -> RemovableHandle:
-    others = module._forward_hooks or ()
-    module._forward_hooks = (hook, *others) if prepend else (*others, hook)
+    others = module._hooks_around_forward or ()
+    module._hooks_around_forward = (hook, *others) if prepend else (*others, hook)
     return RemovableHandle(module, hook)
 
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    hooks = module._forward_hooks  # a hook may remove itself
+    hooks = module._hooks_around_forward  # a hook may remove itself
     for hook in hooks:
         if hook.is_before and (new := hook(module, args, kwargs)) is not None:
             if not hook.with_kwargs:

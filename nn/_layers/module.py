@@ -35,7 +35,7 @@ class Module:
     """
 
     training: bool = True
-    _forward_hooks: tuple[Hook, ...] | None = None
+    _hooks_around_forward: tuple[Hook, ...] | None = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, so that drawings show it as a frame."""
@@ -43,7 +43,7 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with ag.cluster(type(self).__name__, self):
-            if self._forward_hooks is None:
+            if self._hooks_around_forward is None:
                 return self.forward(*args, **kwargs)
             return call_with_hooks(self, args, kwargs)
 

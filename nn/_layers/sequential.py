@@ -127,7 +127,9 @@ class Function(Module):
 
     def __call__(self, x: Data) -> Any:
         """Unlike other modules, it has no frame around its operations in a drawing."""
-        return self.function(x) if self._forward_hooks is None else call_with_hooks(self, (x,), {})
+        if self._hooks_around_forward is None:
+            return self.function(x)
+        return call_with_hooks(self, (x,), {})
 
     def extra_repr(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)

@@ -247,6 +247,32 @@ def test_a_subclass_may_keep_groups_of_its_own():
     assert opt.step() == ["mine"]
 
 
+def test_a_subclass_of_a_rule_may_have_groups_of_its_own_from_the_start():
+    class Own(optim.SGD):
+        def __init__(self, params):
+            self.param_groups = [params]
+            super().__init__(self.param_groups[0], 0.5)
+
+    weight = ag.tensor(1.0, requires_grad=True)
+    opt = Own([weight])
+    weight.backward()
+    opt.step()
+    assert weight.item() == 0.5 and vars(opt)["param_groups"] == [[weight]]
+
+
+def test_a_subclass_may_forward_its_attributes_to_another_optimizer():
+    class Wrapper(optim.Optimizer):
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    opt = Wrapper(optim.SGD(weights(), 0.5))
+    optim.ExponentialLR(opt, 0.5).step()
+    assert opt.inner.lr == 0.25
+
+
 def test_an_optimizer_is_freed_without_the_collector():
     gc.disable()
     try:

@@ -231,3 +231,14 @@ def test_a_loop_applies_a_hook_to_each_step_or_warns():
     layer.register_forward_hook(lambda module, args, y: shapes.append(y.shape))
     with pytest.warns(RuntimeWarning, match="inside ag.scan it runs only while"):
         run()
+
+
+def test_a_module_may_keep_hooks_of_its_own_under_pytorchs_name():
+    class Own(nn.Module):
+        def __init__(self):
+            self._forward_hooks = [np.negative]
+
+        def forward(self, x):
+            return self._forward_hooks[0](x)
+
+    assert Own()(2) == -2

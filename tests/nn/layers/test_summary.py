@@ -50,7 +50,7 @@ def test_it_changes_nothing(tokens):
     model.blocks[1].eval()
 
     def state():
-        modules = [(module.training, module._forward_hooks) for module in model.modules()]
+        modules = [(module.training, module._hooks_around_forward) for module in model.modules()]
         return repr(model.state_dict()), modules, ag.random.get_state()
 
     before = state()
