@@ -59,7 +59,11 @@ class CompiledCall(Checkpoint):
             return super().pull(g, out, inputs, wanted)
         given = chosen(list(zip(g, self.results, strict=True)), pair.moving)
         cotangents = [placeholder(spec) if x is None else x for x, spec in given]
-        return derived.or_none(wanted, pair.backward(*self.residuals or (), *inputs, *cotangents))
+        found = pair.backward(*self.residuals or (), *inputs, *cotangents)
+        # The zeros that stand for an unused result give NaN in a matrix product with inf or NaN.
+        if any(x is None for x, _ in given) and any(np.isnan(x).any() for x in found):
+            return super().pull(g, out, inputs, wanted)
+        return derived.or_none(wanted, found)
 
 
 class _Code:

@@ -49,7 +49,7 @@ def keep_effects(function: Callable[P, R], label: str | None = None) -> Callable
         name = label or getattr(function, "__name__", type(function).__name__)
         if scopes[0].name == "jit":
             return _call_in_jit(function, args, kwargs, name, scopes)
-        reads = _Effects([function, *args, *kwargs.values()])
+        reads = Effects([function, *args, *kwargs.values()])
         with following(reads):
             result = function(*args, **kwargs)
         if effect := reads.first_effect(None):
@@ -65,7 +65,7 @@ def keep_effects(function: Callable[P, R], label: str | None = None) -> Callable
 def _call_in_jit(function: Any, args: Any, kwargs: Any, name: str, scopes: list[Any]) -> Any:
     outer = scopes[0].follower.reads
     read_before = len(outer.places)
-    reads = _Effects([function, *args, *kwargs.values()])
+    reads = Effects([function, *args, *kwargs.values()])
     refusals = [scope.refusal for scope in scopes]
 
     def give_up(effect: str) -> NoReturn:
@@ -91,7 +91,7 @@ def _call_in_jit(function: Any, args: Any, kwargs: Any, name: str, scopes: list[
     return result
 
 
-class _Effects(Reads):
+class Effects(Reads):
     """The reads of one call, which also tell what it did besides computing."""
 
     makes_messages = False

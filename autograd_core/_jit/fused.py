@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ _COMPILED_FROM = 1 << 14  # elements in all the arguments
 # Code whose shapes keep changing must not spend its time compiling. For one set of settings and
 # shapes of weights, this many forms are compiled, and one more for each so many compiled calls.
 _FIRST_FORMS, _CALLS_FOR_A_FORM = 6, 100
+_FIRST_FORMS_IN_ALL = 64  # the same for all the settings and weights of one function
 _SETTINGS = (bool, int, float, str, np.dtype, np.generic)
 
 
@@ -79,7 +81,8 @@ class _Forms:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.function, self.name = function, name
         self.known: dict[Any, Any] = {}
-        self.forms: Counter[Any] = Counter()  # for each set of settings and shapes of weights
+        self.refused: set[int] = set()  # hashes, since there may be a new one in every call
+        self.forms: Counter[Any] = Counter()  # by `_family`
         self.calls: Counter[Any] = Counter()
 
     def find(self, leaves: list[Any], structure: Any) -> Any:
@@ -89,23 +92,47 @@ class _Forms:
         keys = tuple(map(_key, leaves))
         if not any(key[0] is True for key in keys):
             return None
-        pairs = zip(keys, leaves, strict=True)
-        fixed = (
-            key for key, x in pairs if isinstance(x, _SETTINGS) or getattr(x, "_is_leaf", False)
-        )
-        family, key = (structure, *fixed), (structure, keys)
+        family, key = _family(structure, keys, leaves), (structure, keys, _firsts(leaves))
         form = self.known.get(key)
-        if key not in self.known or (form is not None and form.is_stale()):
-            from .fused_form import compile_form
-
+        if form is None or form.is_stale():
             form = None
-            if self.forms[family] < _FIRST_FORMS + self.calls[family] // _CALLS_FOR_A_FORM:
+            if hash(key) not in self.refused and self._has_room(family):
+                from .fused_form import compile_form
+
                 self.forms[family] += 1
                 wanted = [key[0] for key in keys]
                 form = compile_form(self.function, self.name, leaves, structure, wanted)
+            if form is None:
+                self.known.pop(key, None)
+                self.refused.add(hash(key))
+                return None
             self.known[key] = form
-        self.calls[family] += form is not None
+        self.calls[family] += 1
         return form
+
+    def _has_room(self, family: Any) -> bool:
+        return (
+            self.forms[family] < _FIRST_FORMS + self.calls[family] // _CALLS_FOR_A_FORM
+            and self.forms.total() < _FIRST_FORMS_IN_ALL + self.calls.total() // _CALLS_FOR_A_FORM
+        )
+
+
+def _family(structure: Any, keys: Sequence[Any], leaves: list[Any]) -> Any:
+    """What the calls of one layer share. A float may follow a schedule, and the first argument is
+    the data even if it is a leaf, so both are left out."""
+    fixed = [
+        not isinstance(x, float | np.floating)
+        if isinstance(x, _SETTINGS)
+        else place > 0 and getattr(x, "_is_leaf", False)
+        for place, x in enumerate(leaves)
+    ]
+    return structure, *itertools.compress(keys, fixed)
+
+
+def _firsts(leaves: list[Any]) -> tuple[int, ...]:
+    """For each array, the first place of that object. A function may ask `query is key`."""
+    identities = [id(x) for x in leaves if not isinstance(x, _SETTINGS)]
+    return tuple(map(identities.index, identities))
 
 
 def _key(x: Any) -> tuple[Any, ...]:

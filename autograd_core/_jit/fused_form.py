@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .._capture.follower import following
-from .._capture.reads import Reads
 from .._capture.silence import unnoticed
 from .._compiler.backends.c.build import CompilerError, compiler
 from .._compiler.passes.operations import is_native
@@ -21,6 +20,7 @@ from .._ops.results import chosen, replaced
 from .._ops.shape import transpose
 from .._transforms.control.derived import moving_outputs
 from .compiled_call import CompiledCall, CompiledPair
+from .effects import Effects
 from .guard import Guard
 
 Axes = tuple[int, ...]
@@ -34,6 +34,7 @@ class Form:
     pair: CompiledPair
     guard: Guard
     is_array: list[bool]
+    is_cut: list[bool]  # the arrays that need a gradient, but that no result has a derivative by
     argument_orders: list[Axes]
     result_orders: list[Axes]
     structure: Structure
@@ -42,7 +43,8 @@ class Form:
         return self.guard.change() is not None
 
     def __call__(self, leaves: list[Any]) -> Any:
-        arrays = map(as_tensor, chosen(leaves, self.is_array))
+        given = zip(map(as_tensor, chosen(leaves, self.is_array)), self.is_cut, strict=True)
+        arrays = [x.detach() if is_cut else x for x, is_cut in given]
         found = CompiledCall(self.name, self.pair)(*map(_ordered, arrays, self.argument_orders))
         pairs = zip(found, self.pair.moving, strict=True)
         results = [y if moves else y.detach() for y, moves in pairs]
@@ -54,21 +56,26 @@ def compile_form(
 ) -> Form | None:
     """None where compiled code could differ from `f`. `wanted` has None for each setting."""
     is_array = [flag is not None for flag in wanted]
+    wanted, identities = chosen(wanted, is_array), list(map(id, chosen(leaves, is_array)))
     arrays = [read(as_tensor(x)).value for x in chosen(leaves, is_array)]
     argument_orders = list(map(_memory_order, arrays))
     result_orders: list[Axes] = []
     structures: list[Structure] = []
 
     def on_ordered(*ordered: Tensor) -> tuple[Tensor, ...]:
-        given = list(map(_restored, ordered, argument_orders))
+        pairs = zip(map(_restored, ordered, argument_orders), wanted, strict=True)
+        each = [x if is_wanted else x.detach() for x, is_wanted in pairs]
+        given = [each[identities.index(identity)] for identity in identities]
         before = list(map(read, given))
         args, kwargs = unflatten(structure, replaced(leaves, is_array, given))
         with following(reads):
             results, found = flatten(f(*args, **kwargs), never)
         if list(map(read, given)) != before or not all(type(y) is Tensor for y in results):
             raise TypeError("it writes to an argument, or gives something other than tensors")
-        if any(np.may_share_memory(read(y).value, x.value) for y in results for x in before):
-            raise TypeError("it gives an argument, or a view of one")
+        nodes = [*map(read, results), *before]
+        for place, y in enumerate(nodes[: len(results)], 1):
+            if any(np.may_share_memory(y.value, x.value) for x in nodes[place:]):
+                raise TypeError("a result shares its memory with an argument or another result")
         structures.append(found)
         result_orders.extend(_memory_order(read(y).value) for y in results)
         return tuple(map(_ordered, results, result_orders))
@@ -77,7 +84,7 @@ def compile_form(
         Spec(tuple(x.shape[axis] for axis in order), x.dtype)
         for x, order in zip(arrays, argument_orders, strict=True)
     ]
-    reads, outside = Reads([f]), _OutsideReads()
+    reads, outside = Effects([f]), _OutsideReads()
     try:
         compiler()
         with unnoticed(), observing(outside):
@@ -89,16 +96,20 @@ def compile_form(
         reads.undo()
     guard = Guard(reads, [], 0)
     has_state = reads.generators.have_drawn() or reads.seeds_from_system or reads.consumed
-    if changed or has_state or outside.has_read or reads.has_handlers or not guard.is_complete:
+    if changed or has_state or reads.makes_messages or outside.has_read:
         return None
-    wanted = chosen(wanted, is_array)
-    if not all(map(is_native, function.all_values())) or not any(moving_outputs(function, wanted)):
+    if reads.has_handlers or not guard.is_complete:
+        return None
+    places = range(len(wanted))
+    used = [wanted[i] and any(moving_outputs(function, [i == j for j in places])) for i in places]
+    if not any(used) or not all(map(is_native, function.all_values())):
         return None
     try:
-        pair = CompiledPair(function, wanted)
+        pair = CompiledPair(function, used)
     except CompilerError:
         return None
-    return Form(name, pair, guard, is_array, argument_orders, result_orders, structures[0])
+    is_cut = [a and not b for a, b in zip(wanted, used, strict=True)]
+    return Form(name, pair, guard, is_array, is_cut, argument_orders, result_orders, structures[0])
 
 
 class _OutsideReads(Observer):
@@ -117,10 +128,12 @@ class _OutsideReads(Observer):
 
 
 def _memory_order(array: Array) -> Axes:
-    """The axes from the outermost in memory to the innermost."""
+    """The axes from the outermost in memory to the innermost. A broadcast one keeps its place."""
     if array.flags.c_contiguous:
         return tuple(range(array.ndim))
-    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]) or -np.inf))
+    steps = [abs(stride) for stride in array.strides]
+    stored = iter(sorted(np.flatnonzero(steps).tolist(), key=lambda axis: -steps[axis]))
+    return tuple(next(stored) if step else axis for axis, step in enumerate(steps))
 
 
 def _ordered(x: Tensor, order: Axes) -> Tensor:

@@ -103,6 +103,8 @@ def test_what_is_not_a_function_of_its_arguments_runs_in_every_call():
         lambda x: x * ag.random.normal(size=6),
         lambda x: x * 2 if x.sum() > 0 else -x,
         lambda x: x[1:],
+        lambda x: (y := np.sin(x), y.T),
+        lambda x: print("seen") or x * 2,
         lambda x: (x * 2, "text"),
         counts,
         writes,
@@ -149,6 +151,48 @@ def test_changing_shapes_compile_only_a_few_times(monkeypatch):
     for _ in range(2):
         found = [is_compiled(f(tracked(np.ones(n)) * 1)) for n in range(100, 105)]
         assert found == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("call", "count"),
+    [
+        (lambda f, n: f(tracked(X), 1 / n), 2),
+        (lambda f, n: f(tracked(np.ones(100 + n)), 2), 2),
+        (lambda f, n: f(tracked(X), n), 3),
+    ],
+)
+def test_changing_settings_and_leaves_compile_only_a_few_times(call, count, monkeypatch):
+    monkeypatch.setattr(fused_module, "_FIRST_FORMS", 2)
+    monkeypatch.setattr(fused_module, "_FIRST_FORMS_IN_ALL", 3)
+    f = ag.fused(lambda x, gain: x * gain)
+    assert sum(is_compiled(call(f, n)) for n in range(1, 9)) == count
+
+
+def test_a_function_may_ask_which_arguments_are_one_or_tracked():
+    f = ag.fused(lambda x, y: x * y * (2 if x is y else 3) * (1 if y.requires_grad else 5))
+    for make, factor, slope in [(lambda x: x, 2, 4), (lambda x: x.detach(), 15, 15)]:
+        x = tracked(X)
+        y = f(x, make(x))
+        y.sum().backward()
+        assert is_compiled(y)
+        assert_allclose(y.numpy(), factor * X * X)
+        assert_allclose(x.grad.numpy(), slope * X)
+
+
+def test_what_is_not_used_spoils_no_gradient_and_gets_none():
+    f = ag.fused(lambda x, w, gain: (x * gain.detach(), x @ w))
+    x, gain = tracked(X), tracked(W)
+    used, _ = f(x, np.full((6, 2), np.inf), gain)
+    used.sum().backward()
+    assert is_compiled(used) and gain.grad is None
+    assert_array_equal(x.grad.numpy(), np.broadcast_to(W, X.shape))
+
+
+def test_a_broadcast_argument_gives_a_result_in_row_major_order():
+    y = ag.fused(lambda x: x * x)(np.broadcast_to(tracked(X[..., :1]), X.shape))
+    assert is_compiled(y)
+    y.reshape(-1)[0] = 7
+    assert y[0, 0, 0] == 7
 
 
 def test_the_tools_see_inside():
