@@ -28,8 +28,9 @@ class Capture:
     ) -> None:
         self._f, self._arguments = f, arguments
         self.trace, self._reads = _record(f, arguments, needs_data)
+        self.had_data = self.trace.tracer.scope.has_data  # so it met any error of this call
         # Looking for a handler of an error would run a loop in NumPy, so there must be some.
-        self.may_handle_errors = self.trace.tracer.scope.has_data or self._reads.has_handlers
+        self.may_handle_errors = self.had_data or self._reads.has_handlers
         self.fingerprint = Fingerprint(self.trace)
         took_a_handler = self.trace.tracer.scope.failure is not None
         self._is_reusable = not self.trace.stored_new_tensors and not took_a_handler

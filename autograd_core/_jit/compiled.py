@@ -107,7 +107,10 @@ class Compiled:
         if found is None:
             return self._function(*args, **kwargs)
         if self._check:
-            return checked_call(self._function, found, arguments)
+            try:
+                return checked_call(self._function, found, arguments)
+            except Exception as error:
+                return self._handle(error, found, arguments)
         result = self._run(found, arguments, 1)
         if not kwargs:
             self._offer_fast_call(found, arguments)
@@ -118,13 +121,14 @@ class Compiled:
         try:
             return launcher.call(arguments.data, arguments.leaves, times)
         except Exception as error:
-            if times > 1 or not launcher.is_reusable:
+            if times > 1:
                 raise
             return self._handle(error, launcher, arguments)
 
     def _handle(self, error: Exception, launcher: Launcher, arguments: Arguments) -> Any:
         """Compiled code raised, and changed nothing. The function may have a handler for that."""
-        if launcher.calls_out or not launcher.may_handle_errors:
+        has_tried = launcher.had_data and not launcher.is_reusable  # traced on this call's data
+        if has_tried or launcher.calls_out or not launcher.may_handle_errors:
             raise error
         try:
             with restoring(launcher.guard.effects), unnoticed():
@@ -183,8 +187,9 @@ class Compiled:
                 self._offer_fast_call(launcher, arguments)
             started = time.perf_counter()
             result = self._run(launcher, arguments, steps)
-        each = max(time.perf_counter() - started, 1e-7) / steps
-        launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
+        if self._last is launcher:  # else a handler ran, which only a single step can come to
+            each = max(time.perf_counter() - started, 1e-7) / steps
+            launcher.steps_per_chunk = max(int(_CHUNK_SECONDS / each), 1)
         return steps, result
 
     def _labelled_program(
@@ -284,6 +289,7 @@ class Compiled:
                 return None
             launcher = Launcher(capture.trace, class_of_results(arguments.leaves))
             launcher.may_handle_errors = capture.may_handle_errors
+            launcher.had_data = capture.had_data
             del capture.trace, uses
             launcher.simplify()
             self._advise_scan(len(launcher.program.values))

@@ -41,6 +41,7 @@ class Launcher:
     fingerprint: Fingerprint
     is_reusable: bool
     may_handle_errors: bool
+    had_data: bool
 
     def __init__(self, trace: Trace, result_class: type[Tensor] | None) -> None:
         self.workspaces: list[Workspace] = []  # one for each call that is running at the same time

@@ -30,11 +30,15 @@ from .._core import (
     wrap,
 )
 from .._ir.function import Function
+from .._ir.higher_order import HigherOrder
 from .._ir.tracing import Tracer, TracingScope, to_function
 from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, statics, unflatten
 from .._numpy_api.promotion import is_weak
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
+from .._ops.arithmetic import power
+from .._ops.indexing import in_range
+from .._transforms.call_out import CallOut
 from .._transforms.stand_ins import was_written_in_copy
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
 from .dataclass_arguments import made_anew, note_statics
@@ -82,6 +86,31 @@ class Trace:
 class _CallScope(TracingScope):
     follower: Follower | None = None
 
+    def __init__(self) -> None:
+        super().__init__("jit")
+        self.recovered: dict[Node, Any] = {}
+
+    def real_value(self, node: Node) -> Any:
+        """What a placeholder stands for, or None if that takes a loop or a call out.
+
+        The values are kept, so that asking for many costs no more than one eager call.
+        """
+        known = self.recovered
+
+        def value_of(x: Node) -> Any:
+            return known[x] if x in known else x.value  # noqa: SIM401, as x.value may compute
+
+        order = ancestors([node], lambda x: self in x.scopes and x.op and x not in known)
+        if any(isinstance(x.op, HigherOrder | CallOut) for x in order):
+            return None
+        try:
+            with observing(None), np.errstate(all="ignore"):
+                for x in order:
+                    known[x] = x.op.value(*map(value_of, x.inputs), **x.params)
+        except Exception:  # the compiled call raises it
+            return None
+        return value_of(node)
+
     def is_printing(self) -> bool:
         # A trace with no follower repeats one that had one, and that settled what is static.
         return self.follower is None or self.follower.is_printing()
@@ -93,7 +122,7 @@ class _CallTracer(Tracer):
     scope: _CallScope
 
     def __init__(self, listener: Listener | None, arrays: OutsideArrays) -> None:
-        super().__init__(_CallScope("jit"))
+        super().__init__(_CallScope())
         self.listener, self.arrays = listener, arrays
         self.outer, self.operations = UNOBSERVED, 0
         self.large_bytes = 0
@@ -136,6 +165,7 @@ class _CallTracer(Tracer):
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self.scope.has_data:
             np.seterr(all="ignore")  # what placeholders cause is no warning about the user's data
+            args = _with_checked_exponent(*args) if op is power else args
         if not op.builtin and self.scope.follower is not None:
             self.scope.follower.has_users_rules = True
         return args
@@ -268,6 +298,16 @@ def _is_new_memory(node: Node) -> bool:
     return value.transpose(np.argsort(value.strides)).flags.f_contiguous
 
 
+def _with_checked_exponent(x: Any, y: Any) -> tuple[Any, Any]:
+    """NumPy would refuse a negative placeholder. A check is not run on one, and gives zeros."""
+    if not isinstance(y, Tensor) or is_weak(y) or y.dtype.kind != "i":
+        return x, y
+    if np.result_type(getattr(x, "dtype", x), y.dtype).kind != "i":
+        return x, y
+    message = "Integers to negative integer powers are not allowed."
+    return x, in_range(y, low=0, high=np.iinfo(np.int64).max, message=message)
+
+
 def _node_of(tensor: Tensor | None) -> Node | None:
     return None if tensor is None else read(tensor)
 
@@ -361,6 +401,7 @@ def _trace_call(
         raise
     finally:
         tracer.scope.follower = None
+        tracer.scope.recovered.clear()
 
     if tracer.live_tensors():
         gc.collect()  # some may be garbage that is kept alive only by a reference cycle

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from .._core import is_differentiable, read, tracing_only
+from .real_values import real_value
 
 _IMPLIED_DTYPES = (np.dtype(float), np.dtype(complex), np.dtype(int), np.dtype(bool))
 _LARGEST_TABLE = 12  # rows or columns
 
 
 def tensor_text(tensor: Any) -> str:
-    node = read(tensor)
+    value = real_value(tensor)
     opening = "tensor(" if type(tensor) is tensor._public else f"{type(tensor).__name__}("
-    parts = [np.array2string(np.asarray(node.value), separator=", ", prefix=opening)]
-    has_data = all(scope.has_data for scope in node.scopes)
-    if not has_data:
+    if value is None:
         parts = ["not yet computed"]
-    if not has_data or tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
+    else:
+        parts = [np.array2string(np.asarray(value), separator=", ", prefix=opening)]
+    if value is None or tensor.size == 0 or tensor.size > np.get_printoptions()["threshold"]:
         parts.append(f"shape={tensor.shape}")
     if tensor.dtype not in _IMPLIED_DTYPES:
         parts.append(f"dtype={tensor.dtype}")
@@ -33,7 +34,7 @@ def tensor_text(tensor: Any) -> str:
 
 def tensor_html(tensor: Any) -> str | None:
     """A small vector or matrix as a shaded table. None makes a notebook show the text instead."""
-    value = np.asarray(read(tensor).value)
+    value = np.asarray(real_value(tensor))  # None has no axes
     rows = np.atleast_2d(value)
     if value.ndim not in (1, 2) or not value.size or max(rows.shape) > _LARGEST_TABLE:
         return None

@@ -40,6 +40,7 @@ from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
 from .foreign import SolverMethod, admit_plain_arrays
+from .real_values import real_value
 from .warning import warn
 
 T = TypeVar("T", bound="Tensor")
@@ -397,9 +398,8 @@ class Tensor(ArrayMethods):
         return (self[row] for row in range(len(self)))
 
     def __format__(self, spec: str) -> str:
-        node = read(self)
-        has_data = all(scope.has_data for scope in node.scopes)
-        return format(node.value, spec) if spec and has_data else str(self)
+        value = real_value(self) if spec else None
+        return str(self) if value is None else format(value, spec)
 
     def __repr__(self) -> str:
         from .printing import tensor_text

@@ -29,6 +29,7 @@ from .._ir.tree import Structure, flatten, leaves_like, never, tree_map, unflatt
 from .._numpy_api.arguments import broadcasts_to
 from .._numpy_api.labels import composite
 from .._numpy_api.promotion import is_weak
+from .._numpy_api.real_values import is_placeholder, real_value
 from .._numpy_api.tensor import Tensor, as_tensor, holds_tensor, numeric_copy
 from .._ops.results import chosen, each, filled, packed_like, replaced
 from .._ops.shape_rules import by_running
@@ -86,7 +87,26 @@ class CustomCall:
         widens = any(x.dtype.char in "efF" for x in inputs)
         numbers = [place for place in self.places if is_weak(leaves[place])]
         self.floats = {place for place in numbers if widens or not leaves[place].requires_grad}
-        return self.nested(self.primitive(inputs)(*inputs))
+        op = self.primitive(inputs)
+        if self.specs is None and self._run_on_real_values(inputs):
+            op.shape_rule = lambda *specs: self.specs
+        return self.nested(op(*inputs))
+
+    def _run_on_real_values(self, inputs: list[Array]) -> bool:
+        """Find the results' shapes without made-up inputs, which `forward` may refuse."""
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        if not any(map(is_placeholder, tensors)):
+            return False
+        values = [real_value(x) if isinstance(x, Tensor) else x for x in inputs]
+        if any(x is None for x in values):
+            return False
+        try:
+            self._value(*values)
+        except Exception as error:
+            for scope in {scope for x in tensors for scope in read(x).scopes}:
+                scope.note_error(error)
+            raise
+        return True
 
     def primitive(self, inputs: list[Array]) -> Primitive:
         value = self._value
@@ -135,7 +155,9 @@ class CustomCall:
         operands = [as_tensor(x) for x in operands]
         scopes = [scope for x in operands[: len(each(g))] for scope in recording(read(x).scopes)]
         if any(scope.name == TRANSPOSING for scope in scopes):
-            self._refuse_nonlinear(wanted, [read(x).value for x in operands[len(each(g)) :]])
+            values = [real_value(x) for x in operands[len(each(g)) :]]
+            pairs = zip(values, operands[len(each(g)) :], strict=True)
+            self._refuse_nonlinear(wanted, [read(x).value if y is None else y for y, x in pairs])
         try:
             # In a scope of its own, any way of reading the numbers into plain NumPy raises.
             with forgetting_errors(), running(Scope(self.name, differentiates=True)) as scope:
