@@ -96,6 +96,29 @@ def test_a_nan_or_a_huge_value_reaches_only_the_windows_that_hold_it():
         assert not (np.abs(y[is_reached]) < 1e20).any()
 
 
+def test_a_masked_filter_hides_its_inputs_exactly(monkeypatch):
+    monkeypatch.setattr(source, "thread_count", lambda: 3)
+    x, w = normal(np.float32, (3, 22, 9, 11), (37, 22, 3, 3))
+    g = np.zeros((3, 37, 9, 11), np.float32)
+    g[:, :, 4, 5] = 1
+
+    def f(x, w):
+        y, pullback = ag.vjp(lambda x: ag.conv(x, w, padding=1), x)
+        return y, pullback(g)[0]
+
+    compiled, is_past = in_c(f), np.arange(9).reshape(3, 3) < 4
+    partly = w / 16
+    partly[-1, 0] = 0  # the other panels are still transformed
+    for filters in (w / 16, partly, w * is_past / 16):
+        y, dx = map(np.asarray, compiled(x, filters))
+        assert_same([y, dx], [a.astype(np.float32) for a in f(x.astype(float), filters)])
+    assert "Winograd" in compiled.source
+    is_future = np.arange(99).reshape(9, 11) >= 4 * 11 + 5
+    assert not dx[:, :, is_future].any()
+    changed = np.asarray(compiled(np.where(is_future, 1e6 * x, x), filters)[0])
+    np.testing.assert_array_equal(changed[:, :, 4, :6], y[:, :, 4, :6])
+
+
 def test_inside_loops_and_branches():
     x, w = normal(float, (2, 3, 6), (3, 3, 3))
 

@@ -64,23 +64,23 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
         return builder.apply(shape.copy, x, order="C") if is_copied else x
 
     def oriented(w: View) -> View:
-        return method.oriented(w.transposed((0, 2, 1, 3, 4)) if problem.is_transposed else w)
+        return w.transposed((0, 2, 1, 3, 4)) if problem.is_transposed else w
 
     def pack(w: View, packed: View, threads: int) -> Kernel:
-        return panels.moving(oriented(w), packed, method.pack, threads)
+        return method.pack(oriented(w), packed, threads)
 
     def partial_sums(x: View, y: View, packed: View, threads: int) -> Kernel:
         return method.filters(x, packed, y, threads)
 
     def unpack(packed: View, w: View, threads: int) -> Kernel:
-        return panels.moving(oriented(w), packed, method.unpack, threads)
+        return method.unpack(packed, oriented(w), threads)
 
     if role == FILTERS:
         copies = Spec((method.copies, panels.total), value.dtype)
         sums = builder.apply(Stage(name, copies, partial_sums), operand(source), operand(result))
         found = builder.apply(Stage("unpack_filters", specs[role], unpack), sums)
     else:
-        packing = Stage("pack_filters", Spec((panels.total,), value.dtype), pack)
+        packing = Stage("pack_filters", Spec((method.packed_size,), value.dtype), pack)
         packed = builder.apply(packing, operand(FILTERS))
         found = builder.apply(Stage(name, specs[role], method.results), operand(source), packed)
     return found if rank == 2 else builder.apply(shape.reshape, found, shape=value.shape)

@@ -14,6 +14,7 @@ _BLOCK_ELEMENTS = 1 << 15  # of the source or the result, which then stay in the
 _MOST_PACKED = 256  # places, as in `ag_region_filters`
 _MOST_LISTED = 96  # points, as in `ag_points`
 _FEWEST_PLACES = 192  # in a block, so that its edges still fill their tiles
+_SHARE = "block, block_end, panel, panel_end"
 
 
 class Span(NamedTuple):
@@ -109,11 +110,10 @@ def padded(p: Problem) -> Problem:
 
 
 class Direct:
-    pack, unpack = "pack_taps", "unpack_taps"
-
     def __init__(self, problem: Problem) -> None:
         self.problem, self.axes = problem, axes_of(problem)
         self.panels = Panels.of(problem, math.prod(problem.kernel))
+        self.packed_size = self.panels.total
         self.places = math.prod(axis.places for axis in self.axes)
         # Multiply-adds of vectors.
         self.work = math.prod(x.terms for x in self.axes) * self.panels.groups * self.panels.vectors
@@ -129,8 +129,11 @@ class Direct:
         copied = bool(p.margins) * p.batch * math.prod(p.source) * p.groups * p.depth
         return (6 if is_for_filters else 2) * starts * panels.groups * panels.vectors + copied
 
-    def oriented(self, filters: View) -> View:
-        return filters
+    def pack(self, w: View, packed: View, threads: int) -> Kernel:
+        return self.panels.each_vector("pack_taps", w, packed, threads)
+
+    def unpack(self, packed: View, w: View, threads: int) -> Kernel:
+        return self.panels.each_vector("unpack_taps", w, packed, threads)
 
     def bands(self, most: int) -> list[int]:
         """The shape of a block of at most so many places."""
@@ -140,6 +143,11 @@ class Direct:
             most = max(most // axis.places, 1)
         return bands
 
+    def cached_bands(self, x: View, y: View, most: int) -> list[int]:
+        """Those of a block whose source and result also stay in the cache."""
+        fitting = max(_BLOCK_ELEMENTS * self.places // max(x.size, y.size), _FEWEST_PLACES)
+        return self.bands(min(fitting, most))
+
     def blocks(self, bands: list[int]) -> int:
         return math.prod(pieces(x.places, band) for x, band in zip(self.axes, bands, strict=True))
 
@@ -147,9 +155,8 @@ class Direct:
         panels, wanted = self.panels, wanted_parts(self.work + y.size, threads)
         # Threads divide the filters or the source, whichever is larger.
         slices = min(wanted if packed.size > x.size else 1, panels.count)
-        fitting = max(_BLOCK_ELEMENTS * self.places // max(x.size, y.size), _FEWEST_PLACES)
         fewest = _FEWEST_PLACES // (1 if slices >= threads else 4)
-        bands = self.bands(min(fitting, max(pieces(self.places * slices, wanted), fewest)))
+        bands = self.cached_bands(x, y, max(pieces(self.places * slices, wanted), fewest))
         # A depthwise filter is small, so it is better to finish a few places in all their channels.
         at_once = panels.rows(panels.width) if self.problem.is_depthwise else _MOST_LISTED
         body = [*self.declarations(x, y, bands, at_once), self.call("a1", "results")]
@@ -170,14 +177,12 @@ class Direct:
         cuts = {"panel": (panels.count, slices), "block": (self.blocks(bands), self.copies)}
         return in_parts("gradient of filters", [x, packed, y], body, **cuts)
 
-    def call(self, filters: str, work: str) -> str:
-        f, share = suffix(self.problem.dtype), "block, block_end, panel, panel_end"
+    def call(self, filters: str, work: str, share: str = _SHARE) -> str:
+        f = suffix(self.problem.dtype)
         return f"ag_each_region{f}(a0, {filters}, a2, &job, &panels, ag_region_{work}{f}, {share});"
 
-    def declarations(
-        self, x: View, y: View, bands: list[int], at_once: int, points: int | None = None
-    ) -> list[str]:
-        """The job, in which indices have become offsets."""
+    def job(self, x: View, y: View, bands: list[int], at_once: int = _MOST_LISTED) -> list[str]:
+        """Its declaration, in which indices have become offsets."""
         p, panels = self.problem, self.panels
         tap_sources = x.strides[4], *x.strides[1:3]
         tap_filters = panels.row, p.kernel[1] * panels.tap, panels.tap
@@ -189,8 +194,13 @@ class Direct:
             steps = axis.source * a, axis.result * b, axis.tap_source * tap_sources[n], axis.tap * c
             axes.append([f"spans{n}", len(spans), band, pieces(axis.places, band), *steps])
         if p.is_depthwise:
-            access, strides = 1 + (x.strides[3] != 1), [(0, x.strides[3]), (0, y.strides[3])]
+            strides = [(0, x.strides[3]), (0, y.strides[3])]
         else:
-            access, strides = 0, [(x.strides[3], 0), (y.strides[3], y.strides[4])]
-        job = constant("ag_direct", "job", [axes, *strides, at_once])
-        return [*lines, job, panels.declaration(access, points)]
+            strides = [(x.strides[3], 0), (y.strides[3], y.strides[4])]
+        return [*lines, constant("ag_direct", "job", [axes, *strides, at_once])]
+
+    def declarations(
+        self, x: View, y: View, bands: list[int], at_once: int, points: int | None = None
+    ) -> list[str]:
+        access = 1 + (x.strides[3] != 1) if self.problem.is_depthwise else 0
+        return [*self.job(x, y, bands, at_once), self.panels.declaration(access, points)]

@@ -116,19 +116,28 @@ class Panels:
         fields = [self.columns, self.count // self.groups, self.width, self.size, self.tap]
         return constant(f"ag_panels{f}", "panels", fields + [sums] * (access is not None))
 
-    def moving(self, filters: View, packed: View, move: str, threads: int) -> Kernel:
-        """The kernel that calls `move` on filters (group, column, depth, tap, tap)."""
-        p, f, copies = self.problem, suffix(self.problem.dtype), packed.size // self.total
+    def each_vector(self, move: str, filters: View, packed: View, threads: int) -> Kernel:
+        """The kernel that calls `move` on each vector of columns, at each depth."""
+        f = suffix(self.problem.dtype)
+        call = f"ag_move_filters{f}({{}}, ag_{move}{f}, panel, panel_end);"
+        return self.moving(move.replace("_", " "), call, filters, packed, threads)
+
+    def moving(self, title: str, call: str, filters: View, packed: View, threads: int) -> Kernel:
+        """The kernel that packs or unpacks filters (group, column, depth, tap, tap).
+
+        `call` has a gap for the arguments that all such functions start with.
+        """
+        p, copies = self.problem, packed.size // self.total
         if p.is_depthwise:
             filters = filters.transposed((1, 0, 2, 3, 4))
         layout = [filters.strides, p.depth, *p.kernel, self.tap, copies, self.total]
         body = [
             constant("ag_filters", "filters", layout),
             self.declaration(),
-            f"ag_move_filters{f}(a0, a1, &filters, &panels, ag_{move}{f}, panel, panel_end);",
+            call.format("a0, a1, &filters, &panels"),
         ]
         shares = self.count, wanted_parts(packed.size, threads)
-        return in_parts(move.replace("_", " "), [filters, packed], body, panel=shares)
+        return in_parts(title, [filters, packed], body, panel=shares)
 
 
 def constant(kind: str, name: str, fields: Sequence[Any]) -> str:

@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from ...memory import View
+from .conv_direct import Direct
 from .conv_panels import Panels, Problem, constant, even_share, in_parts, pieces, wanted_parts
-from .kernel import Kernel
+from .kernel import Kernel, loop
 
 _FEWEST_CHANNELS, _MOST_CHANNELS = 8, 512
 _SLICE = 64  # channels of the source, and of the result, whose filters' gradient fits in the cache
@@ -26,10 +27,11 @@ def suits_winograd(p: Problem) -> bool:
 
 
 class Winograd:
-    pack, unpack = "pack_winograd", "unpack_winograd"
+    """A transposed convolution of stride 1 is taken as a plain one with flipped filters."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.panels = problem, Panels.of(problem, 16)
+        self.packed_size = self.panels.total + self.panels.count  # and a mark for each panel
         self.tiles = problem.batch * math.prod(pieces(n, 2) for n in problem.result)
         # In multiply-adds of vectors: the products, and the transforms of images and of filters.
         products = problem.depth * self.panels.vectors
@@ -37,10 +39,14 @@ class Winograd:
         self.work = 16 * self.tiles * (products + transforms) + 150 * products
         self.copies = self.panels.copies(pieces(self.tiles, _GRADIENT_BLOCK))
 
-    def oriented(self, filters: View) -> View:
-        """A transposed convolution of stride 1 is a plain one with flipped filters."""
+    def pack(self, w: View, packed: View, threads: int) -> Kernel:
+        call = f"ag_pack_winogradf({{}}, {int(self.problem.is_transposed)}, panel, panel_end);"
+        return self.panels.moving("pack winograd", call, w, packed, threads)
+
+    def unpack(self, packed: View, w: View, threads: int) -> Kernel:
         flip = slice(None, None, -1)
-        return filters.sliced((..., flip, flip)) if self.problem.is_transposed else filters
+        w = w.sliced((..., flip, flip)) if self.problem.is_transposed else w
+        return self.panels.each_vector("unpack_winograd", w, packed, threads)
 
     def results(self, x: View, packed: View, y: View, threads: int) -> Kernel:
         panels, depth, wanted = self.panels, self.problem.depth, wanted_parts(self.work, threads)
@@ -48,13 +54,24 @@ class Winograd:
         block = max(min(_BLOCK, _PLANE // depth) // rows, 1) * rows
         # Threads divide the filters or the source, whichever is larger.
         slices = min(wanted, threads) if packed.size > 2 * x.size else 1
+        blocks = pieces(self.tiles, block)
         body = [
             *self.declarations(x, y, block, depth, "ag_transform_resultsf"),
             panels.declaration(0),
             f"ag_winograd_resultsf(a0, a1, a2, {_ARGUMENTS});",
+            *self.plain_sums(x, y, min(blocks, wanted)),
         ]
-        cuts = {"panel": (panels.count, slices), "block": (pieces(self.tiles, block), wanted)}
+        cuts = {"panel": (panels.count, slices), "block": (blocks, wanted)}
         return in_parts("convolution (Winograd)", [x, packed, y], body, **cuts)
+
+    def plain_sums(self, x: View, y: View, shares: int) -> list[str]:
+        """This part's share of the results of the panels that hold a weight of 0."""
+        direct = Direct(self.problem)
+        bands = direct.cached_bands(x, y, pieces(direct.places, shares))
+        first, end = (f"(block_share + {n}) * {direct.blocks(bands)} / {shares}" for n in (0, 1))
+        call = direct.call("a1", "results", f"{first}, {end}, n, n + 1")
+        body = [*direct.job(x, y, bands), f"if (a1[{self.panels.total} + n]) {call}"]
+        return loop("n", "panel_end", body, "panel")
 
     def filters(self, x: View, packed: View, y: View, threads: int) -> Kernel:
         panels, depth = self.panels, self.problem.depth

@@ -1,21 +1,41 @@
 // Winograd's F(2x2, 3x3), after Lavin and Gray (2016). A tile of 2x2 results is A'((G w G') * (B' x B))A
 // for its 4x4 inputs x, which takes 16 multiplications in place of 36. Each of the 16 is a plane.
 
-static void ag_pack_winograd$f($T *w, $T *packed, const ag_filters *filters, long filled) {
-    const long *strides = filters->strides;
+// G w G' for one vector of columns, over its nine packed taps. They are read `step` apart from `first`.
+ag_inline void ag_transform_taps$f($T *packed, long tap, long first, long step) {
     ag_vector$f taps[3][3];
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++) taps[i][j] = ag_gather_lanes$f(w + i * strides[3] + j * strides[4], strides[1], filled);
-    for (int i = 0; i < 4; i++) {
+    ag_unrolled for (int n = 0; n < 9; n++) taps[n / 3][n % 3] = *(const ag_vector$f *)(packed + (first + n * step) * tap);
+    ag_unrolled for (int i = 0; i < 4; i++) {
         ag_vector$f g[3];
         ag_unrolled for (int j = 0; j < 3; j++)
             g[j] = i % 3 ? (taps[0][j] + taps[2][j] + (i == 1 ? taps[1][j] : -taps[1][j])) / 2 : taps[i ? 2 : 0][j];
         ag_vector$f row[4] = {g[0], (g[0] + g[2] + g[1]) / 2, (g[0] + g[2] - g[1]) / 2, g[2]};
-        ag_unrolled for (int j = 0; j < 4; j++, packed += filters->tap) *(ag_vector$f *)packed = row[j];
+        ag_unrolled for (int j = 0; j < 4; j++, packed += tap) *(ag_vector$f *)packed = row[j];
     }
 }
 
-// The transpose of that, for a gradient.
+// A weight of exactly 0, as in a masked filter, must hide its input, and the transforms would leave a
+// rounding error of it. So a panel that has one keeps its plain taps, and is marked after the last panel.
+static ag_kernel void ag_pack_winograd$f($T *w, $T *packed, const ag_filters *filters, const ag_panels$f *panels,
+                                         int is_flipped, long first_panel, long end_panel) {
+    $T *is_plain = packed + panels->count * panels->size;
+    for (long number = first_panel; number < end_panel; number++) {
+        ag_move_filters$f(w, packed, filters, panels, ag_pack_taps$f, number, number + 1);
+        long row = panels->width * $LANES, used = ag_panel_at$f(panels, number).width * $LANES;
+        $T *start = packed + number * panels->size, *end = start + filters->depth * row;
+        $INT zeros __attribute__((vector_size($VECTOR_BYTES))) = {0};
+        for ($T *line = start; line < end; line += row)
+            for (long at = 0; at < used; at += $LANES)
+                ag_unrolled for (int n = 0; n < 9; n++) zeros |= *(const ag_vector$f *)(line + at + n * panels->tap) == 0;
+        is_plain[number] = 0;
+        for (int lane = 0; lane < $LANES; lane++) is_plain[number] += zeros[lane] != 0;
+        if (is_plain[number]) continue;
+        for ($T *line = start; line < end; line += row)
+            for (long at = 0; at < used; at += $LANES) ag_transform_taps$f(line + at, panels->tap, is_flipped ? 8 : 0, is_flipped ? -1 : 1);
+    }
+}
+
+// The transpose of G w G', for a gradient.
 static void ag_unpack_winograd$f($T *w, $T *packed, const ag_filters *filters, long filled) {
     const long *strides = filters->strides;
     ag_vector$f u[4][4];
@@ -153,10 +173,13 @@ ag_inline void ag_source_planes$f($T *x, const ag_winograd$f *job, const ag_tile
     }
 }
 
+// Leaves out the panels that kept their plain taps.
 static ag_kernel void ag_winograd_results$f($T *x, $T *w, $T *y, $T *planes, const ag_winograd$f *job, const ag_panels$f *panels,
                                             long first_block, long end_block, long first_panel, long end_panel) {
     long columns = panels->width * $LANES;
-    $T *results = planes + 16 * job->source_plane;
+    $T *results = planes + 16 * job->source_plane, *is_plain = w + panels->count * panels->size;
+    while (first_panel < end_panel && is_plain[first_panel]) first_panel++;
+    if (first_panel == end_panel) return;
     ag_box terms = {{1, 1, job->depth}, {0, 0, 1}, {0, 0, columns}};
     ag_points points = {0};
     ag_tile_runs block;
@@ -169,6 +192,7 @@ static ag_kernel void ag_winograd_results$f($T *x, $T *w, $T *y, $T *planes, con
         ag_find_runs(&block, &job->result, first, tiles);
         ag_source_planes$f(x, job, &block, job->depth, planes);
         for (long number = first_panel; number < end_panel; number++) {
+            if (is_plain[number]) continue;
             ag_panel panel = ag_panel_at$f(panels, number);
             for (long n = 0; n < 16; n++)
                 panels->sums[panel.width < panels->width](
