@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,15 +28,15 @@ def convolution(x: Data, weight: Data, bias: Data, mode: Any, *settings: Any) ->
     if mode != "constant" and any(map(any, margins)):
         axis = -1 - len(margins)  # the channels stay innermost in memory
         widths = [*[(0, 0)] * (x.ndim + axis), *margins, (0, 0)]
-        x, margins = np.moveaxis(np.pad(np.moveaxis(x, axis, -1), widths, mode), -1, axis), 0
+        padded = np.moveaxis(np.pad(np.moveaxis(x, axis, -1), widths, mode), -1, axis)
+        # Untracked data has no history, so a drawing finds it by its name.
+        x, margins = padded.named(x.name) if x.name and not x.requires_grad else padded, 0
     return ag.conv(x, weight, bias, stride, margins, dilation, groups)
 
 
-def _transposed(x: Data, weight: Data, bias: Data, settings: tuple[Any, ...]) -> ag.Tensor:
+@ag.fused
+def transposed_convolution(x: Data, weight: Data, bias: Data, *settings: Any) -> ag.Tensor:
     return ag.conv_transpose(x, weight, bias, *settings)
-
-
-transposed_convolution = ag.fused(_transposed, "conv_transpose")
 
 
 class _Filters(Module):
@@ -188,8 +189,12 @@ class ConvTranspose2d(_Filters):
     def forward(self, x: Data, output_size: Sequence[int] | None = None) -> ag.Tensor:
         x = self._checked(x)
         extra = self.output_padding if output_size is None else self._padding_for(x, output_size)
-        settings = self.stride, self.padding, extra, self.groups, self.dilation
-        return transposed_convolution(x, self.weight, self.bias, settings)
+        return self._conv_transpose(x, extra)
+
+    @partial(ag.composite, label="conv_transpose")
+    def _conv_transpose(self, x: ag.Tensor, output_padding: tuple[int, ...]) -> ag.Tensor:
+        settings = self.stride, self.padding, output_padding, self.groups, self.dilation
+        return transposed_convolution(x, self.weight, self.bias, *settings)
 
     def _padding_for(self, x: ag.Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
         """`output_size` may be a whole shape."""

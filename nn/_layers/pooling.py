@@ -38,7 +38,10 @@ def window_maxima(images: Data, window: Window) -> Data:
 
 @ag.fused
 def window_sums(images: Data, window: Window) -> Data:
-    if 1 < math.prod(window.size) <= _MOST_TAPS and not window.is_tiling:
+    count = math.prod(window.size)
+    if count > _MOST_TAPS:  # one long sum in float32 would lose digits
+        return window.tiles(images).sum(2).sum(3)
+    if count > 1 and not window.is_tiling:
         first, *others = window.taps(images)
         return sum(others, first)
     return window.tiles(images).sum(_WINDOW_AXES)

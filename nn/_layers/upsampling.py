@@ -33,7 +33,9 @@ def resized(x: Data, size: Sequence[int], steps: Sequence[float], mode: str, ali
 
 def _nearest(x: Data, axis: int, length: int, step: float, offset: float) -> Data:
     old, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
-    # PyTorch finds the places in float32, which decides those that lie on an edge.
+    # As in PyTorch, "nearest" keeps or doubles an axis evenly whatever the scale factor was, and
+    # the places are found in float32, which decides those that lie on an edge.
+    step = old / length if not offset and length in (old, 2 * old) else step
     places = ((np.arange(length) + offset) * np.float32(step)).astype(np.float32).astype(int)
     places, times = np.minimum(places, old - 1), length // old
     if not np.array_equal(places, np.arange(old).repeat(times)):

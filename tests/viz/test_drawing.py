@@ -97,6 +97,12 @@ def test_plain_numbers_are_written_in_their_places(function, heading):
     ("layer", "written", "stand_in"),
     [
         (lambda: nn.Conv2d(1, 2, 3), "conv2d({}, weight, bias)", "windows(X)"),
+        (
+            lambda: nn.Conv2d(1, 2, 3, padding=1, padding_mode="reflect"),
+            "conv2d({}, weight, bias)",
+            "windows(X)",
+        ),
+        (lambda: nn.ConvTranspose2d(1, 2, 3), "conv_transpose({}, weight, bias)", "windows(X)"),
         (lambda: nn.LocallyConnected2d(1, 2, 5, 3), "local_filters({}, weight)", "windows(X)"),
         (lambda: nn.LayerNorm(5), "layer_norm({}, weight, bias)", "normalized(X)"),
     ],

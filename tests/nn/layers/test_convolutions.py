@@ -64,6 +64,18 @@ def test_resizers_like_pytorch(request, case):
     check_like_pytorch(request, lambda nn, dtype: getattr(nn, name)(**options), x)
 
 
+def test_nearest_keeps_or_doubles_an_axis_evenly():
+    """As PyTorch does, where a fractional scale factor rounds down to such a size."""
+    x = normal(1, 2, 7, 5)
+    np.testing.assert_array_equal(nn.Upsample(scale_factor=(2.1, 1.1))(x), x.repeat(2, 2))
+
+
+def test_the_mean_of_a_large_image_keeps_its_digits():
+    channels_last = np.full((1, 500, 500, 2), 0.1, np.float32)
+    means = nn.AdaptiveAvgPool2d(1)(np.moveaxis(channels_last, -1, 1))
+    np.testing.assert_allclose(means, 0.1, 2e-5)
+
+
 def test_output_size_like_pytorch(request):
     check_like_pytorch(
         request,
