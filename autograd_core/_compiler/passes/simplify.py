@@ -128,7 +128,7 @@ class Rewriter:
     def kept(self, value: Value, inputs: Sequence[Value]) -> Value:
         """The same operation on these inputs, with no rewrite."""
         if tuple(inputs) != value.inputs:
-            value = Value.like(value.spec, value.op, inputs, value.params)
+            value = value.with_inputs(inputs)
         if value.op is not None and can_raise(value.op):
             self.checks.append(value)
         self.values.append(value)

@@ -59,7 +59,7 @@ class Splitter(Rewriter):
         new = self.new
         new.update(zip(function.inputs, args, strict=True))
         for value in function.values:
-            operands = [new[source] for source in value.inputs]
+            operands, first = [new[source] for source in value.inputs], len(self.values)
             if value.op is select and type(operands[0]) is tuple:
                 new[value] = operands[0][value.params["index"]]
             elif value.op is None and is_split(value.dtype):
@@ -69,6 +69,8 @@ class Splitter(Rewriter):
                 new[value] = Parts(*map(self.constant, parts))
             else:
                 new[value] = self.operation(value, operands)
+            for made in self.values[first:]:  # for `ag.profile`
+                made.origin = value.origin
         return [new[value] for value in function.outputs]
 
     def operation(self, value: Value, operands: list[Any]) -> Any:

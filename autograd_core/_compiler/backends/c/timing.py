@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import time
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +20,13 @@ _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 3, 200, 0.3
 
 class Measured(NamedTuple):
     """For one run: the step's `seconds` in all its `calls`, and the bytes of its results that are
-    in use when the program uses the most."""
+    in use when the program uses the most. It `returns` to NumPy in that many of its calls."""
 
     step: Step
     seconds: float
     calls: int
     held: int
+    returns: int
 
 
 def measure(program: Program, inputs: dict[int, NDArray[Any]]) -> list[Measured]:
@@ -41,12 +43,13 @@ def measure(program: Program, inputs: dict[int, NDArray[Any]]) -> list[Measured]
         for slot in program.inputs:
             arrays[slot][...] = inputs[slot]
         runner.laps[...] = 0
+        runner.returns.clear()
         runner.run_steps(1, is_threaded=True)
         runs.append(runner.laps.copy())
     nanoseconds, calls = np.median(runs, axis=0).T.tolist()
     held = _held_at_peak(steps, program.slots)
     return [
-        Measured(step, nanoseconds[at] / 1e9, int(calls[at]), held[at])
+        Measured(step, nanoseconds[at] / 1e9, int(calls[at]), held[at], runner.returns[step])
         for at, step in enumerate(steps)
     ]
 
@@ -58,11 +61,13 @@ class _TimingRunner(NativeRunner):
         super().__init__(native)
         laps = (ctypes.c_int64 * (2 * len(self.steps))).in_dll(native.library, "laps")
         self.laps = np.ctypeslib.as_array(laps).reshape(-1, 2)
+        self.returns: Counter[Step] = Counter()
         self.positions = {step: position for position, step in enumerate(self.steps)}
 
     def on_host(self, step: Step) -> None:
         started = time.perf_counter_ns()
         super().on_host(step)
+        self.returns[step] += 1
         self.laps[self.positions[step]] += time.perf_counter_ns() - started, 1
 
 
