@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import linecache
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._compiler.backends.c.timing import Measured, measure
-from .._core import Node, state
+from .._core import Node, pull_back, state
 from .._ir.function import Origin, Value
 from .._jit.compiled import Compiled, jit
 from .._numpy_api.labels import Call, calls_around
+from .._ops.indexing import scatter
 from .observer import current_site, site_in, site_of
 from .profile_report import Cost, NumPyCall, Profile
 
@@ -56,9 +58,9 @@ def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
             for totals in layers[place.layer], lines[place.line]:
                 totals[place.is_backward] += measured.seconds / len(shares)
                 totals[2] += measured.held / len(shares)
-        if measured.step.kind == "host":
-            (place,), name = shares, measured.step.values[0].op.name
-            numpy_calls.append(NumPyCall(name, *place, measured.calls, measured.seconds))
+        if measured.step.kind == "host" or measured.returns:
+            name = measured.step.values[0].op.name
+            numpy_calls.append(NumPyCall(name, *shares[0], measured.returns, measured.seconds))
     return Profile(_costs(layers), _costs(lines), numpy_calls)
 
 
@@ -70,7 +72,14 @@ def _costs(totals: dict[str, list[float]]) -> list[Cost]:
 def _note_site(node: Node) -> None:
     """A node that a traced function makes has the site of the one that it was traced from."""
     if site_of(node) is None:
-        node.call = current_site(node.call)
+        node.call = site = current_site(node.call)
+        # The walk adds up the cotangents of gathers later. Their indices tell whose they are.
+        if node.op is scatter and site.differentiated is None and _is_in_reverse_walk():
+            site.differentiated = node.inputs[-1]
+
+
+def _is_in_reverse_walk() -> bool:
+    return any(frame.f_code is pull_back.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 class _Places:
@@ -89,9 +98,10 @@ class _Places:
         """An operation of a backward pass is put with the one that it differentiates."""
         site, is_backward = site_in(call), False
         while site is not None and site.differentiated is not None:
+            is_backward = True
             if (earlier := site_of(site.differentiated)) is None:
                 break
-            site, is_backward = earlier, True
+            site = earlier
         if site is None:
             return _Place(_UNKNOWN, _UNKNOWN, False)
         code = linecache.getline(site.file, site.line).strip()

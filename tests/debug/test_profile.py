@@ -71,6 +71,30 @@ def test_memory_is_that_of_the_values_in_use_at_one_time():
     assert "never returns to NumPy" in repr(found)
 
 
+def test_each_layer_has_its_backward_pass():
+    model = nn.Sequential(nn.Embedding(9, 8), nn.Conv1d(4, 4, 3))
+    model[0].requires_grad_(False)
+
+    def passes():
+        found = ag.profile(lambda x: model(x).sum().backward(), np.ones((16, 4), int))
+        return {cost.name: cost.backward > 0 for cost in found.layers if cost.name[0] in "01"}
+
+    model[1].bias = None  # so the filters' gradient is all of the backward pass
+    assert passes() == {"0 (Embedding)": False, "1 (Conv1d)": True}
+    model[0].requires_grad_(True)
+    assert passes() == {"0 (Embedding)": True, "1 (Conv1d)": True}
+
+
+def test_complex_operations_and_cases_left_to_lapack_are_listed():
+    def f(x):
+        values = np.linalg.eigvalsh(x * 1j + 1)
+        return values, np.linalg.inv(x * np.inf)
+
+    calls = ag.profile(f, np.ones((2, 2))).numpy_calls
+    assert {(x.operation, x.calls) for x in calls} == {("eigvalsh", 1), ("inv", 1)}
+    assert all(x.operation in x.line for x in calls)
+
+
 def test_refusals():
     with pytest.raises(TypeError, match=r"ag\.profile\(step, x, y\)"):
         ag.profile(np.ones(3))
