@@ -29,11 +29,14 @@ _FIRST_FORMS_IN_ALL = 64  # the same for all the settings and weights of one fun
 _SETTINGS = (bool, int, float, str, np.dtype, np.generic)
 
 
-def fused(function: Callable[P, R], label: str | None = None) -> Callable[P, R]:
+def fused(
+    function: Callable[P, R], label: str | None = None, *, also_if: Callable[P, bool] | None = None
+) -> Callable[P, R]:
     """`ag.composite`, for a function of its arguments alone that is worth compiling in eager code.
 
     A call on large arrays that needs a gradient runs as one compiled operation, and so does its
     part of the backward pass. Any other call just runs `function`. The layers of `nn` use this.
+    `also_if` gets the same arguments, and picks small calls that are slow too, such as a long loop.
 
     >>> import autograd_core as ag
     >>> @ag.fused
@@ -46,9 +49,12 @@ def fused(function: Callable[P, R], label: str | None = None) -> Callable[P, R]:
         raise TypeError(f"ag.fused takes a function, not a {type(function).__name__}.")
     forms = _Forms(function, label or getattr(function, "__name__", "fused"))
 
+    def is_slow(*args: P.args, **kwargs: P.kwargs) -> bool:
+        return _elements(args) >= _COMPILED_FROM or bool(also_if and also_if(*args, **kwargs))
+
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if state.observer is None and _elements(args) >= _COMPILED_FROM and _may_compile():
+        if state.observer is None and is_slow(*args, **kwargs) and _may_compile():
             leaves, structure = flatten((args, kwargs), never)
             if (form := forms.find(leaves, structure)) is not None:
                 return form(leaves)

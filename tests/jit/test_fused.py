@@ -145,6 +145,11 @@ def test_small_untracked_and_switched_off_calls_are_not_compiled(monkeypatch):
     assert_allclose(ag.fused(np.sin)(tracked(X)).numpy(), np.sin(X))
 
 
+def test_a_small_call_is_compiled_if_the_function_asks():
+    f = ag.fused(lambda x: x * x, also_if=lambda x: len(x) > 3)
+    assert [is_compiled(f(tracked(W[:n]))) for n in (3, 4)] == [False, True]
+
+
 def test_changing_shapes_compile_only_a_few_times(monkeypatch):
     monkeypatch.setattr(fused_module, "_FIRST_FORMS", 2)
     f = ag.fused(lambda x: x * x)
