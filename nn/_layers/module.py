@@ -211,10 +211,13 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    def zero_grad(self) -> None:
-        """Set each parameter's `.grad` to `None`."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set each parameter's `.grad` to `None`, or else to zeros if it has one."""
         for parameter in self.parameters():
-            parameter.grad = None
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad = np.zeros(parameter.shape, parameter.dtype)
 
     def to(self, device: str) -> Self:
         """This module with its parameters on `device`, which must be `"cpu"`."""

@@ -77,8 +77,17 @@ class Sequential(_LayerList):
         self.layers = [_checked(layer) for layer in layers]
 
     def forward(self, x: Data) -> Any:
-        for layer in self.layers:
-            x = layer(x)
+        previous = None
+        try:
+            for layer in self.layers:
+                x, previous = layer(x), layer
+        except (TypeError, ValueError) as error:
+            if previous is not None and type(x) is tuple:
+                error.add_note(
+                    f"In this Sequential, {type(previous).__name__} gave a tuple. To pass on only "
+                    "its first item, put `lambda y: y[0]` after it."
+                )
+            raise
         return x
 
     def __setattr__(self, name: str, value: Any) -> None:

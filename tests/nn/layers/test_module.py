@@ -185,3 +185,15 @@ def test_mlp_is_a_chain_with_a_linear_end(activation):
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+def test_a_tuple_in_a_sequential_is_pointed_out():
+    with pytest.raises(ValueError, match="LSTM gave a tuple"):
+        nn.Sequential(nn.LSTM(3, 4), nn.Linear(4, 2))(np.ones((5, 2, 3)))
+
+
+def test_zero_grad_can_leave_zeros():
+    layer = nn.Linear(2, 1)
+    layer.weight.sum().backward()
+    layer.zero_grad(set_to_none=False)
+    assert layer.weight.grad.tolist() == [[0, 0]] and layer.bias.grad is None
