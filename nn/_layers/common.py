@@ -1,8 +1,9 @@
-"""What layers share: how they are drawn and printed, and the check of their input's width."""
+"""What layers share: how they are drawn and printed, and the checks of their arguments."""
 
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import autograd_core as ag
 
-from .._arguments import Data
+from .._arguments import Data, number
 from .precision import widened
 
 L = TypeVar("L")
@@ -50,6 +51,26 @@ def settings_text(layer: object, always: Iterable[str], **defaults: Any) -> str:
     if weight is not None and weight.dtype != np.float32:
         parts.append(f"dtype={weight.dtype}")
     return ", ".join(parts)
+
+
+def flag(value: Any, name: str) -> bool:
+    """Anything but a boolean here is most often an argument in the wrong place."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def chance(value: Any, name: str) -> float:
+    """A probability. True is a flag in the wrong place, which as 1 would drop everything."""
+    if isinstance(value, bool) and value:
+        raise TypeError(f"{name} must be a number from 0 to 1, not True. Give flags by keyword.")
+    return number(value, name, most=1)
+
+
+def renamed(error: Exception, names: dict[str, str]) -> Exception:
+    """The error of an inner call, with the names that the user's own call has for things."""
+    message = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), str(error))
+    return type(error)(message)
 
 
 def features(layer: object, x: Data, count: int, dtype: np.dtype[Any]) -> ag.Tensor:

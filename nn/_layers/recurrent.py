@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .._arguments import Data, integer, number
+from .._arguments import Data, integer
 from .basic import Dropout
-from .common import settings_text
+from .common import chance, flag, settings_text
 from .linear import linear
 from .module import Module
 from .parameter import default_parameter
@@ -41,7 +41,7 @@ class _Weights(NamedTuple):
 def _over_time(cell: Callable[..., State]) -> Callable[..., tuple[State, Data]]:
     """From `cell(weights, x, *state)` for one step, makes the last state and all the outputs."""
 
-    def run(weights: Any, xs: Data, first: State, is_real: Data, reverse: bool) -> Any:
+    def run(xs: Data, first: State, weights: Any, is_real: Data, reverse: bool) -> Any:
         wide = _Weights(*(w if w is None else widened(w) for w in weights))
 
         def step(old: State, row: Any) -> tuple[State, Data]:
@@ -52,6 +52,9 @@ def _over_time(cell: Callable[..., State]) -> Callable[..., tuple[State, Data]]:
             kept = tuple(np.where(is_real, a, b) for a, b in zip(new, old, strict=True))
             return kept, np.where(is_real, new[0], 0)
 
+        if len(xs) == 1:  # as in generation, where tracing a loop would cost more than the step
+            last, y = step(first, (xs[0], None if is_real is None else is_real[0]))
+            return last, y[None]
         return ag.scan(step, first, (xs, is_real), reverse=reverse)
 
     return ag.fused(run, cell.__name__.lstrip("_"))
@@ -95,26 +98,26 @@ class _Recurrent(Module):
         self,
         input_size: int,
         hidden_size: int,
-        num_layers: int = 1,
-        bias: bool = True,
-        batch_first: bool = False,
-        dropout: float = 0.0,
-        bidirectional: bool = False,
+        num_layers: int,
+        bias: bool,
+        batch_first: bool,
+        dropout: float,
+        bidirectional: bool,
         *,
-        dtype: DTypeLike = np.float32,
+        dtype: DTypeLike,
     ) -> None:
         self.input_size = integer(input_size, "input_size")
         self.hidden_size = integer(hidden_size, "hidden_size")
         self.num_layers = integer(num_layers, "num_layers")
-        self.bias = _flag(bias, "bias")
-        self.batch_first = _flag(batch_first, "batch_first")
-        self.dropout = number(dropout, "dropout", most=1)
-        self.bidirectional = _flag(bidirectional, "bidirectional")
+        self.bias = flag(bias, "bias")
+        self.batch_first = flag(batch_first, "batch_first")
+        self.dropout = chance(dropout, "dropout")
+        self.bidirectional = flag(bidirectional, "bidirectional")
         if self.dropout and self.num_layers == 1:
             warnings.warn(
                 f"{type(self).__name__}: dropout acts between layers, so with num_layers=1 it does "
                 "nothing. Apply nn.Dropout to the output instead.",
-                stacklevel=2 + (type(self).__init__ is not _Recurrent.__init__),
+                stacklevel=3,
             )
         rows, width = self._gates * self.hidden_size, self._widths()[0]
         for layer in range(self.num_layers):
@@ -165,7 +168,7 @@ class _Recurrent(Module):
             for direction, keys in enumerate(self._keys(layer)):
                 weights = [getattr(self, key, None) for key in keys]
                 state = tuple(part[len(last)] for part in first)
-                state, output = self._run(weights, x, state, is_real, direction == 1)
+                state, output = self._run(x, state, weights, is_real, direction == 1)
                 last.append(state)
                 outputs.append(output)
             x = np.concatenate(outputs, axis=2) if self.bidirectional else outputs[0]
@@ -194,6 +197,8 @@ class _Recurrent(Module):
             raise TypeError(f"{name}: the first state has two parts. Pass the pair (h, c).")
         parts = [widened(ag.as_tensor(x, self._dtype)) for x in (hx if shapes[1:] else [hx])]
         for letter, part, shape in zip("hc", parts, shapes, strict=False):
+            if len(shapes) == 1 and isinstance(hx, tuple) and part.shape[1:] == shape:
+                raise TypeError(f"{name}: the first state has one part. Pass h, not a tuple.")
             if part.shape != shape:
                 raise ValueError(
                     f"{name}: the first state {letter} has shape {part.shape}, but this input "
@@ -326,9 +331,17 @@ class GRU(_Recurrent):
 
     _gates, _run = 3, staticmethod(_gru)
 
-
-def _flag(value: Any, name: str) -> bool:
-    """A number here is most often an argument in the wrong place."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        options = bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, num_layers, *options, dtype=dtype)

@@ -62,6 +62,31 @@ def test_padded_sequences_give_what_each_gives_alone():
         assert_allclose(gradient, w.grad.numpy())
 
 
+@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM, nn.GRU])
+def test_steps_taken_one_at_a_time_give_the_whole_sequence_without_a_loop(kind):
+    layer, lengths = kind(3, 4, 2, **F64), np.array([5, 2])
+
+    def one_at_a_time(x):
+        outputs, state = [], None
+        for step in range(len(x)):
+            y, state = layer(x[step : step + 1], state, lengths=(step < lengths).astype(int))
+            outputs.append(y)
+        return np.concatenate(outputs), state
+
+    def results(f):
+        layer.zero_grad()
+        output, state = f(X)
+        (np.sin(output).sum() + state[-1].sum()).backward()
+        return [output, state[-1], *(w.grad for w in layer.parameters())]
+
+    whole = results(lambda x: layer(x, lengths=lengths))
+    for got, expected in zip(results(one_at_a_time), whole, strict=True):
+        assert_allclose(got.numpy(), expected.numpy())
+    compiled = ag.jit(lambda x: layer(x)[0].detach(), "numpy")
+    compiled(X[:1])
+    assert "scan" not in compiled.source
+
+
 def test_dropout_acts_between_layers_and_only_in_training():
     layer, plain = nn.RNN(3, 4, 2, dropout=0.5, **F64), nn.RNN(3, 4, 2, **F64)
     plain.load_state_dict(layer.state_dict())
@@ -121,7 +146,9 @@ def test_the_program_does_not_grow_with_the_sequence():
     ("call", "error", "words"),
     [
         (lambda: nn.RNN(3, 4, nonlinearity="gelu"), ValueError, "nonlinearity"),
-        (lambda: nn.GRU(3, 4, proj_size=2), TypeError, "proj_size"),
+        (lambda: nn.GRU(3, 4, proj_size=2), TypeError, "^GRU.*proj_size"),
+        (lambda: nn.GRU(3, 4, 2, True, False, True), TypeError, "dropout must be a number"),
+        (lambda: nn.GRU(3, 4)(X, nn.LSTM(3, 4)(X)[1]), TypeError, "has one part"),
         (lambda: nn.LSTM(3, 4, proj_size=4), ValueError, "below hidden_size"),
         (lambda: nn.LSTM(3, 4, 2, 0.5), TypeError, "bias must be True or False"),
         (lambda: nn.LSTM(3, 4, 0), ValueError, "num_layers"),
