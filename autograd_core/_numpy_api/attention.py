@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core import Array
 from .._ops import attention as ops
-from .arguments import broadcasts_to, refuse_complex
+from .arguments import broadcasts_to, is_traced, refuse_complex
 from .labels import composite
 from .tensor import Tensor, as_tensor
 
@@ -83,11 +83,14 @@ def _prepared(
             f"{call}: scale must be a plain number, not a {type(scale).__name__}. For one that "
             "changes or is learned, multiply the query by it, and pass scale=1."
         )
+    inputs = [_converted(x, wide) for x in inputs]
+    if is_traced(scale):  # a Python number that is an argument of `jit`
+        inputs[0], scale = inputs[0] * scale, 1
     if not math.isfinite(scale):
         raise ValueError(f"{call}: scale must be finite, not {scale}.")
     masks = [] if mask is None else [_added_mask(call, as_tensor(mask), scores, wide)]
     options = {"causal": bool(causal), "scale": float(scale)}
-    return [_converted(x, wide) for x in inputs], masks, options, dtype
+    return inputs, masks, options, dtype
 
 
 def _shape_of_scores(call: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 import autograd_core as ag
 
-from .._arguments import Data, floating, integer, number
-from .common import narrowed, settings_text
+from .._arguments import Data, floating, integer
+from .common import chance, narrowed, renamed, settings_text
 from .linear import Linear, linear
 from .module import Module
 from .parameter import Parameter
@@ -46,14 +46,14 @@ def scaled_dot_product_attention(
     if enable_gqa:
         k, v = _for_each_head(k, q), _for_each_head(v, q)
     mask = None if attn_mask is None else ag.as_tensor(attn_mask)
-    p = number(dropout_p, "dropout_p", most=1)
+    p = chance(dropout_p, "dropout_p")
     try:
         return _attend(q, k, v, mask, p, bool(is_causal), scale, False)[0]
-    except (TypeError, ValueError) as error:  # the engine's checks, under the name that was called
-        call, _, problem = str(error).partition(": ")
-        if call not in ("attention", "attention_weights"):
+    except (TypeError, ValueError) as error:
+        calls = dict.fromkeys(["attention", "attention_weights"], "scaled_dot_product_attention")
+        if str(error).partition(":")[0] not in calls:
             raise
-        raise type(error)(f"scaled_dot_product_attention: {problem}") from None
+        raise renamed(error, calls) from None
 
 
 def _for_each_head(x: ag.Tensor, q: ag.Tensor) -> Data:
@@ -129,7 +129,7 @@ class MultiheadAttention(Module):
         self.head_dim = width // self.num_heads
         self.kdim = width if kdim is None else integer(kdim, "kdim")
         self.vdim = width if vdim is None else integer(vdim, "vdim")
-        self.dropout, self.batch_first = number(dropout, "dropout", most=1), bool(batch_first)
+        self.dropout, self.batch_first = chance(dropout, "dropout"), bool(batch_first)
 
         def weight(*shape: int) -> Parameter:
             bound = math.sqrt(6 / sum(shape))  # Glorot's, as in `init.xavier_uniform_`
@@ -161,6 +161,11 @@ class MultiheadAttention(Module):
         `(batch * num_heads, queries, keys)`. `is_causal` hides later keys, with or without a mask.
         Without `need_weights`, the weights are None, which saves time and memory.
         """
+        if getattr(need_weights, "ndim", 0):
+            raise TypeError(
+                "MultiheadAttention: the fifth argument is need_weights, but it is an array. Give "
+                "the mask by keyword, as attn_mask=mask."
+            )
         dtype = (self.in_proj_weight if self.q_proj_weight is None else self.q_proj_weight).dtype
         inputs = [ag.as_tensor(x, dtype) for x in (query, key, value)]
         self._check(*(x.shape for x in inputs))

@@ -13,12 +13,17 @@ from .._arguments import Data
 from .activations import GELU, ReLU
 from .attention import MultiheadAttention
 from .basic import Dropout
-from .common import features
+from .common import features, renamed
 from .linear import Linear
 from .module import Module
 from .normalization import LayerNorm
 
 _ACTIVATIONS = {"relu": ReLU, "gelu": GELU}
+_OWN_NAMES = {
+    "MultiheadAttention": "TransformerEncoderLayer",
+    "attn_mask": "src_mask",
+    "key_padding_mask": "src_key_padding_mask",
+}
 
 
 class TransformerEncoderLayer(Module):
@@ -75,9 +80,14 @@ class TransformerEncoderLayer(Module):
         """The masks are `MultiheadAttention`'s `attn_mask` and `key_padding_mask`."""
 
         def attended(x: ag.Tensor) -> ag.Tensor:
-            y, _ = self.self_attn(
-                x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
-            )
+            try:
+                y, _ = self.self_attn(
+                    x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
+                )
+            except (TypeError, ValueError) as error:
+                if not str(error).startswith("MultiheadAttention:"):
+                    raise
+                raise renamed(error, _OWN_NAMES) from None
             return self.dropout1(y)
 
         def fed_forward(x: ag.Tensor) -> ag.Tensor:

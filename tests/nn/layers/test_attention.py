@@ -227,6 +227,15 @@ def test_a_nan_that_passes_through_attention_is_traced_to_its_source():
     assert "sqrt" in str(ag.explain_nan(lambda x: sdpa(x, np.sqrt(x), x).sum(), normal(3, 4)))
 
 
+def test_the_scale_may_be_an_argument_of_jit():
+    x = normal(3, 4).astype(np.float32)
+    compiled = ag.jit(lambda x, scale: sdpa(x, x, x, scale=scale), "numpy")
+    for scale in (0.3, 2.0):
+        weights = np.exp(scale * x @ x.T)
+        expected = weights / weights.sum(1, keepdims=True) @ x
+        np.testing.assert_allclose(np.asarray(compiled(x, scale)), expected, atol=1e-5, strict=True)
+
+
 X = np.ones((5, 3, 8))
 
 
@@ -247,6 +256,8 @@ def attend(*args, **options):
         (lambda: sdpa(X[0, 0], X, X), ValueError, "a row for each position"),
         (lambda: sdpa(X, X[:2], X[:2], enable_gqa=True), ValueError, "divides the query's"),
         (lambda: sdpa(X, X, X, dropout_p=2), ValueError, "dropout_p"),
+        (lambda: sdpa(X, X, X, None, True), TypeError, "dropout_p must be a number"),
+        (lambda: attend(X, X, X, None, LATER), TypeError, "attn_mask=mask"),
         (lambda: sdpa(X, X, X, scale=np.nan), ValueError, "scale must be finite"),
         (lambda: sdpa(X, X, X, scale=ag.tensor(2.0)), TypeError, "multiply the query"),
         (lambda: sdpa(X * 1j, X, X), TypeError, "complex"),
@@ -262,6 +273,8 @@ def attend(*args, **options):
         (lambda: nn.TransformerEncoderLayer(8, 2, activation="elu"), ValueError, "'gelu'"),
         (lambda: nn.TransformerEncoderLayer(8, 2, activation=nn.GELU), ValueError, "SiLU()"),
         (lambda: nn.TransformerEncoderLayer(4, 2)(X), ValueError, "^TransformerEncoderLayer"),
+        (lambda: nn.TransformerEncoderLayer(8, 2, 4, True), TypeError, "dropout must be a number"),
+        (lambda: nn.TransformerEncoderLayer(8, 2, 4)(X, X), ValueError, "^Transformer.*src_mask"),
         (lambda: nn.GELU("exact"), ValueError, "'none' or 'tanh'"),
     ],
 )
