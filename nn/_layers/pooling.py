@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -23,6 +23,9 @@ _MOST_TAPS = 16  # elements of a window that are compared one by one
 def window_maxima(images: Data, window: Window) -> Data:
     """The first of the largest in each window, or its first NaN."""
     count = math.prod(window.size)
+    if _is_worth_splitting(window):
+        across, down = window.by_axis()
+        return window_maxima(window_maxima(images, across), down)
     if 1 < count <= _MOST_TAPS:
         best, *others = window.taps(images, constant_values=-np.inf)
         for tap in others:
@@ -39,12 +42,20 @@ def window_maxima(images: Data, window: Window) -> Data:
 @ag.fused
 def window_sums(images: Data, window: Window) -> Data:
     count = math.prod(window.size)
+    if _is_worth_splitting(window):
+        across, down = window.by_axis()
+        return window_sums(window_sums(images, across), down)
     if count > _MOST_TAPS:  # one long sum in float32 would lose digits
         return window.tiles(images).sum(2).sum(3)
     if count > 1 and not window.is_tiling:
         first, *others = window.taps(images)
         return sum(others, first)
     return window.tiles(images).sum(_WINDOW_AXES)
+
+
+def _is_worth_splitting(window: Window) -> bool:
+    """Large windows that overlap share the results of their rows."""
+    return math.prod(window.size) > _MOST_TAPS and min(window.size) > 1 and not window.is_tiling
 
 
 def _channels_last(x: Data) -> Data:
@@ -180,7 +191,7 @@ class AdaptiveAvgPool2d(Module):
     """
 
     def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
-        given = list(output_size) if isinstance(output_size, Sequence) else [output_size]
+        given = list(output_size) if isinstance(output_size, Iterable) else [output_size]
         lengths = pair([1 if n is None else n for n in given], "output_size")
         self.output_size = tuple(None if given[i] is None else lengths[i] for i in (0, -1))
 

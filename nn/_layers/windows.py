@@ -110,6 +110,12 @@ class Window:
         """Whether the windows lie side by side."""
         return self.size == self.stride == self.span
 
+    def by_axis(self) -> tuple[Window, Window]:
+        """One row of the window and one column. Reducing by each in turn covers all of it."""
+        size, stride, margins, dilation = self.size, self.stride, self.margins, self.dilation
+        across = Window((1, size[1]), (1, stride[1]), ((0, 0), margins[1]), (1, dilation[1]))
+        return across, Window((size[0], 1), (stride[0], 1), (margins[0], (0, 0)), (dilation[0], 1))
+
     def padded(self, images: Data, **padding: Any) -> Data:
         """`padding` goes to np.pad."""
         if any(map(any, self.margins)):

@@ -76,6 +76,19 @@ def test_the_mean_of_a_large_image_keeps_its_digits():
     np.testing.assert_allclose(means, 0.1, 2e-5)
 
 
+@pytest.mark.parametrize("size", [(5, 4), (2, 17)])
+def test_large_overlapping_windows(size):
+    x = ag.tensor(normal(2, 3, 11, 23).round(), requires_grad=True)  # with ties
+    places = np.arange(x.size).reshape(x.shape)
+    windows = np.lib.stride_tricks.sliding_window_view(places, size, (2, 3))[:, :, ::2, ::3]
+    windows = windows.reshape(*windows.shape[:4], -1)
+    values = x.detach().numpy().ravel()[windows]
+    np.testing.assert_allclose(nn.AvgPool2d(size, (2, 3))(x.detach()), values.mean(-1), atol=1e-12)
+    nn.MaxPool2d(size, (2, 3))(x).sum().backward()
+    first = np.take_along_axis(windows, values.argmax(-1, keepdims=True), -1)
+    np.testing.assert_array_equal(x.grad.ravel(), np.bincount(first.ravel(), minlength=x.size))
+
+
 def test_output_size_like_pytorch(request):
     check_like_pytorch(
         request,
