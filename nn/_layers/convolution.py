@@ -28,7 +28,7 @@ def convolution(x: Data, weight: Data, bias: Data, mode: Any, *settings: Any) ->
     if mode != "constant" and any(map(any, margins)):
         axis = -1 - len(margins)  # the channels stay innermost in memory
         widths = [*[(0, 0)] * (x.ndim + axis), *margins, (0, 0)]
-        padded = np.moveaxis(np.pad(np.moveaxis(x, axis, -1), widths, mode), -1, axis)
+        padded: Data = np.moveaxis(np.pad(np.moveaxis(x, axis, -1), widths, mode), -1, axis)
         # Untracked data has no history, so a drawing finds it by its name.
         x, margins = padded.named(x.name) if x.name and not x.requires_grad else padded, 0
     return ag.conv(x, weight, bias, stride, margins, dilation, groups)
