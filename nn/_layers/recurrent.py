@@ -20,6 +20,7 @@ from .parameter import default_parameter
 from .precision import widened
 
 State: TypeAlias = tuple[Data, ...]  # its first part is the cell's output
+_COMPILED_FROM = 16  # steps. In NumPy even a tiny step is slow, so their number decides.
 
 
 class _Weights(NamedTuple):
@@ -57,7 +58,8 @@ def _over_time(cell: Callable[..., State]) -> Callable[..., tuple[State, Data]]:
             return last, y[None]
         return ag.scan(step, first, (xs, is_real), reverse=reverse)
 
-    return ag.fused(run, cell.__name__.lstrip("_"))
+    name = cell.__name__.lstrip("_")
+    return ag.fused(run, name, also_if=lambda xs, *_: len(xs) >= _COMPILED_FROM)
 
 
 @_over_time

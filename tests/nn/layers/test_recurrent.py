@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ag
 import nn
+from autograd_core._transforms.control.loop import Loop
 
 from ..compare import check_gradients_and_jit, normal
 from ..pytorch import check_like_pytorch
@@ -85,6 +86,23 @@ def test_steps_taken_one_at_a_time_give_the_whole_sequence_without_a_loop(kind):
     compiled = ag.jit(lambda x: layer(x)[0].detach(), "numpy")
     compiled(X[:1])
     assert "scan" not in compiled.source
+
+
+def test_a_long_sequence_runs_compiled_in_eager_code_however_small_its_steps(monkeypatch):
+    layer, x = nn.RNN(1, 2, **F64), normal(40, 1)
+
+    def results():
+        layer.zero_grad()
+        output, _ = layer(x)
+        np.sin(output).sum().backward()
+        return [output.numpy(), *(w.grad.numpy() for w in layer.parameters())]
+
+    monkeypatch.setenv("AUTOGRAD_CORE_FUSED", "0")
+    plain = results()
+    monkeypatch.delenv("AUTOGRAD_CORE_FUSED")
+    monkeypatch.delattr(Loop, "consume")  # which takes the steps in NumPy
+    for got, expected in zip(results(), plain, strict=True):
+        assert_allclose(got, expected)
 
 
 def test_dropout_acts_between_layers_and_only_in_training():
