@@ -12,10 +12,12 @@ import autograd_core as ag
 
 from .columns import (
     CHUNK_BYTES,
+    LazyRows,
     Rows,
     check_finite,
     check_weights,
     column,
+    is_mapped,
     is_sparse,
     native,
     numeric_array,
@@ -96,7 +98,9 @@ class Dataset(Source):
 
     def pieces(self) -> list[Rows]:
         """The rows in groups that a model can take at once. There is always one group."""
-        stride = max(1, min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(1, self.row_bytes)))
+        stride = _ROWS_AT_ONCE
+        if any(isinstance(each, LazyRows) or is_mapped(each) for each in self.all_columns):
+            stride = max(1, min(stride, _BYTES_AT_ONCE // max(1, self.row_bytes)))
         return [self.rows[at : at + stride] for at in range(0, max(1, len(self.rows)), stride)]
 
     def parts(self) -> Iterable[Dataset]:

@@ -140,7 +140,7 @@ def _described(owner: Any) -> dict[str, str]:
     return {
         name: _text(value)
         for name, value in (vars(owner) | mode).items()
-        if name not in ("_forward_hooks", "_hooks_around_forward")
+        if name != "_hooks_around_forward"
     }
 
 

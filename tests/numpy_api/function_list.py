@@ -232,8 +232,8 @@ These take tensors too. Their results are integers, truth values, constants, ste
 
 These raise an error for [complex](complex.md) input. So do the distributions of `scipy.stats`, and
 `ag.sigmoid`, `ag.softplus`, `ag.relu`, `ag.softmax`, `ag.log_softmax`, `ag.logsumexp`,
-`ag.softmax_loss`, `ag.gelu`, `ag.standardize`, `ag.attention` and `ag.attention_weights`. Some other functions take it in only one argument: `interp` in `fp`, and
-`histogram` in `weights`.
+`ag.softmax_loss`, `ag.gelu`, `ag.standardize`, `ag.attention` and `ag.attention_weights`.
+Some other functions take it in only one argument: `interp` in `fp`, and `histogram` in `weights`.
 
 {listed(found.only_real)}
 """

@@ -87,3 +87,9 @@ def test_a_method_keeps_its_mode_unless_there_is_batch_norm():
         assert_array_equal(nn.predict(model.forward, x), expected)
     normed = nn.Sequential(model, nn.BatchNorm1d(3))
     assert_array_equal(nn.predict(normed.forward, x), nn.predict(normed, x))
+
+
+def test_predict_gives_a_model_256_rows_of_an_array_however_wide():
+    sizes = []
+    nn.predict(lambda x: sizes.append(len(x)) or x[:, :1], np.zeros((260, 140_000), np.uint8))
+    assert sizes == [256, 4]
