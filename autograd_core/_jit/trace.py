@@ -6,7 +6,6 @@ Nothing outside is changed: a write to an outside tensor goes to a stand-in as w
 from __future__ import annotations
 
 import gc
-import mmap
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,38 +13,32 @@ from typing import Any
 
 import numpy as np
 
-from .._capture.follower import Follower, following
+from .._capture.follower import following
 from .._capture.reads import Reads
 from .._core import (
     UNOBSERVED,
     BaseTensor,
     Node,
     Primitive,
-    Results,
-    Spec,
     ancestors,
-    identity,
     observing,
     read,
     wrap,
 )
 from .._ir.function import Function
-from .._ir.higher_order import HigherOrder
-from .._ir.tracing import Tracer, TracingScope, to_function
+from .._ir.tracing import Tracer, to_function
 from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, statics, unflatten
 from .._numpy_api.promotion import is_weak
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
 from .._ops.arithmetic import power
-from .._ops.indexing import in_range
-from .._transforms.call_out import CallOut
 from .._transforms.stand_ins import was_written_in_copy
 from .arguments import LEAF, PLAIN, SCOPES, Arguments, is_scalar, role_of
+from .call_scope import CallScope, with_checked_exponent
 from .dataclass_arguments import made_anew, note_statics
 from .outside_arrays import OutsideArrays
 
 MAX_OPERATIONS = 1_000_000
-_LARGE_BYTES, _BYTES_WITH_DATA = 1 << 17, 1 << 24
 
 Listener = Callable[[Node], None]  # is told of the node of each operation, as it is recorded
 
@@ -83,49 +76,15 @@ class Trace:
         return to_function(self.tracer, [*inputs], [*outputs], is_labelled=self.is_labelled)[0]
 
 
-class _CallScope(TracingScope):
-    follower: Follower | None = None
-
-    def __init__(self) -> None:
-        super().__init__("jit")
-        self.recovered: dict[Node, Any] = {}
-
-    def real_value(self, node: Node) -> Any:
-        """What a placeholder stands for, or None if that takes a loop or a call out.
-
-        The values are kept, so that asking for many costs no more than one eager call.
-        """
-        known = self.recovered
-
-        def value_of(x: Node) -> Any:
-            return known[x] if x in known else x.value  # noqa: SIM401, as x.value may compute
-
-        order = ancestors([node], lambda x: self in x.scopes and x.op and x not in known)
-        if any(isinstance(x.op, HigherOrder | CallOut) for x in order):
-            return None
-        try:
-            with observing(None), np.errstate(all="ignore"):
-                for x in order:
-                    known[x] = x.op.value(*map(value_of, x.inputs), **x.params)
-        except Exception:  # the compiled call raises it
-            return None
-        return value_of(node)
-
-    def is_printing(self) -> bool:
-        # A trace with no follower repeats one that had one, and that settled what is static.
-        return self.follower is None or self.follower.is_printing()
-
-
 class _CallTracer(Tracer):
     """Gives each outside tensor a stand-in, which takes its reads and writes."""
 
-    scope: _CallScope
+    scope: CallScope
 
     def __init__(self, listener: Listener | None, arrays: OutsideArrays) -> None:
-        super().__init__(_CallScope())
+        super().__init__(CallScope())
         self.listener, self.arrays = listener, arrays
         self.outer, self.operations = UNOBSERVED, 0
-        self.large_bytes = 0
         self.values: dict[int, Use] = {}
         self.grads: dict[int, Use] = {}
         self.current_grads: dict[int, Tensor | None] = {}
@@ -135,7 +94,7 @@ class _CallTracer(Tracer):
         super().created(tensor)
         if tensor._node.op is not None:
             self.operations += 1
-            self.limit_memory(tensor)
+            self.scope.limit_memory(tensor)
             if self.listener is not None:
                 self.listener(tensor._node)
             if self.operations > MAX_OPERATIONS:
@@ -144,28 +103,10 @@ class _CallTracer(Tracer):
                     "unrolled. Write the loop with ag.scan."
                 )
 
-    def limit_memory(self, tensor: Any) -> None:
-        """Past the first megabytes, a large result gives way to a placeholder that takes none.
-
-        Otherwise tracing would hold all that an eager backward pass needs, which is several times
-        what the compiled call does.
-        """
-        node = tensor._node
-        if type(node.kept) is Results or node.kept.nbytes < _LARGE_BYTES or node.op.overwrites:
-            return
-        if self.scope.needs_data or self.scope not in node.scopes or not _is_new_memory(node):
-            return
-        self.large_bytes += node.kept.nbytes
-        if self.large_bytes > _BYTES_WITH_DATA:
-            self.scope.has_data, is_kept, old = False, type(node.kept) is not Spec, node.value
-            untouched = mmap.mmap(-1, old.nbytes, access=mmap.ACCESS_COPY)
-            node.value = zeros = np.ndarray(old.shape, old.dtype, untouched, 0, old.strides)
-            node.kept, tensor._held = zeros if is_kept else node.kept, zeros
-
     def operands(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self.scope.has_data:
             np.seterr(all="ignore")  # what placeholders cause is no warning about the user's data
-            args = _with_checked_exponent(*args) if op is power else args
+            args = with_checked_exponent(*args) if op is power else args
         if not op.builtin and self.scope.follower is not None:
             self.scope.follower.has_users_rules = True
         return args
@@ -288,24 +229,6 @@ class _CallTracer(Tracer):
 
     def live_tensors(self) -> list[BaseTensor]:
         return [tensor for known in self.inside.values() if (tensor := known()) is not None]
-
-
-def _is_new_memory(node: Node) -> bool:
-    """Whether its value fills a block of memory, in any order of the axes, and is no view."""
-    value = node.value
-    if node.op.write_back is not None or node.op is identity or type(value) is not np.ndarray:
-        return False
-    return value.transpose(np.argsort(value.strides)).flags.f_contiguous
-
-
-def _with_checked_exponent(x: Any, y: Any) -> tuple[Any, Any]:
-    """NumPy would refuse a negative placeholder. A check is not run on one, and gives zeros."""
-    if not isinstance(y, Tensor) or is_weak(y) or y.dtype.kind != "i":
-        return x, y
-    if np.result_type(getattr(x, "dtype", x), y.dtype).kind != "i":
-        return x, y
-    message = "Integers to negative integer powers are not allowed."
-    return x, in_range(y, low=0, high=np.iinfo(np.int64).max, message=message)
 
 
 def _node_of(tensor: Tensor | None) -> Node | None:

@@ -3,20 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from .._core import (
-    LARGE_BYTES,
-    LEAVES_ONLY,
-    NO_SCOPES,
-    BaseTensor,
-    Node,
-    gradient_scopes,
-    muting,
-    permanent_scopes,
-    state,
-)
-from .ownership import reusable_memory
+from .._core import LEAVES_ONLY, BaseTensor, Node, gradient_scopes, muting, permanent_scopes, state
 
 
 def update(rule: Callable[..., Any], written: Sequence[BaseTensor], *read: BaseTensor) -> None:
@@ -34,29 +21,19 @@ def update(rule: Callable[..., Any], written: Sequence[BaseTensor], *read: BaseT
     [0.5, 1.5]
     """
     is_plain = not state.transforms
+    arrays = []
     for tensor in written:
-        is_plain &= tensor._view is None
-        is_plain &= tensor._node.owner is not None or not tensor._node.scopes
-    given = []
+        node = tensor._node
+        is_plain &= tensor._view is None and (node.owner is not None or not node.scopes)
+        arrays.append(node.value.copy("K") if node.value.ndim else node.value[...].copy())
     for tensor in read:
         is_plain &= tensor._view is None and tensor._node.scopes <= permanent_scopes
-        given.append(tensor._node.value)
+        arrays.append(tensor._node.value)
     if not is_plain:
         with muting(gradient_scopes()):
             rule(*written, *read)
         return
-    arrays = []
-    for tensor in written:
-        # A large array that nothing else can see, such as an optimizer's state, needs no copy.
-        is_free = (
-            tensor._node.kept.nbytes > LARGE_BYTES
-            and reusable_memory(tensor, NO_SCOPES) is not None
-        )
-        value = tensor._node.value
-        arrays.append(
-            value.view() if is_free else value.copy("K") if value.ndim else np.array(value)
-        )
-    rule(*arrays, *given)
+    rule(*arrays)
     for tensor, array in zip(written, arrays):  # noqa: B905
         old, new = tensor._node, Node(array)
         new.name = old.name

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import autograd_core as ag
-from autograd_core._jit import trace
+from autograd_core._jit import call_scope
 
 
 @pytest.fixture(autouse=True)
 def little_data(monkeypatch):
-    monkeypatch.setattr(trace, "_BYTES_WITH_DATA", 1 << 20)
+    monkeypatch.setattr(call_scope, "_BYTES_WITH_DATA", 1 << 20)
 
 
 def test_memory_does_not_grow_with_the_depth():

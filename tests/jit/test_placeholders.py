@@ -5,15 +5,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ag
-from autograd_core._jit import trace
+from autograd_core._jit import call_scope
 
 X = np.array([[4.0, 1.0], [1.0, 3.0]])
 
 
 @pytest.fixture(autouse=True)
 def every_result_is_dropped(monkeypatch):
-    monkeypatch.setattr(trace, "_LARGE_BYTES", 1)
-    monkeypatch.setattr(trace, "_BYTES_WITH_DATA", 0)
+    monkeypatch.setattr(call_scope, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(call_scope, "_BYTES_WITH_DATA", 0)
 
 
 def test_printing_shows_the_values_that_need_no_loop(capsys):

@@ -1,13 +1,9 @@
-"""`ag.update` writes in place only where that cannot be seen."""
-
-import tracemalloc
+"""`ag.update` changes nothing but the tensors that it writes, and those only if it succeeds."""
 
 import numpy as np
 import pytest
 
 import autograd_core as ag
-import optim
-from autograd_core._mutation import ownership
 
 
 def add(total, part):
@@ -33,14 +29,12 @@ def test_a_graph_and_an_operand_keep_their_values():
     assert (w.grad.max(), total.min(), total.max()) == (1, 9, 9)
 
 
-@pytest.mark.skipif(not ownership.ENABLED, reason="every write copies")
-def test_an_eager_step_of_adamw_holds_three_arrays_at_most():
-    w = ag.tensor(np.ones(20_000), requires_grad=True)
-    opt = optim.AdamW([w])
-    w.grad = np.ones(w.shape)
-    opt.step()
-    tracemalloc.start()
-    opt.step()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3.5 * w.nbytes
+def test_a_rule_that_raises_changes_nothing():
+    def fails(total, part):
+        total += part
+        raise FloatingPointError
+
+    total = ag.tensor(np.ones(2000))
+    with pytest.raises(FloatingPointError):
+        ag.update(fails, [total], ag.tensor(1.0))
+    assert total.max() == 1
