@@ -1,5 +1,7 @@
 """A function that is ready to be scheduled, and the slots of memory that it reads and writes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from .._ir.function import Function
@@ -28,3 +30,7 @@ class Program:
         pairs = zip(self.input_slots, function.inputs, strict=True)
         self.inputs = {slot: value for slot, value in pairs if value in used}
         self.slots = max([-1, *self.input_slots, *self.outputs]) + 1
+
+    def with_function(self, function: Function) -> Program:
+        """A rewritten function on the same slots."""
+        return Program(function, self.input_slots, self.outputs, self.state, self.is_atomic)

@@ -8,15 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._core import Array
-from ..._ir.editing import Builder, rebuild
-from ..._ir.function import Function, Value
-from ..._ir.tracing import trace
+from ..._ir.editing import Builder
+from ..._ir.function import Value
 from ..._ops.conv import CONVOLUTIONS, FEATURES, as_columns, as_matrices, windows_of, with_result
-from ..._transforms.control.branch import Branch
-from ..._transforms.control.loop import Loop
 from ..._transforms.grad import vjp
 from ..program import Program
-from .simplify import simplify
+from .expand import replace_operations, traced
 
 # form(builder, convolution) gives what stands for it, or None to leave it to NumPy.
 Form: TypeAlias = Callable[[Builder, Value], Value | None]
@@ -38,40 +35,20 @@ def unfolded(builder: Builder, value: Value) -> Value | None:
 
     if role != FEATURES and value.dtype.kind != "f":
         return None
-    return traced(builder, features if role == FEATURES else transposed, *value.inputs)
-
-
-def traced(builder: Builder, f: Callable[..., Array], *inputs: Value) -> Value:
-    """The one result of code for tensors."""
-    function, _ = trace(f, [x.spec for x in inputs])
-    return builder.inline(simplify(function), inputs)[0]
+    return traced(builder, features if role == FEATURES else transposed, *value.inputs)[0]
 
 
 def lower_convolutions(program: Program, form: Form = unfolded) -> Program:
     """The same program, with each convolution in that form, also inside loops and branches."""
-    if not _has_convolution(program.function):
-        return program
 
-    def replace(builder: Builder, value: Value, inputs: list[Value]) -> Value | list[Value] | None:
-        op, first = value.op, len(builder.values)
-        if isinstance(op, Loop | Branch) and any(map(_has_convolution, op.functions)):
-            inner = [rebuild(function, replace) for function in op.functions]
-            return builder.apply(
-                op.like(*inner) if isinstance(op, Loop) else Branch(*inner), *inputs
-            )
-        if op not in CONVOLUTIONS:
-            return None
+    def replace(builder: Builder, value: Value, inputs: list[Value]) -> Value | None:
         if not all(x.size for x in (value, *inputs)):
             zero = np.zeros((), value.dtype)
             return builder.add(Value(None, (), {}, value.shape, value.dtype, zero))
+        first = len(builder.values)
         found = form(builder, value.with_inputs(inputs))
         for made in builder.values[first:]:  # for `ag.profile`
             made.origin = value.origin
         return found
 
-    function = rebuild(program.function, replace)
-    return Program(function, program.input_slots, program.outputs, program.state, program.is_atomic)
-
-
-def _has_convolution(function: Function) -> bool:
-    return any(value.op in CONVOLUTIONS for value in function.all_values())
+    return replace_operations(program, CONVOLUTIONS, replace)

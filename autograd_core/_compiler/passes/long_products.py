@@ -9,11 +9,10 @@ from __future__ import annotations
 from ..._core import Array
 from ..._ir.editing import Builder, rebuild
 from ..._ir.function import Value
-from ..._ir.tracing import trace
 from ..._ops.matmul import matmul
 from ..._ops.shape import transpose
 from ..program import Program
-from .simplify import simplify
+from .expand import traced
 
 _FEWEST_TERMS = 512  # in a piece, so that adding the pieces costs little beside them
 _MOST_PIECES = 8
@@ -24,8 +23,7 @@ _CUT_FROM = 1 << 21  # multiply-adds
 def cut_long_products(program: Program) -> Program:
     if not any(_pieces(value) > 1 for value in program.values):
         return program
-    function = rebuild(program.function, _cut)
-    return Program(function, program.input_slots, program.outputs, program.state, program.is_atomic)
+    return program.with_function(rebuild(program.function, _cut))
 
 
 def _pieces(value: Value) -> int:
@@ -51,8 +49,7 @@ def _cut(builder: Builder, value: Value, inputs: list[Value]) -> Value | None:
         total = sum(others, total)
         return total + a[:, :rest] @ b[:rest] if rest else total
 
-    function, _ = trace(in_pieces, [x.spec for x in inputs])
-    (found,) = builder.inline(simplify(function), inputs)
+    (found,) = traced(builder, in_pieces, *inputs)
     for made in builder.values[first:]:  # for `ag.profile`
         made.origin = value.origin
     return found

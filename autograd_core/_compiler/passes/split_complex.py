@@ -45,7 +45,7 @@ def split_complex(program: Program, forms: Forms) -> Program:
     pairs = zip(program.function.inputs, inputs, strict=True)
     results = builder.split(program.function, [builder.unpaired(x, old.dtype) for old, x in pairs])
     function = optimize(builder.finished(inputs, [builder.paired(y) for y in results]))
-    return Program(function, program.input_slots, program.outputs, program.state, program.is_atomic)
+    return program.with_function(function)
 
 
 class Splitter(Rewriter):

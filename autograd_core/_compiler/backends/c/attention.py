@@ -16,7 +16,17 @@ import numpy as np
 from ...._ops.attention import attention, attention_gradients
 from ...memory import View
 from ...passes.schedule import Step
-from .kernel import Kernel, block, c_type, literal, loop, position, suffix, without_denormals
+from .kernel import (
+    Kernel,
+    block,
+    c_type,
+    literal,
+    loop,
+    part_of,
+    position,
+    suffix,
+    without_denormals,
+)
 from .machine import machine
 from .stacks import flat_position
 
@@ -165,7 +175,7 @@ class _Writer:
         count = math.prod(self.stack) * jobs
         work = count // jobs * self.length * self.key_length * (self.width + self.value_width)
         parts = min(count, 8 * threads) if threads > 1 and work >= _THREADED_FROM else 1
-        first, stop = (f"{part} * {count} / {parts}" for part in ("part", "(part + 1)"))
+        first, stop = part_of(count, parts)
         lines = loop(
             "job", stop if parts > 1 else count, pointers + body, first if parts > 1 else 0
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...memory import Buffer, View
 from ...passes.blocks import LOCAL, Blocks, Stage
 from ...passes.schedule import Step
-from .kernel import Kernel, c_type, loop
+from .kernel import Kernel, c_type, loop, part_of
 from .loops import loop_kernel
 from .statements import neutral
 
@@ -24,7 +24,7 @@ def blocks_kernel(blocks: Step, state: set[int], inline_constants: bool, threads
     for buffer, total in blocks.partial.items():
         element = f"{pointers.name(View(buffer, 0, (), ()))}[part * {total.size} + i]"
         lines += loop("i", total.size, [f"{element} = {neutral(total)};"])
-    first, stop = (f"{part} * {blocks.rows} / {blocks.parts}" for part in ("part", "(part + 1)"))
+    first, stop = part_of(blocks.rows, blocks.parts)
     if blocks.share * blocks.parts >= blocks.rows:
         lines += [f"long row = {first}, count = {stop} - row;", *calls]
     else:

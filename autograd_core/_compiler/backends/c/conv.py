@@ -13,7 +13,7 @@ from ...._ir.function import Value
 from ...._ops import shape
 from ...._ops.conv import CONVOLUTIONS, FEATURES, FILTERS, IMAGES, ROLES, with_result
 from ...memory import View
-from ...passes.convolutions import traced
+from ...passes.expand import traced
 from ...passes.operations import Unlisted
 from ...passes.schedule import Step
 from .conv_direct import Direct, padded
@@ -56,9 +56,8 @@ def conv_form(builder: Builder, value: Value) -> Value | None:
     def operand(r: int) -> Value:
         x = arrays[r] if rank == 2 else builder.apply(shape.reshape, arrays[r], shape=shapes[r])
         if r == source and problem.margins:
-            return traced(
-                builder, lambda x: np.pad(x, [(0, 0), *problem.margins, (0, 0), (0, 0)]), x
-            )
+            widths = [(0, 0), *problem.margins, (0, 0), (0, 0)]
+            return traced(builder, lambda x: np.pad(x, widths), x)[0]
         # Depthwise sums load each vector of the source many times, so it had better be dense.
         is_copied = problem.is_depthwise and r == source
         return builder.apply(shape.copy, x, order="C") if is_copied else x

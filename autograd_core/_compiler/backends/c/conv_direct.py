@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...memory import View
-from .conv_panels import Panels, Problem, constant, even_share, in_parts, pieces, wanted_parts
+from .conv_panels import Panels, Problem, constant, in_parts, wanted_parts
 from .kernel import Kernel, c_type, suffix
+from .tiling import even_share, pieces
 
 _BLOCK_ELEMENTS = 1 << 15  # of the source or the result, which then stay in the cache
 _MOST_PACKED = 256  # places, as in `ag_region_filters`

@@ -12,6 +12,7 @@ import numpy as np
 from ...memory import Shape, View
 from .kernel import Kernel, suffix
 from .machine import machine
+from .tiling import even_share, pieces
 
 _MOST_POINTERS = 8  # one for each row of a tile
 _MOST_COPIES = 16
@@ -169,12 +170,3 @@ def in_parts(title: str, views: list[View], body: list[str], **cuts: tuple[int, 
         ]
         parts *= shares
     return Kernel(title, views, lines + body, parts)
-
-
-def pieces(total: int, size: int) -> int:
-    return -(-total // size)
-
-
-def even_share(total: int, most: int) -> int:
-    """The size of each of the fewest equal pieces, none above `most`, that cover `total`."""
-    return pieces(total, pieces(total, most))

@@ -8,8 +8,9 @@ import numpy as np
 
 from ...memory import View
 from .conv_direct import Direct
-from .conv_panels import Panels, Problem, constant, even_share, in_parts, pieces, wanted_parts
+from .conv_panels import Panels, Problem, constant, in_parts, wanted_parts
 from .kernel import Kernel, loop
+from .tiling import even_share, pieces
 
 _FEWEST_CHANNELS, _MOST_CHANNELS = 8, 512
 _SLICE = 64  # channels of the source, and of the result, whose filters' gradient fits in the cache

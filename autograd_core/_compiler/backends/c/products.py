@@ -11,7 +11,7 @@ import numpy as np
 from ...._ir.function import Value
 from ...memory import View, merge_axes
 from ...passes.schedule import Step
-from .kernel import Kernel, c_type, loop, position, suffix, without_denormals
+from .kernel import Kernel, c_type, loop, part_of, position, suffix, without_denormals
 from .machine import machine
 from .stacks import flat_position
 from .tiled_block import tiled_block
@@ -79,7 +79,7 @@ def product_kernel(step: Step, threads: int) -> Kernel:
         f"{c_type(out.dtype)} {', '.join(pointers)};",
         *method.body,
     ]
-    first, last = (f"{part} * {jobs} / {parts}" for part in ("part", "(part + 1)"))
+    first, last = part_of(jobs, parts)
     lines = loop("job", last, lines, first) if parts > 1 else loop("job", jobs, lines)
     if out.dtype == np.float32 and count * size >= _FLUSHED_FROM:
         lines = without_denormals(lines)
