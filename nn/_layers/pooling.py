@@ -19,7 +19,7 @@ _WINDOW_AXES = (2, 4)
 _MOST_TAPS = 16  # elements of a window that are compared one by one
 
 
-@ag.fused
+@ag.composite
 def window_maxima(images: Data, window: Window) -> Data:
     """The first of the largest in each window, or its first NaN."""
     count = math.prod(window.size)
@@ -39,7 +39,7 @@ def window_maxima(images: Data, window: Window) -> Data:
     return np.where(order == first, windows, 0).sum(_WINDOW_AXES)
 
 
-@ag.fused
+@ag.composite
 def window_sums(images: Data, window: Window) -> Data:
     count = math.prod(window.size)
     if _is_worth_splitting(window):
