@@ -1,13 +1,15 @@
 """Check derivatives against finite differences: your own rules, whole functions, or modules.
 
-`check_grads` needs only NumPy. `search_grads` and the strategies need Hypothesis, which comes
-with `pip install "autograd-core[testing]"`.
+`check_grads` needs only NumPy, as does `check_exercise`, which checks a student's answer in a
+notebook. `search_grads` and the strategies need Hypothesis, which comes with
+`pip install "autograd-core[testing]"`.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._check import GradientError, NothingChecked, check_grads
+from ._exercise import check_exercise
 
 if TYPE_CHECKING:
     from . import strategies
@@ -20,6 +22,7 @@ __all__ = [
     "NothingChecked",
     "arrays",
     "broadcastable_shapes",
+    "check_exercise",
     "check_grads",
     "graphs",
     "indices",

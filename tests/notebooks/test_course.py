@@ -1,5 +1,6 @@
 """Every notebook runs, and is committed in a state that is fit to read on a code host."""
 
+import ast
 import base64
 import io
 import re
@@ -10,6 +11,7 @@ import nbformat
 import pytest
 from PIL import Image
 
+from .exercises import add_trials, exercises, faults
 from .refresh import refresh, run
 
 FOLDER = Path(__file__).resolve().parents[2] / "notebooks"
@@ -48,7 +50,30 @@ def test_it_runs(path, request, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
+    trials = add_trials(notebook)
     run(notebook, tmp_path)
+    assert not (found := faults(trials)), "\n".join(found)
+
+
+@each_notebook
+def test_every_exercise_has_a_check_and_a_folded_solution(path):
+    notebook = read(path)
+    found = exercises(notebook)
+    assert found, "it has no cell with the heading `### Exercise 1`"
+    assert [x.number for x in found] == list(range(1, len(found) + 1))
+    assert sum("@ag.testing.check_exercise" in x.source for x in notebook.cells) == len(found)
+    assert sum("<summary>Solution" in x.source for x in notebook.cells) == len(found)
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    between = prose[prose.index("## Exercises") : prose.index("### Exercise 1")]
+    assert not re.search(r"^\d+\. ", between, re.MULTILINE), "a listed exercise has no check"
+
+
+@each_notebook
+def test_every_assert_says_what_is_wrong(path):
+    """A student who changes a cell can trip any of them."""
+    trees = [ast.parse(cell.source) for cell in code_cells(read(path))]
+    asserts = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Assert)]
+    assert [ast.unparse(node) for node in asserts if node.msg is None] == []
 
 
 @each_notebook
