@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import reprlib
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
@@ -85,7 +86,9 @@ class Answer:
         """Call the student's function, on copies of any arrays, and wrap its result."""
         if not callable(self.value):
             raise self._wrong(f"should be a function, but it is {_kind(self.value)}.")
-        shown = [*map(_show, args), *(f"{key}={_show(x)}" for key, x in kwargs.items())]
+        names = itertools.chain(_positional_names(self.value), itertools.repeat("…"))
+        shown = [name if _is_large(x) else _show(x) for x, name in zip(args, names, strict=False)]
+        shown += [f"{key}={'…' if _is_large(x) else _show(x)}" for key, x in kwargs.items()]
         name = f"{self._name}({', '.join(shown)})"
         try:
             result = self.value(*map(_copy, args), **{key: _copy(x) for key, x in kwargs.items()})
@@ -152,7 +155,7 @@ class Answer:
             return
         for mistake, remark in mistakes:
             if close(given, _numbers(mistake)):
-                raise self._wrong(f"is {_show(given)}. {remark}")
+                raise self._wrong(f"is {'wrong' if _is_large(given) else _show(given)}. {remark}")
         try:
             found = self.array(right.shape)
         except _Wrong as error:
@@ -176,10 +179,10 @@ class Answer:
                 fault += f"which is too {'high' if a > b else 'low'}."
         raise self._wrong(f"{fault} {hint}".rstrip())
 
-    def is_choice(self, right: str | bool, others: Mapping[Any, str]) -> None:
+    def is_choice(self, right: str | int, others: Mapping[Any, str]) -> None:
         """Require the option `right`. `others` maps each other option to a hint.
 
-        Options are words or `True` and `False`. Capitals and surrounding spaces do not count.
+        Options are words, whole numbers or `True` and `False`. Capitals and spaces do not count.
         `others` may hold the right option too, so that `right` can be computed.
         """
         given = _option(self.value)
@@ -202,6 +205,10 @@ def _look_up(check: Callable[..., object], name: str) -> Answer:
 
 
 def _is_blank(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
     if isinstance(value, tuple | list):
         return any(map(_is_blank, value))
     return value is ...
@@ -260,6 +267,19 @@ def _at(index: tuple[int, ...]) -> str:
     return f" at element {list(index)}" if index else ""
 
 
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+
+
+def _is_large(value: Any) -> bool:
+    """Whether this is an array whose elements would crowd a sentence."""
+    return isinstance(value, np.ndarray | Tensor) and value.size > 6
+
+
 def _show(value: Any) -> str:
     """A value in few enough characters for a sentence."""
     if isinstance(value, Tensor | np.ndarray | np.generic):
@@ -267,8 +287,8 @@ def _show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, np.ndarray):
-        if value.size > 6:
-            return f"<array of shape {value.shape}>"
+        if _is_large(value):
+            return _kind(value)
         return f"[{', '.join(map(_show, value))}]"
     if callable(value):
         return getattr(value, "__name__", f"<{type(value).__name__}>")
@@ -280,6 +300,8 @@ def _kind(value: Any) -> str:
         return "None"
     if isinstance(value, tuple | list):
         return f"a {type(value).__name__} of {len(value)}"
+    if isinstance(value, np.ndarray | Tensor):
+        return f"an array of shape {value.shape} and dtype {value.dtype}"
     if isinstance(value, str):
         return f"the text {_show(value)}"
     return "a function" if inspect.isroutine(value) else f"of type {type(value).__name__}"

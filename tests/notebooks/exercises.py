@@ -25,7 +25,8 @@ UNANSWERED, RIGHT, WRONG = "○ Not answered yet", "✓ Right", "✗ Not right"
 # Names that start with an underscore are IPython's, or these.
 SAVE = "{0} = {{k: v for k, v in globals().items() if k[0] != '_'}}"
 RESTORE = "[globals().pop(k) for k in list(globals()) if k[0] != '_']; globals().update({0})"
-CLOCK = "import time as _time; print(_time.process_time())"
+# The times of child processes count too, since the C compiler is one.
+CLOCK = "import os as _os; print(sum(_os.times()[:4]))"
 
 
 class Exercise(NamedTuple):
@@ -115,7 +116,7 @@ def report(path):
         printed = "".join(x.get("text", "") for x in trial.answer.outputs)
         print(f"{trial.label}\n{printed}    {trial.said}")
     before, after = (float(cell.outputs[0].text) for cell in (start, end))
-    print(f"{path}: {before:.1f} s of the kernel's CPU, and {after - before:.1f} s for the trials")
+    print(f"{path}: {before:.1f} s of CPU, and {after - before:.1f} s for the trials")
     return faults(trials)
 
 
