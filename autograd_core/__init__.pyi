@@ -51,6 +51,7 @@ from ._transforms.user_operations import elementwise as elementwise
 from ._transforms.vmap import vmap as vmap
 from ._viz.drawing import draw as draw
 from ._viz.stepper import step_through as step_through
+from ._viz.stepper import step_through_updates as step_through_updates
 from .random import seed as seed
 
 __version__: str

@@ -12,6 +12,7 @@ from ._fit.selection import CrossValidation as CrossValidation
 from ._fit.selection import Restarts as Restarts
 from ._fit.selection import best_of as best_of
 from ._fit.selection import cross_validate as cross_validate
+from ._fit.stepping import step_through as step_through
 from ._history import DivergenceError as DivergenceError
 from ._history import History as History
 from ._layers.activations import GELU as GELU

@@ -15,6 +15,7 @@ from ._groups import ParamGroup, group_key, write_rate
 
 T = TypeVar("T")
 Slots: TypeAlias = tuple[tuple[ag.Tensor, dict[str, ag.Tensor]], ...]  # parameters, with state
+Equations: TypeAlias = list[tuple[str, list[str]]]
 
 _MASTER = "master"  # the name of a float16 weight's float32 copy
 _NOT_SHARED = (
@@ -93,6 +94,24 @@ class Optimizer:
         It gets tensors under `ag.jit` and bare arrays otherwise, so it is written in plain NumPy.
         """
         raise NotImplementedError("use one of the update rules, such as optim.SGD or optim.Adam.")
+
+    def _equations(self) -> Equations:
+        """`_update` as the stepper shows it, which it does only if the real figures agree.
+
+        Each equation sets a name to the sum of its terms, which are Python expressions in `w`, `g`,
+        the state and `_figures`. The last one gives the change of the weight.
+        """
+        return []
+
+    def _figures(self) -> dict[str, Any]:
+        """The rate and the settings, under their names in `_equations`."""
+        return {"lr": self._lr.item(), **self._own_settings()}
+
+    def _explain_update(self, parameter: ag.Tensor) -> tuple[Equations, dict[str, Any], Any]:
+        """The equations, the figures and the state of a weight; see `ag.step_through_updates`."""
+        rule = next(x for x in self._group_rules() if any(p is parameter for p in x._own_params()))
+        state = next(state for p, state in self._slots if p is parameter)
+        return rule._equations(), rule._figures(), state
 
     def _update_float16(self, p: Any, master: Any, *others: Any) -> None:
         """Update a float32 copy and round it, so that steps too small for float16 still add up."""

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_core import Tensor, tensor
 
 from ._arguments import Params, setting
-from ._optimizer import Optimizer
+from ._optimizer import Equations, Optimizer
 
 
 def _zeros_like(parameter: Tensor) -> Tensor:
@@ -24,6 +24,10 @@ def _move_towards(mean: Any, decay: float, g: Any, is_squared: bool = False) -> 
         new *= g
     mean *= decay
     mean += new
+
+
+def _decayed(weight_decay: float) -> Equations:
+    return [("g", ["g", "weight_decay * w"])] if weight_decay else []
 
 
 class SGD(Optimizer):
@@ -65,6 +69,13 @@ class SGD(Optimizer):
             velocity += g
             g = g + self.momentum * velocity if self.nesterov else velocity
         p -= lr * g
+
+    def _equations(self) -> Equations:
+        if not self.momentum:
+            return [*_decayed(self.weight_decay), ("change", ["-lr * g"])]
+        step = "(g + momentum * velocity)" if self.nesterov else "velocity"
+        velocity = "velocity", ["momentum * velocity", "g"]
+        return [*_decayed(self.weight_decay), velocity, ("change", [f"-lr * {step}"])]
 
 
 class Adam(Optimizer):
@@ -123,6 +134,22 @@ class Adam(Optimizer):
         root += self.eps
         change /= root
         p -= change
+
+    def _figures(self) -> dict[str, Any]:
+        figures = super()._figures()
+        figures["beta1"], figures["beta2"] = figures.pop("betas", self.betas)
+        return figures
+
+    def _equations(self) -> Equations:
+        step = "-lr * mean / (1 - beta1**step) / (sqrt(mean_square / (1 - beta2**step)) + eps)"
+        shrinks = bool(self._decay_is_decoupled and self.weight_decay)
+        return [
+            *([] if shrinks else _decayed(self.weight_decay)),
+            ("step", ["step", "1"]),
+            ("mean", ["beta1 * mean", "(1 - beta1) * g"]),
+            ("mean_square", ["beta2 * mean_square", "(1 - beta2) * g**2"]),
+            ("change", [step, *["-lr * weight_decay * w"] * shrinks]),
+        ]
 
 
 class AdamW(Adam):
@@ -191,3 +218,13 @@ class RMSprop(Optimizer):
             velocity[...] = self.momentum * velocity + g
             g = velocity
         p -= lr * g
+
+    def _equations(self) -> Equations:
+        found = _decayed(self.weight_decay)
+        found.append(("mean_square", ["alpha * mean_square", "(1 - alpha) * g**2"]))
+        if self.centered:
+            found.append(("mean", ["alpha * mean", "(1 - alpha) * g"]))
+        step = f"g / (sqrt({'mean_square - mean**2' if self.centered else 'mean_square'}) + eps)"
+        if not self.momentum:
+            return [*found, ("change", [f"-lr * {step}"])]
+        return [*found, ("velocity", ["momentum * velocity", step]), ("change", ["-lr * velocity"])]

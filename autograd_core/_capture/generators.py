@@ -19,6 +19,7 @@ class Generators:
 
     def __init__(self) -> None:
         self._states: list[tuple[Any, Any]] = []
+        self._first: list[tuple[Any, Any]] = []  # in the form that a generator can be set to
 
     def add_numpys_global(self) -> None:
         """SciPy and pandas draw from this one unless they are given another."""
@@ -26,7 +27,18 @@ class Generators:
             self.add(np.random)
 
     def add(self, generator: Any) -> None:
-        self._states.append((generator, _random_state(generator)))
+        self._first.append((generator, _state(generator)))
+        self._states.append((generator, _comparable(self._first[-1][1])))
+
+    def rewind(self) -> None:
+        """Put each back as it was found. Of two that share a state, the first counts."""
+        for generator, first in reversed(self._first):
+            if hasattr(generator, "setstate"):
+                generator.setstate(first)
+            elif hasattr(generator, "set_state"):
+                generator.set_state(first)
+            else:
+                getattr(generator, "bit_generator", generator).state = first
 
     def have_drawn(self) -> bool:
         return any(_random_state(generator) != first for generator, first in self._states)
@@ -55,11 +67,15 @@ def may_draw(value: Any) -> bool:
 
 def _random_state(generator: Any) -> Any:
     """A comparable snapshot of a generator of NumPy's or Python's."""
+    return _comparable(_state(generator))
+
+
+def _state(generator: Any) -> Any:
     if hasattr(generator, "getstate"):
         return generator.getstate()
     if hasattr(generator, "get_state"):
-        return _comparable(generator.get_state(False))
-    return _comparable(getattr(generator, "bit_generator", generator).state)
+        return generator.get_state(False)
+    return getattr(generator, "bit_generator", generator).state
 
 
 def _comparable(state: Any) -> Any:

@@ -61,6 +61,8 @@ def _origin(module: str, location: str) -> Origin:
     package = module.partition(".")[0]
     if module == "nn._layers.module":
         return Origin.MODULE_WALK
+    if module == "nn._layers.keys":  # it only finds names for drawings
+        return Origin.IGNORED
     if package in _BY_PACKAGE:
         return _BY_PACKAGE[package]
     if "site-packages" in location or "dist-packages" in location:

@@ -6,7 +6,6 @@ memory, and graphs, views and snapshots keep the old.
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from .._compiler.backends.interpreter import Runner
 from .._compiler.storage import allocate, is_allocated_here
 from .._core import Node, read, wrap
+from .._mutation.leaves import Owner
 from .._mutation.ownership import is_sole_owner, is_unshared, sole_owner_source
 from .._numpy_api.tensor import Tensor
 from .arguments import LEAF, SCOPES, role_of
@@ -155,5 +155,5 @@ def _memory_for_grad(state: State, port: Port) -> Any:
 
 def repoint(tensor: Tensor, value: Any, role: str) -> None:
     node = Node(value, SCOPES[role])
-    node.name, node.owner = tensor._node.name, weakref.ref(tensor) if role == LEAF else None
+    node.name, node.owner = tensor._node.name, Owner(tensor) if role == LEAF else None
     tensor._node, tensor._held = node, None

@@ -12,7 +12,7 @@ from .._capture.follower import following
 from .._capture.silence import unnoticed
 from .._compiler.backends.c.build import CompilerError, compiler
 from .._compiler.passes.operations import is_native
-from .._core import Array, BaseTensor, Node, Observer, Spec, observing, read
+from .._core import Array, BaseTensor, Node, Observer, Spec, calling, observing, read
 from .._ir.tracing import trace
 from .._ir.tree import Structure, flatten, never, unflatten
 from .._numpy_api.tensor import Tensor, as_tensor
@@ -87,7 +87,8 @@ def compile_form(
     reads, outside = Effects([f]), _OutsideReads()
     try:
         compiler()
-        with unnoticed(), observing(outside):
+        # Later calls share this trace, so it must not be labelled with the calls around this one.
+        with unnoticed(), observing(outside), calling(None):
             function, _ = trace(on_ordered, specs)
         changed = reads.changed()
     except Exception:  # the plain call that follows raises it again, if it is the user's

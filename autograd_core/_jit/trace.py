@@ -6,7 +6,6 @@ Nothing outside is changed: a write to an outside tensor goes to a stand-in as w
 from __future__ import annotations
 
 import gc
-import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +27,7 @@ from .._core import (
 from .._ir.function import Function
 from .._ir.tracing import Tracer, to_function
 from .._ir.tree import Structure, flatten, holding, is_not_numeric, never, statics, unflatten
+from .._mutation.leaves import Owner
 from .._numpy_api.promotion import is_weak
 from .._numpy_api.scalars import ValueNeeded, like
 from .._numpy_api.tensor import Tensor
@@ -114,7 +114,7 @@ class _CallTracer(Tracer):
     def input_node(self, value: Any, role: str, owner: Tensor | None = None) -> Node:
         node = Node(value, self.scopes[role])
         if role == LEAF and owner is not None:
-            node.owner = weakref.ref(owner)
+            node.owner = Owner(owner)
         return node
 
     def read(self, tensor: Any) -> Node:

@@ -1,6 +1,7 @@
 """Making a tensor collect a gradient, or stop passing one on, while it stays what it was."""
 
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,15 @@ from .._core import (
 from .views import View
 
 
+class Owner(weakref.ref[Any]):
+    """A leaf's reference to its tensor, which still knows the tensor's role once that is freed."""
+
+    __slots__ = ("role",)
+
+    def __init__(self, tensor: BaseTensor) -> None:
+        self.role: str = getattr(tensor, "_role", "input")
+
+
 def leaf_node(node: Node, owner: BaseTensor) -> Node:
     """A node with the same value, at which `backward` stops and adds into `owner.grad`."""
     others = node.scopes - permanent_scopes
@@ -29,7 +39,7 @@ def leaf_node(node: Node, owner: BaseTensor) -> Node:
         leaf = rescope(rescope(node, others), others | {LEAVES})
     else:
         leaf = Node(node.value, LEAVES_ONLY)
-    leaf.owner = weakref.ref(owner)
+    leaf.owner = Owner(owner)
     return leaf
 
 

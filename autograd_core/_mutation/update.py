@@ -20,7 +20,7 @@ def update(rule: Callable[..., Any], written: Sequence[BaseTensor], *read: BaseT
     >>> w.tolist()
     [0.5, 1.5]
     """
-    is_plain = not state.transforms
+    is_plain = not state.transforms and state.observer is None
     arrays = []
     for tensor in written:
         node = tensor._node

@@ -7,11 +7,12 @@ import inspect
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from .._core import LARGE_BYTES, BaseTensor, state
+from .._core import LARGE_BYTES, BaseTensor, Node, state, tracing_only
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,15 +30,41 @@ class Definition(NamedTuple):
     parameters: tuple[str, ...] = ()  # those that can be given by position
 
 
+class Model(NamedTuple):
+    """What the outermost call of a module records of its parts."""
+
+    owner: Callable[[], Any]
+    label: str
+    module_keys: dict[int, str]  # by id, which holds only while the call runs
+    tensor_keys: tuple[tuple[str, str], ...]  # of the weights and buffers, each with its role
+    serials: list[int]  # of their nodes
+
+
+@dataclass(eq=False, slots=True)
+class StandIn:
+    """A node that a call used in place of an argument, and a weak reference to its array."""
+
+    serial: int
+    array: Callable[[], Any] | None
+
+
 class Call:
     """One run of a composite function (drawn as one box) or of a module (drawn as a cluster).
 
     `args` and `kwargs` hold a `_summary` of each argument. If the function returns several tensors,
-    `results` has the index or key of each, by the serial of its node.
+    `results` has the index or key of each, by the serial of its node. `stand_ins` is set by
+    `note_stand_in` alone.
     """
 
-    __slots__ = ("args", "definition", "is_cluster", "kwargs", "label", "parent", "results")
-    owner: Callable[[], Any] | None = None  # a weak reference to the module, if it is one's call
+    __slots__ = (
+        *("args", "definition", "is_cluster", "kwargs", "label", "parent", "results"),
+        "stand_ins",
+    )
+    stand_ins: dict[int, list[StandIn]]
+    # These are for the call of a module.
+    owner: Callable[[], Any] | None = None  # a weak reference to it
+    model: Model | None = None  # the outermost running module that it is a part of
+    key: str = ""  # in that model
 
     def __init__(
         self,
@@ -66,31 +93,33 @@ class Call:
 
 
 class _ModuleCall(Call):
-    __slots__ = ("owner",)
+    __slots__ = ("key", "model", "owner")
 
 
 def _summary(x: Any, depth: int = 0) -> Any:
     """What a call records of an argument. It must not keep a large array or a graph alive.
 
-    An array or tensor gives `(shape, serial of its node, name, _content)`, with None for what it
-    lacks. Lists and tuples give lists, and dicts give dicts. A plain number stands for itself.
+    An array or tensor gives `(shape, identity, name, _content)`, with None for what it lacks.
+    Short lists and tuples give lists, and dicts give dicts. A plain number stands for itself.
     Anything else gives its type.
     """
     if isinstance(x, BaseTensor):
         node, view = x._node, x._view
         if view is not None and view.base_serial != view.base._node.serial:
             return node.kept.shape, view.base._node.serial, node.name, None  # it is taken again
-        # The graph will have this very node. Under `jit` it may be a memory map, best left unread.
-        if node.scopes and (not state.transforms or state.transforms[0].name == "jit"):
+        # The graph will have this very node. Under `jit` it may be a memory map, best left unread,
+        # and in any other trace it is a placeholder or the first example.
+        running = state.transforms
+        if node.scopes and (not running or running[0].name == "jit" or tracing_only(node.scopes)):
             return node.kept.shape, node.serial, node.name, None
         return node.kept.shape, node.serial, node.name, _content(node.value, False)
     kind = type(x)
     if kind in _PLAIN:
         return x
     if kind is np.ndarray:
-        return x.shape, None, None, _content(x, True)
+        return x.shape, identity(x), None, _content(x, True)
     if kind is tuple and _PLAIN.issuperset(map(type, x)):  # data, or a setting such as a shape
-        return (len(x),), None, None, x[:1] + x[-1:], True
+        return (len(x),), identity(x), None, x if len(x) <= _MOST_ITEMS else None, True
     if kind is list or kind is tuple:
         if x and (len(x) > _MOST_ITEMS or type(x[0]) is list) and (array := _of_numbers(x)):
             return array
@@ -105,9 +134,9 @@ def _summary(x: Any, depth: int = 0) -> Any:
 
 
 def _content(array: Any, may_change: bool) -> Any:
-    """A small array itself. Of a large one, the first and last elements, to recognise it by."""
+    """A small array itself. Of a large one, its id, by which to recognise views of it."""
     if array.nbytes > LARGE_BYTES:
-        return array.item(0), array.item(-1)
+        return None if may_change else id(array)
     return array.copy() if may_change or array.base is not None else array
 
 
@@ -118,7 +147,27 @@ def _of_numbers(items: Any) -> Any:
     while all(type(x) in (list, tuple) and x for x in (first, last)) and len(shape) < _MOST_AXES:
         shape, first, last = (*shape, len(first)), first[0], last[-1]
     are_numbers = all(issubclass(type(x), int | float | complex | np.number) for x in (first, last))
-    return (shape, None, None, (first, last)) if are_numbers else None
+    return (shape, identity(items), None, None) if are_numbers else None
+
+
+def identity(x: Any) -> int:
+    """The serial of a tensor's node. For other data, a negative number that holds during a call."""
+    return x._node.serial if isinstance(x, BaseTensor) else -id(x)
+
+
+def note_stand_in(call: Call | None, given: int, node: Node) -> None:
+    """Tell `call` and those around it that `node` is used for what has the `identity` `given`.
+
+    It is a copy, a cast, or under `vmap` the whole batch. The reference to an array is for
+    untracked data, of which the graph may have only a view.
+    """
+    is_data = not node.scopes and type(node.value) is np.ndarray
+    stand_in = StandIn(node.serial, weakref.ref(node.value) if is_data else None)
+    while call is not None and not call.is_cluster:
+        if not hasattr(call, "stand_ins"):
+            call.stand_ins = {}
+        call.stand_ins.setdefault(given, []).append(stand_in)
+        call = call.parent
 
 
 def _definition(function: Any) -> Definition:
@@ -171,7 +220,7 @@ def composite(function: Callable[P, R], label: str | None = None) -> Callable[P,
 class cluster:
     """Draw the operations run inside `with ag.cluster("encoder"):` in one labelled frame.
 
-    A module gives itself as the `owner`, by which `ag.profile` finds its key in a model.
+    A module gives itself as the `owner`, so that drawings and `ag.profile` know its key in a model.
     """
 
     # This repeats `calling`, whose generic code would slow down every call of a module.
@@ -181,9 +230,21 @@ class cluster:
         self._label, self._owner = label, None if owner is None else weakref.ref(owner)
 
     def __enter__(self) -> None:
-        self._outer = state.call
-        state.call = call = _ModuleCall(self._label, True, self._outer)
-        call.owner = self._owner
+        self._outer = outer = state.call
+        call = _ModuleCall(self._label, True, outer)
+        call.owner, call.model, call.key = self._owner, None, ""
+        if self._owner is not None:
+            module = self._owner()
+            while outer is not None and outer.model is None:
+                outer = outer.parent
+            model = outer and outer.model
+            if model is not None and id(module) in model.module_keys:
+                call.model, call.key = model, model.module_keys[id(module)]
+            elif hasattr(module, "_keys_for_drawings"):
+                module_keys, tensor_keys, tensors = module._keys_for_drawings()
+                serials = [x._node.serial for x in tensors]
+                call.model = Model(self._owner, self._label, module_keys, tensor_keys, serials)
+        state.call = call
 
     def __exit__(self, *exception: object) -> None:
         state.call = self._outer

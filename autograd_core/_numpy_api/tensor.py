@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._core import (
+    LARGE_BYTES,
     LEAVES,
     USUAL_DTYPES,
     Array,
@@ -40,6 +41,7 @@ from .._mutation.leaves import leaf_node, set_tracking
 from .array_methods import ArrayMethods
 from .dispatch import RULES
 from .foreign import SolverMethod, admit_plain_arrays
+from .labels import identity, note_stand_in
 from .real_values import real_value
 from .warning import warn
 
@@ -464,7 +466,7 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
     """
     if not isinstance(data, Tensor):
         if type(data) is np.ndarray or not holds_tensor(data):
-            return wrap(Node(numeric_copy(data, dtype)))
+            return _converted(data, numeric_copy(data, dtype))
         data = RULES[np.stack](data)
     elif data._view is not None:
         data = getattr(data, "_plain", data)  # the labels from pandas or xarray are dropped
@@ -472,12 +474,20 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
     if dtype is None or data._node.kept.dtype == dtype:
         return data
     if not data._node.scopes and data._view is None and state.observer is None:
-        cast = wrap(Node(numeric_copy(data._node.value, dtype)))
+        cast = _converted(data, numeric_copy(data._node.value, dtype))
     else:
         cast = data.astype(dtype)
     # A constant keeps no history, so its name is copied for drawings.
     name = data._node.name
     return cast if name is None or data.requires_grad else cast.named(name)
+
+
+def _converted(data: Any, copy: NDArray[Any]) -> Tensor:
+    node = Node(copy)
+    # A call records a small array itself, so it needs to be told only of other copies.
+    if node.call is not None and (copy.nbytes > LARGE_BYTES or type(data) in (list, tuple)):
+        note_stand_in(node.call, identity(data), node)
+    return wrap(node)
 
 
 BaseTensor._public, BaseTensor._convert = Tensor, staticmethod(as_tensor)

@@ -26,6 +26,7 @@ from .._core import (
 )
 from .._ir.tracing import Tracer
 from .._mutation.ownership import donating, spare_memory
+from .._numpy_api.labels import note_stand_in
 from .._numpy_api.tensor import Tensor, as_tensor
 from .._numpy_api.warning import warn
 from .._ops.results import as_given, chosen, each, filled, packed_like, replaced
@@ -115,6 +116,10 @@ class Batching(Tracer):
                 continue
             batched = [source in batches for source in node.inputs]
             inputs = [batches[x] if x in batches else operand(x) for x in node.inputs]
+            if recorded and node.call is not None:
+                for source in chosen(node.inputs, batched):
+                    if isinstance(batches[source], Tensor):
+                        note_stand_in(node.call, source.serial, read(batches[source]))
             for source in node.inputs:  # at its last use, a batch may be overwritten
                 uses[source] -= 1
                 if not uses[source]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, KeysView, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,11 +20,12 @@ def bookkeeping(op: Any) -> int:
     return 2 if getattr(op, "stop", None) == "test" else 0
 
 
-def calls_inside(op: Any) -> set[Call]:
-    """The calls that were running when the functions of `op` were traced."""
+def calls_inside(op: Any) -> KeysView[Call]:
+    """The calls that were running when the functions of `op` were traced, in order."""
     op = op.op if isinstance(op, StandsFor) else op
     values = (x for function in getattr(op, "functions", ()) for x in function.all_values())
-    return {call for x in values if x.op and x.origin for call in calls_around(x.origin)}
+    origins = (x.origin for x in values if x.op and x.origin)
+    return dict.fromkeys(call for origin in origins for call in calls_around(origin)).keys()
 
 
 def is_draw(call: Call) -> bool:
@@ -42,6 +43,8 @@ class Whole:
 
     results: Results
     places: list[int]  # of the node's inputs, among those of the operation
+    inputs: list[Array]  # of the operation
+    draws: bool  # whether it draws from `ag.random`
     # By input: what a call inside did to it before the loop, such as a transpose.
     prepared: dict[int, list[Node]] = field(default_factory=dict)
 
@@ -54,6 +57,7 @@ class BlockSnapshot(Snapshot):
 
     def __init__(self, roots: Sequence[Node], within: Callable[[Node], bool]) -> None:
         self.blocks: dict[Node, Whole] = {}
+        self.originals: dict[int, Node] = {}  # by serial
         self._entries: dict[tuple[int, int], tuple[Node, int]] = {}  # by serial and position
         super().__init__(roots, within)
         if not self.blocks:
@@ -69,7 +73,7 @@ class BlockSnapshot(Snapshot):
         self.nodes = ancestors(ends, lambda node: True)
 
     def _copy(self, node: Node, is_computed: bool) -> Node:
-        found = super()._copy(node, is_computed)
+        found, self.originals[node.serial] = super()._copy(node, is_computed), node
         if not is_computed or not isinstance(node.op, StandsFor | HigherOrder):
             return found
         inputs, is_direct = node.inputs, isinstance(node.op, HigherOrder)
@@ -79,7 +83,7 @@ class BlockSnapshot(Snapshot):
         places = range(bookkeeping(found.op), len(inputs))
         kept = [at for at in places if not (draws and is_like_stream(inputs[at].kept))]
         found.inputs = tuple(self[inputs[at]] for at in kept)
-        self.blocks[found] = Whole(found.value, kept)
+        self.blocks[found] = Whole(found.value, kept, [self[x].value for x in inputs], draws)
         for position, at in enumerate(kept):
             if is_direct or inputs[at].op is identity:
                 edge = (node.serial, at) if is_direct else (inputs[at].serial, 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .._core import Array, Node, Scope
 from .._debug.snapshot import OneResult, Snapshot
@@ -17,20 +17,31 @@ PLAIN_NAMES = {"add.reduce": "sum", "maximum.reduce": "max", "minimum.reduce": "
 
 
 def boxes_behind(
-    snapshot: Snapshot, root: Node, scope: Scope | None, seed: Array, is_open: Callable[[str], bool]
-) -> list[Box]:
-    """The boxes that `root` depends on, with the gradients of a real backward pass from `seed`."""
-    boxes, _, link_at = linked_boxes(snapshot, [snapshot[root]], scope, is_open)
-    edges, gradients = ([], {}) if scope is None else snapshot.backward([(root, seed)], scope)
+    snapshot: Snapshot,
+    roots: Sequence[Node],
+    seeds: Sequence[tuple[Node, Array]],
+    scope: Scope | None,
+    is_open: Callable[[str], bool],
+) -> tuple[list[Box], list[Box]]:
+    """The boxes that `roots` depend on, and those of `roots`.
+
+    Their gradients are those of a real backward pass from `seeds`.
+    """
+    boxes, ends, link_at = linked_boxes(snapshot, [snapshot[x] for x in roots], scope, is_open)
+    edges, gradients = ([], {}) if scope is None else snapshot.backward(seeds, scope)
     for edge in edges:
         if link := link_at.get((edge.node, edge.position)):
             link.part = edge.part if link.part is None else link.part + edge.part
     for box in boxes:
         box.gradient = gradients.get(box.node)
+        for link in box.uses:
+            if link.target.tracked:
+                link.first = link.last = box.use_count = box.use_count + 1
+    for box in boxes:
         box.tracked &= not box.is_block  # only its results have gradients
         if box.is_block_result:
             box.inputs[0].part = box.gradient
-    return boxes
+    return boxes, ends
 
 
 def linked_boxes(
@@ -55,8 +66,9 @@ def linked_boxes(
         if box.inner:
             link_at |= connect(box, box_of, snapshot)
     ends = [box_of[root] for root in roots]
-    boxes = [box for box in reversed(boxes) if box.uses or box in ends]
-    _repeat_shared_numbers(boxes)
+    is_end = set(ends).__contains__
+    boxes = [box for box in reversed(boxes) if box.uses or is_end(box)]
+    _repeat_shared_numbers(boxes, set(roots).__contains__)
     boxes = _in_reading_order(boxes)
     _drop_idle_frames(boxes)
     return boxes, ends, link_at
@@ -86,7 +98,8 @@ def _group(
         box = next((box for box in used_by if call and box.call is call), None)
         if box is None:
             label = figures.legible(call.label if call else node.op.name)
-            box = Box(node, Kind.OPERATION, PLAIN_NAMES.get(label, label), frames, True, name, call)
+            label, is_tracked = PLAIN_NAMES.get(label, label), scope in node.scopes
+            box = Box(node, Kind.OPERATION, label, frames, is_tracked, name, call=call)
         elif call and (len(used_by) > 1 or node in roots):
             shared_calls.add(call)
         box_of[node] = box
@@ -113,16 +126,13 @@ def _note_result_keys(boxes: list[Box], snapshot: Snapshot) -> None:
 def _source_kind(node: Node, scope: Scope | None) -> Kind:
     if scope not in node.scopes:
         return Kind.DATA if node.name or node.value.ndim else Kind.CONSTANT
-    owner = node.owner and node.owner()
-    # `nn` sits above this package, so its Parameter is known by name alone.
-    is_parameter = any(kind.__name__ == "Parameter" for kind in type(owner).__mro__)
-    return Kind.PARAMETER if is_parameter else Kind.INPUT
+    return Kind.PARAMETER if node.owner and node.owner.role == "parameter" else Kind.INPUT
 
 
-def _repeat_shared_numbers(boxes: list[Box]) -> None:
+def _repeat_shared_numbers(boxes: list[Box], is_input: Callable[[Node], bool]) -> None:
     """A plain number is written beside each use, which spares the edges that would cross."""
     for box in boxes:
-        while box.kind is Kind.CONSTANT and len(box.uses) > 1:
+        while box.kind is Kind.CONSTANT and len(box.uses) > 1 and not is_input(box.node):
             link = box.uses.pop()
             link.source = Box(box.node, Kind.CONSTANT, uses=[link])
             link.target.operands[link.position] = link.source
@@ -137,8 +147,6 @@ def _in_reading_order(boxes: list[Box]) -> list[Box]:
             order[box] = None
     for box in order:
         box.uses.sort(key=lambda link: (-link.target.node.serial, link.position))
-        if is_freed_parameter(box, box.uses):
-            box.kind = Kind.PARAMETER
         if box.kind not in (Kind.OPERATION, Kind.INPUT):
             # Weights are made long before their module runs, but belong in its frame.
             box.frames = shared_frames([link.target.frames for link in box.uses])
@@ -151,16 +159,6 @@ def _drop_idle_frames(boxes: list[Box]) -> None:
     for box in boxes:
         if box.frames:
             box.frames = tuple(call for call in box.frames if call.is_cluster or sizes[call] > 1)
-
-
-def is_freed_parameter(box: Box, uses: list[Link]) -> bool:
-    """Whether it is most likely a weight of a model that has been freed since."""
-    is_orphan = box.node.owner is not None and box.node.owner() is None
-    return is_orphan and bool(uses) and all(_is_in_module(link.target) for link in uses)
-
-
-def _is_in_module(box: Box) -> bool:
-    return any(call.is_cluster for call in box.frames)
 
 
 def shared_frames(nestings: list[tuple[Call, ...]]) -> tuple[Call, ...]:

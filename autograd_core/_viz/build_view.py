@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -30,19 +29,16 @@ from .._core import (
 )
 from .._numpy_api.labels import Call, calls_around
 from .._numpy_api.tensor import Tensor, as_tensor, checked_cotangent
-from . import figures
 from .blocks import BlockSnapshot, calls_inside
 from .boxes import PLAIN_NAMES, boxes_behind
-from .folding import FEWEST_BOXES, MOST_BOXES, fold
-from .formulas import LOSSES
+from .folding import FEWEST_BOXES, MOST_BOXES
 from .frames import open_blocks
-from .model import Box, Graph, Kind
-from .textbook import expansion
+from .model import Graph
+from .naming import Models, name_graph
+from .textbook import can_expand, expansion
 
 Expand: TypeAlias = bool | str | Iterable[str]
 MAX_NODES = 100
-_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_SUPERSCRIPT = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 
 
 @contextmanager
@@ -52,14 +48,18 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def build_graph(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) -> Graph:
+def check_max_nodes(max_nodes: int) -> None:
+    if not FEWEST_BOXES <= operator.index(max_nodes) <= MOST_BOXES:
+        raise ValueError(f"max_nodes must lie between {FEWEST_BOXES} and {MOST_BOXES}.")
+
+
+def build_graph(tensor: Tensor, cotangent: Any, expand: Expand) -> tuple[Graph, BlockSnapshot]:
+    """The whole graph with nothing folded, and the nodes that its boxes were made of."""
     if not isinstance(tensor, Tensor):
         raise TypeError(
             f"only a Tensor has a graph to show, and this is of type {type(tensor).__name__}. Pass "
             "a result computed from ag.tensor(..., requires_grad=True), such as the loss."
         )
-    if not FEWEST_BOXES <= operator.index(max_nodes) <= MOST_BOXES:
-        raise ValueError(f"max_nodes must lie between {FEWEST_BOXES} and {MOST_BOXES}.")
     root = read(tensor)
     scope = _scope_of(root)
     if cotangent is None:
@@ -77,11 +77,12 @@ def build_graph(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) 
         for node, copy in copies.items():  # calls know their arguments by the original serials
             if isinstance(copy, Node) and copy.serial in snapshot.by_serial:
                 snapshot.by_serial[node.serial] = snapshot[copy]
-        graph = Graph(boxes_behind(snapshot, root, scope, seed, is_open))
-        graph = fold(graph, max_nodes)
-        graph.notes += dict.fromkeys(open_blocks(graph.boxes, snapshot, is_open, max_nodes))
+        boxes, _ = boxes_behind(snapshot, [root], [(root, seed)], scope, is_open)
+        open_blocks(boxes, snapshot, is_open)
+    models = Models(snapshot)
+    models.name_weights(boxes, snapshot)
     is_objective = seed.size == 1 and bool((seed == 1).all())
-    graph.objective = _name(graph.boxes, is_objective)
+    graph = Graph(boxes, [], name_graph(boxes, is_objective), models.title)
 
     result = graph.result.symbol
     if scope is None:
@@ -93,7 +94,7 @@ def build_graph(tensor: Tensor, cotangent: Any, expand: Expand, max_nodes: int) 
     elif not is_objective:
         terms = result if cotangent is None else f"cotangent · {result}"
         graph.notes.insert(0, f"Gradients are those of {graph.objective} = sum({terms}).")
-    return graph
+    return graph, snapshot
 
 
 def _scope_of(root: Node) -> Scope | None:
@@ -141,7 +142,12 @@ def _with_primitives_opened(
         wrappers = [call for call in _composites(node) if sizes[call] == 1 and is_open(call.label)]
         if op is select and isinstance(inputs[0], tuple):
             copy = inputs[0][node.params["index"]]
-        elif op and op.expands and (wrappers or is_open(op.name)) and any(x.scopes for x in inputs):
+        elif (
+            op
+            and can_expand(op)
+            and (wrappers or is_open(op.name))
+            and any(x.scopes for x in inputs)
+        ):
             with calling(wrappers[0] if wrappers else Call(op.name, False, node.call)):
                 result = expansion(op)(*map(wrap, inputs), **node.params)
             if isinstance(result, tuple):
@@ -158,58 +164,3 @@ def _with_primitives_opened(
 
 def _composites(node: Node) -> list[Call]:
     return [call for call in calls_around(node) if not call.is_cluster]
-
-
-def _with_contents(boxes: list[Box]) -> Iterator[Box]:
-    """The boxes that need a symbol, in reading order."""
-    for box in boxes:
-        yield from box.operands if box.block else box.operands[:4]
-        if box.block:
-            yield from box.block.inputs
-            yield from _with_contents(box.block.boxes)
-            yield from box.block.outputs.values()
-        yield box
-
-
-def _name(boxes: list[Box], is_objective: bool) -> str:
-    """Give every box a symbol of its own, and return that of the quantity being differentiated."""
-    result = boxes[-1]
-    everything = list(dict.fromkeys(_with_contents(boxes)))
-    mentioned = [x for x in everything if x.kind not in (Kind.FOLD, Kind.SHARED)]
-    for box in everything:
-        if box.builtin in (*LOSSES, "pick") and len(box.operands) >= 2:
-            target = box.operands[1]
-            target.name = target.name or ("target" if target.kind is Kind.DATA else None)
-    repeats = Counter(box.name for box in mentioned)
-    taken = {box.name for box in mentioned}
-
-    def unused(pattern: str, script: dict[int, int], bare: str = "") -> Iterator[str]:
-        numbered = (pattern.format(n).translate(script) for n in itertools.count(1))
-        return (x for x in itertools.chain([bare] * bool(bare), numbered) if x not in taken)
-
-    letters = {Kind.INPUT: "x", Kind.PARAMETER: "w", Kind.DATA: "c", Kind.OPERATION: "v"}
-    made_up = {kind: unused(letter + "{}", _SUBSCRIPT) for kind, letter in letters.items()}
-    made_up |= {Kind.STATE: unused("s{}", _SUBSCRIPT), Kind.ROW: made_up[Kind.INPUT]}
-    objective = next(unused("L{}", _SUBSCRIPT, bare="L"))
-    seen: Counter[str] = Counter()
-    for box in mentioned:
-        if box.name:
-            seen[box.name] += 1
-            number = f"({seen[box.name]})".translate(_SUPERSCRIPT)
-            box.symbol = box.name + number * (repeats[box.name] > 1)
-        elif box.is_block:
-            box.symbol = box.operation
-        elif box.kind is Kind.CONSTANT:
-            box.symbol = figures.constant(box.value)
-        elif box is result and box.inner:
-            box.symbol = objective if is_objective else next(unused("y{}", _SUBSCRIPT, bare="y"))
-        else:
-            box.symbol = next(made_up[box.kind])
-    for box in everything:
-        if box.kind is Kind.SHARED and box.stands_for:
-            box.symbol = box.stands_for.symbol
-        elif box.kind is Kind.FOLD:
-            operations = sum(bool(x.inner) for x in box.contents)
-            noun = "operation" if operations else "input"
-            box.symbol = figures.count(operations or len(box.contents), noun)
-    return result.symbol if is_objective else objective

@@ -15,8 +15,9 @@ from collections import Counter
 import graphviz
 
 from .._numpy_api.labels import Call
-from . import figures, folding, notation, wiring
+from . import figures, folding, wiring
 from .formulas import LOSSES
+from .headings import gradient_text, heading
 from .model import Box, Graph, Kind, Link
 
 INK, FAINT, LINE, PAPER = "#1c2430", "#5b6675", "#8792a2", "#f4f6f9"
@@ -46,35 +47,6 @@ _THINNEST, _THICKEST = 1.2, 5.0
 _CHIP = 'CELLPADDING="3"'
 _FEW = 4
 _MOST_LETTERS_ACROSS = 150  # about 1,100 pixels
-_LONGEST_HEADING = 42
-
-
-def heading(box: Box) -> str:
-    if box.kind is Kind.ROW and box.stands_for:
-        return f"{box.symbol} = {box.stands_for.symbol}[t]"
-    if box.kind is not Kind.OPERATION:
-        return box.symbol
-    written = notation.expression(box)
-    is_long = len(written) > _LONGEST_HEADING
-    return f"{box.symbol} = {f'{box.operation}(…)' if is_long else written}"
-
-
-def gradient_text(box: Box) -> str:
-    assert box.tracked
-    return "0 (dead)" if box.is_dead else figures.gradient(box.gradient)
-
-
-def look_before_gradient(box: Box) -> dict[str, str] | None:
-    """SVG attributes for a box that stands out by its gradient alone, until that has arrived."""
-    if not box.tracked or not figures.is_finite(box.value) or not (box.is_dead or box.is_faulty):
-        return None
-    style = _STYLES[box.kind]
-    return {
-        "fill": style["fillcolor"],
-        "stroke": style.get("color", LINE),
-        "stroke-width": style.get("penwidth", "1"),
-        "stroke-dasharray": "none",
-    }
 
 
 def checked_direction(graph: Graph, direction: str | None) -> str:
@@ -104,8 +76,7 @@ def _letters_across(box: Box) -> int:
     return 8 + max(len(heading(box)), len(figure) + 5)
 
 
-def to_dot(graph: Graph, direction: str, reserved: dict[Box, int] | None = None) -> str:
-    """`reserved` holds, for each box, how many letters its gradient may grow to in the stepper."""
+def to_dot(graph: Graph, direction: str) -> str:
     dot = graphviz.Digraph(
         graph_attr={
             "rankdir": direction,
@@ -131,16 +102,14 @@ def to_dot(graph: Graph, direction: str, reserved: dict[Box, int] | None = None)
         edge_attr={"color": LINE, "fontname": FONT, "fontsize": "11", "arrowsize": "0.7"},
     )
     ids = {box: f"b{index}" for index, box in enumerate(graph.boxes)}
-    # The stepper knows the boxes inside a block by the block's own number.
-    groups = ids | {x: ids[box] for box in graph.boxes if box.block for x in wiring.placed([box])}
     blocks = {block.frame: block for block in wiring.blocks_in(graph.boxes)}
     frames: dict[tuple[Call, ...], graphviz.Digraph] = {(): dot}
     for box, nesting in wiring.placed(graph.boxes).items():
         for depth, call in enumerate(nesting, 1):
             if nesting[:depth] not in frames:
-                frames[nesting[:depth]] = _frame(call, len(frames), call in blocks)
-        name, label = ids.setdefault(box, f"i{len(ids)}"), _card(box, (reserved or {}).get(box, 0))
-        frames[nesting].node(name, label, id=groups[box], **_box_style(box, graph))
+                frames[nesting[:depth]] = _frame(call, graph, len(frames), call in blocks)
+        name = ids.setdefault(box, f"i{len(ids)}")
+        frames[nesting].node(name, _card(box), id=name, **_box_style(box, graph))
     for nesting in sorted(frames, key=len, reverse=True)[:-1]:
         frames[nesting[:-1]].subgraph(frames[nesting])
 
@@ -200,8 +169,11 @@ def _stacking(graph: Graph) -> list[tuple[Box, Box]]:
     return pairs
 
 
-def _frame(call: Call, index: int, is_block: bool) -> graphviz.Digraph:
-    title = _text(figures.legible(call.label), INK, bold=True)
+def _frame(call: Call, graph: Graph, index: int, is_block: bool) -> graphviz.Digraph:
+    key, label = graph.title(call)
+    title = _text(label, INK, bold=True)
+    if key:
+        title = _text(key, INK, bold=True) + _text("  ", FAINT) + _text(label, FAINT)
     style = {
         "label": _table([f"<TD>{title}</TD>"], f'{_CHIP} BGCOLOR="{PAPER}"'),
         "labeljust": "l",
@@ -230,33 +202,33 @@ def _box_style(box: Box, graph: Graph) -> dict[str, str]:
     return style
 
 
-def _card(box: Box, reserved: int) -> str:
+def _card(box: Box) -> str:
     if box.kind in (Kind.CONSTANT, Kind.SHARED):
         return _table([f"<TD>{_text(box.symbol, INK)}</TD>"])
     title = _text(heading(box), INK, size=14, bold=True)
     if box.kind is Kind.FOLD:
-        lines = ["folded", *folding.commonest(box), *["with NaN or inf"] * box.is_faulty]
-        if read_later := [x.symbol for x in box.contents if x.inner and x.symbol]:
+        lines = ["folded", *folding.commonest(box.contents), *["with NaN or inf"] * box.is_faulty]
+        read = {x for link in box.uses for x in link.target.operands}
+        if read_later := [x.symbol for x in box.contents if x.inner and x in read]:
             lines.append("gives " + ", ".join(read_later[:_FEW] + ["…"] * (len(read_later) > _FEW)))
         return _table([f"<TD>{line}</TD>" for line in (title, *(_text(x, FAINT) for x in lines))])
     if box.kind is not Kind.OPERATION:
-        title += _text(f"  {box.kind}", FAINT, size=11)
+        title += _text(f"  {box.role}", FAINT, size=11)
     if not box.has_value:
         lines = [_text(x, FAINT, size=11) for x in (figures.form(box.value), box.remark) if x]
         return _table([f"<TD>{line}</TD>" for line in (title, *lines)])
     rows = [f'<TD COLSPAN="2">{title}</TD>']
-    rows.append(_row("value", figures.value(box.value), INK, figures.is_finite(box.value), 0))
+    rows.append(_row("value", figures.value(box.value), INK, figures.is_finite(box.value)))
     if box.tracked:
         is_finite = box.gradient is None or figures.is_finite(box.gradient)
         colour = INK if box.is_dead else FLOW_TEXT
-        rows.append(_row("grad", gradient_text(box), colour, is_finite, reserved))
+        rows.append(_row("grad", gradient_text(box), colour, is_finite))
     return _table(rows)
 
 
-def _row(title: str, figure: str, colour: str, is_finite: bool, letters: int) -> str:
+def _row(title: str, figure: str, colour: str, is_finite: bool) -> str:
     text = _text(figure, colour if is_finite else FAULT_TEXT, bold=not is_finite)
-    width = f'WIDTH="{math.ceil(6.2 * max(letters, 1))}"'
-    return f'<TD ALIGN="RIGHT">{_text(title + " ", FAINT, size=11)}</TD>' + _cell(text, width)
+    return f'<TD ALIGN="RIGHT">{_text(title + " ", FAINT, size=11)}</TD>' + _cell(text)
 
 
 def _link_style(link: Link, size: float | None, least: float, most: float) -> dict[str, str]:
@@ -272,7 +244,7 @@ def _link_style(link: Link, size: float | None, least: float, most: float) -> di
         share = 1 - (math.log10(most) - math.log10(size)) / span
         width = _THINNEST + (_THICKEST - _THINNEST) * share
         style = {"color": FLOW, "penwidth": f"{width:.2f}", "arrowsize": f"{0.7 + share / 2.5:.2f}"}
-    is_one_of_few = 1 < len(link.source.uses) <= _FEW and link.source.kind is not Kind.FOLD
+    is_one_of_few = 1 < link.source.use_count <= _FEW and link.first == link.last
     # Show the shares that add up.
     if is_one_of_few and link.source.value.ndim == 0 and not link.source.block:
         text = _text(figures.number(link.part), FLOW_TEXT if math.isfinite(size) else FAULT_TEXT)
@@ -306,8 +278,8 @@ def _table(rows: list[str], options: str = 'CELLPADDING="1"') -> str:
     return f'<<TABLE BORDER="0" CELLSPACING="0" {options}>{body}</TABLE>>'
 
 
-def _cell(text: str, options: str = "") -> str:
-    return f'<TD ALIGN="LEFT" {options}>{text}</TD>'
+def _cell(text: str) -> str:
+    return f'<TD ALIGN="LEFT">{text}</TD>'
 
 
 def _text(text: str, colour: str, size: int | None = None, bold: bool = False) -> str:

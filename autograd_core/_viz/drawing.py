@@ -10,8 +10,9 @@ from typing import Any
 
 from .._numpy_api.tensor import Tensor
 from . import figures, folding, layout
-from .build_view import MAX_NODES, Expand, build_graph
-from .dot import checked_direction, gradient_text, heading, to_dot
+from .build_view import MAX_NODES, Expand, build_graph, check_max_nodes
+from .dot import checked_direction, to_dot
+from .headings import gradient_text, heading
 from .model import Box, Graph, Kind
 
 _PNG_DPI = 144
@@ -80,7 +81,8 @@ def draw(
     v₁ = sin(x)  0.909  2
     L = v₁ · x   1.82   1
     """
-    return Drawing(build_graph(tensor, cotangent, expand, max_nodes), direction)
+    check_max_nodes(max_nodes)
+    return Drawing(folding.fold(build_graph(tensor, cotangent, expand)[0], max_nodes), direction)
 
 
 def _table(graph: Graph) -> str:
@@ -105,8 +107,8 @@ def _rows(boxes: list[Box], indent: str = "") -> Iterator[tuple[str, str, str]]:
 
 def _row(box: Box) -> tuple[str, str, str]:
     if box.kind is Kind.FOLD:
-        return f"… {box.symbol} folded", "", ", ".join(folding.commonest(box))
-    title = heading(box) if box.inner else f"{heading(box)} ({box.kind})"
+        return f"… {box.symbol} folded", "", ", ".join(folding.commonest(box.contents))
+    title = heading(box) if box.inner else f"{heading(box)} ({box.role})"
     if not box.has_value:
         return title, figures.form(box.value), box.remark
     return title, figures.value(box.value), gradient_text(box) if box.tracked else ""

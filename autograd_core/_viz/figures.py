@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, is_differentiable
 
 _LONGEST_NAME = 200
 _LONGEST_LIST = 3
@@ -63,6 +63,11 @@ def factor(x: Array) -> str:
 
 def norm(x: Array) -> float:
     """The Euclidean norm, without overflow; NaN or inf if an element is."""
+    if type(x) is np.ndarray and x.dtype.char in "fd":
+        flat = x.ravel("K")
+        squares = np.einsum("i,i", flat, flat, dtype=float)
+        if 1e-280 < squares < math.inf:  # so no square that counts was out of range
+            return math.sqrt(squares)
     size = np.abs(np.asarray(x, np.complex128 if np.iscomplexobj(x) else np.float64))
     peak = float(size.max(initial=0))
     if size.size == 1 or not 0 < peak < math.inf:
@@ -73,6 +78,23 @@ def norm(x: Array) -> float:
 
 def is_finite(x: Array) -> bool:
     return bool(np.isfinite(x).all()) if x.ndim else cmath.isfinite(x)
+
+
+def agree(a: Array, b: Array, scale: float = 0) -> bool:
+    """Whether they differ by no more than rounding, at the size of `b` or else at `scale`."""
+    if np.shape(a) != b.shape or not is_differentiable(b.dtype):
+        return np.array_equal(a, b)
+    rounding = math.sqrt(np.finfo(b.dtype).eps)
+    margin = rounding * max(scale, peak(b))
+    is_near = np.abs(a - b).max(initial=0) <= margin
+    return bool(is_near) or np.allclose(a, b, rounding, margin, equal_nan=True)
+
+
+def peak(x: Array) -> float:
+    """The size of the largest finite element."""
+    sizes = np.abs(x)
+    largest = float(sizes.max(initial=0))
+    return largest if largest < math.inf else float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def shape(x: Array) -> str:
@@ -88,6 +110,8 @@ def _in_full(x: Array) -> str | None:
 
 
 def _faults(x: Array) -> list[str]:
+    if is_finite(x):
+        return []
     counts = {"NaN": np.isnan(x).sum(), "inf": np.isinf(x).sum()}
     return [f"{count:,} {fault}" for fault, count in counts.items() if count]
 

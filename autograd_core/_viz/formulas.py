@@ -12,11 +12,12 @@ from .._core import Array, is_complex, is_differentiable
 from .._numpy_api.stable_functions import sigmoid, softmax
 from .._ops.complex_parts import conj
 from .._ops.elementwise import Elementwise, where
-from . import notation
+from . import figures, notation
+from .inside import taken
 from .model import Box, Link
 from .operands import JOINS
 
-_MOVES = {
+MOVES = {
     *("atleast_1d", "atleast_2d", "copy", "expand_dims", "flatten", "flip"),
     *("matrix_transpose", "moveaxis", "ravel", "reshape", "roll", "squeeze", "swapaxes"),
     "transpose",
@@ -42,6 +43,27 @@ _RULES = {
         "{g} − softmax({x}) · Σ {g}",
         "Raising one score takes probability from all the others.",
     ),
+    "max_pool2d": (
+        "{g}, placed at the largest element of each window",
+        "The largest element of a window takes its whole gradient, and the others get 0. At a tie, "
+        "the first takes it.",
+    ),
+    "avg_pool2d": (
+        "{g}, spread over each window",
+        "The elements of a window get equal shares of its gradient.",
+    ),
+    "adaptive_avg_pool2d": (
+        "{g}, spread over each window",
+        "The elements of a window get equal shares of its gradient.",
+    ),
+    "l2_pool2d": (
+        "{g} · {x} / {out}, in each window",
+        "Each element of a window counts by its own size.",
+    ),
+    "dropout": (
+        "{g} · mask",
+        "What was dropped gets 0, and the rest is scaled as it was in the forward pass.",
+    ),
     "logsumexp": ("{g} · softmax({x})", "Each element counts by its share of the sum."),
 }
 # The same for the functions of a complex number that have no complex derivative.
@@ -57,7 +79,7 @@ _COMPLEX_RULES = {
     ),
 }
 _ONLY_MOVE_OR_ADD = {
-    *(*_MOVES, *JOINS, "assign", "astype", "broadcast_to", "cumsum", "index", "mean", "sum"),
+    *(*MOVES, *JOINS, "assign", "astype", "broadcast_to", "cumsum", "index", "mean", "sum"),
     "where",
 }
 # Loss: its slope by the prediction, before the division that takes the mean.
@@ -108,22 +130,22 @@ def _with_complex_values(link: Link, arriving: str, g: Array) -> Formula:
     """A gradient is ∂L/∂Re + i ∂L/∂Im, so it is multiplied by the conjugate of each slope."""
     box, position = link.target, link.position
     source = box.operands[position]
-    figures = [(arriving, g)]
+    factors = [(arriving, g)]
     is_plain = box.builtin != "angle" or len(box.arguments) < 2  # in radians
     if box.builtin in _COMPLEX_RULES and is_complex(source.value.dtype) and is_plain:
         symbols, words = _COMPLEX_RULES[box.builtin]
         symbols = symbols.format(g=arriving, x=source.symbol, out=box.symbol)
-        return Formula(symbols, words, figures, is_exact=False)
+        return Formula(symbols, words, factors, is_exact=False)
     if _has_slopes(box):
         found = _elementwise(box, position, arriving, g)
     elif (product := _matrix_product(link, arriving, g)) is not None:
         found = product
     elif box.builtin in _ONLY_MOVE_OR_ADD:
-        found = Formula(*_rule(box, source, position, arriving), figures, is_exact=False)
+        found = Formula(*_rule(box, source, position, arriving), factors, is_exact=False)
     else:
         words = f"The chain rule through {box.operation}, for the real and the imaginary parts."
         symbols = f"{arriving} pulled back through {box.operation}"
-        return Formula(symbols, words, figures, is_exact=False)
+        return Formula(symbols, words, factors, is_exact=False)
     if is_complex(source.value.dtype):
         return found
     words = f"{found.words} {source.symbol} is real, so it takes the real part."
@@ -231,17 +253,14 @@ def _loss(link: Link, arriving: str, g: Array) -> Formula | None:
 def _agrees(expected: Array, link: Link) -> bool:
     """Whether a textbook formula gives the real figures. An operation's name does not prove it."""
     part = link.part
-    if part is None or part.shape != expected.shape:
-        return False
-    rounding = math.sqrt(np.finfo(part.dtype).eps)
-    scale = np.abs(part[np.isfinite(part)]).max(initial=0)
-    return np.allclose(expected, part, rounding, rounding * scale, equal_nan=True)
+    return part is not None and figures.agree(expected, part)
 
 
 def _rule(box: Box, source: Box, position: int, g: str) -> tuple[str, str]:
     operation, x, out = box.builtin, source.symbol, box.symbol
     is_alone = len(box.operands) == 1
     is_masked = any(node.op is where for node in box.inner)
+    is_masked &= not operation.endswith("pool2d")  # those masks are its own
     if operation == "clip":  # its masks are its own, but `x` might be a bound
         is_masked = box.arguments[:1] != [0]
     if operation in _RULES and is_alone and not is_masked and source.value.size:
@@ -259,15 +278,12 @@ def _rule(box: Box, source: Box, position: int, g: str) -> tuple[str, str]:
         if position:
             return f"({g})[{key}]", "What was written takes the gradient of the place it went to."
         return f"{g}, with 0 at [{key}]", "What was overwritten no longer counts."
-    if operation in _MOVES and is_alone:
+    if operation in MOVES and is_alone:
         return f"{g}, arranged like {x}", "Elements only moved, so their gradients move back."
     if operation in JOINS:
         return f"its own part of {g}", f"{x} is one piece of {out}, and takes that piece back."
     if operation == "where" and len(box.inner) == 1:
         return f"{g} · [{x} was chosen]", "The branch that was not chosen gets 0."
-    is_composite = len(box.inner) > 1
-    words = f"Pass expand={box.operation!r} to see the steps inside." if is_composite else ""
-    return (
-        f"{g} · {_unknown_slope(box, source)}",
-        f"The chain rule through {box.operation}. {words}".strip(),
-    )
+    if box.node.op is taken:
+        return g, "The gradient goes to the branch that was taken."
+    return f"{g} · {_unknown_slope(box, source)}", f"The chain rule through {box.operation}."

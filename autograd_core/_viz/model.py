@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -37,6 +38,7 @@ class Box:
     frames: tuple[Call, ...] = ()
     tracked: bool = False
     name: str | None = None
+    is_buffer: bool = False
     call: Call | None = None  # for a composite operation
     symbol: str = ""  # the name, or one made up; unique in the drawing
     arguments: list[int | str] = field(default_factory=list)  # places in `operands`, or text
@@ -46,14 +48,23 @@ class Box:
     inner: list[Node] = field(default_factory=list)  # its primitives, the last one first
     inputs: list[Link] = field(default_factory=list)
     uses: list[Link] = field(default_factory=list)
+    use_count: int = 0  # of the uses that a gradient comes back from, even if they are folded
     operands: list[Box] = field(default_factory=list)  # the inputs' boxes, even if folded away
     contents: list[Box] = field(default_factory=list)  # of a fold
     block: Block | None = None  # what is drawn in its place, if `is_block`
     # The rest is for the boxes inside a block.
     has_value: bool = True  # or else `value` has only the right shape and dtype
     stands_for: Box | None = None  # the box outside that an input comes from
+    equals: str = ""  # what the state or the row of one step is
     is_output: bool = False
     remark: str = ""
+
+    @property
+    def role(self) -> str:
+        """What a source is, in a word."""
+        if self.kind is Kind.PARAMETER and not self.tracked:
+            return "frozen parameter"
+        return "buffer" if self.is_buffer else self.kind.value
 
     @property
     def is_block(self) -> bool:
@@ -95,6 +106,14 @@ class Link:
     target: Box
     position: int  # among the operands of `target`
     part: Array | None = None
+    # Which uses of `source` it is, counted from 1 as the backward pass meets them.
+    first: int = 1
+    last: int = 1
+
+    @property
+    def is_last(self) -> bool:
+        """Whether the gradient of `source` is whole once this has been added."""
+        return self.last == self.source.use_count
 
 
 @dataclass(eq=False)
@@ -107,6 +126,11 @@ class Block:
     outputs: dict[int, Box]  # by the index of the result
     returns: list[tuple[Box, Box]]  # each new state, and the old one whose place it takes
     shown: dict[Box, Box]  # each box itself, or else the fold that holds it
+    by_key: dict[Any, Box]  # see `Replay.keys`
+
+
+def _plain_title(call: Call) -> tuple[str, str]:
+    return "", figures.legible(call.label)
 
 
 @dataclass
@@ -114,6 +138,7 @@ class Graph:
     boxes: list[Box]  # each after its inputs, so the result is last
     notes: list[str] = field(default_factory=list)
     objective: str = "L"  # the symbol of the scalar whose gradients are shown
+    title: Callable[[Call], tuple[str, str]] = _plain_title  # a frame's key, and its label
 
     @property
     def result(self) -> Box:

@@ -11,7 +11,7 @@ from .._numpy_api.tensor import Tensor
 from .._ops.elementwise import Elementwise
 from . import figures
 from .blocks import bookkeeping
-from .inside import choose
+from .inside import choose, taken
 from .model import Box, Kind
 
 # How tightly a term binds: a looser one needs brackets inside a tighter one.
@@ -119,6 +119,8 @@ def expression(box: Box, terms: Sequence[Term] | None = None) -> str:
         return _result_of(box.operands[0], box.result_key)
     if box.node.op is choose:
         return f"{terms[1].text} if {terms[0].text} else {terms[2].text}"
+    if box.node.op is taken:
+        return f"{terms[1].text}, as {terms[0].text} is {str(bool(box.operands[0].value)).lower()}"
     if len(box.inner) == 1:
         if box.builtin == "index":
             return f"{terms[0].text}[{subscript(box) or ', '.join(x.text for x in terms[1:])}]"
@@ -146,8 +148,7 @@ def _result_of(whole: Box, index: int) -> str:
     op = whole.node.op
     if index < bookkeeping(op):
         return "the number of steps" if index else "the last test"
-    if whole.block is None:  # it is folded away
-        return f"{op.name}(…)[{index - bookkeeping(op)}]"
+    assert whole.block is not None
     symbol = whole.block.outputs[index].symbol
     if index < op.states:
         return f"last {symbol}" if op.length else "the first state"

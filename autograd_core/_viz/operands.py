@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from .._core import Node, is_numeric
 from .._debug.snapshot import Snapshot
-from .._numpy_api.labels import Call, calls_around
+from .._numpy_api.labels import Call, StandIn, calls_around
 from .._ops.elementwise import where
 from . import figures
 from .model import Box, Kind, Link
@@ -23,7 +22,7 @@ class _Given(NamedTuple):
     """What a call recorded of an array; see `labels._summary`."""
 
     shape: tuple[int, ...]
-    serial: int | None
+    identity: int
     name: str | None
     content: Any
     may_be_setting: bool = False  # as a tuple of numbers may be data, or a shape
@@ -38,7 +37,7 @@ def connect(box: Box, box_of: dict[Node, Box], snapshot: Snapshot) -> dict[tuple
     if call := box.call:
         given = list(_arguments(call))
         arrays = [x for _, x in given if isinstance(x, _Given) and not x.may_be_setting]
-        direct = [_known(x, box_of, snapshot) for x in arrays]
+        direct = [_known(x, call, box_of, snapshot) for x in arrays]
         # `x @ x` takes x twice and uses it twice, whereas `var(x)` takes it once.
         has_link_per_edge |= len(set(direct)) < len(direct) and direct == sources
         finder = _Finder(call, sources, direct, box_of, snapshot, has_link_per_edge)
@@ -99,23 +98,35 @@ def _items(key: Any, argument: Any, call: Call) -> Iterator[tuple[str, Any]]:
     elif argument and all(isinstance(x, int | float | complex) for x in argument):
         # NumPy's functions also take axes in lists, so theirs get a box only if the graph has one.
         is_numpy = call.definition.module.startswith("autograd_core.")
-        content = (argument[0], argument[-1]) if is_numpy else np.array(argument)
-        yield key, _Given((len(argument),), None, None, content)
+        content = tuple(argument) if is_numpy else np.array(argument)
+        yield key, _Given((len(argument),), -1, None, content)
     else:
         for place, item in enumerate(argument):
             yield from _items("" if place else key, item, call)
 
 
-def _known(given: _Given, box_of: dict[Node, Box], snapshot: Snapshot) -> Box | None:
-    node = None if given.serial is None else snapshot.by_serial.get(given.serial)
-    return None if node is None else box_of.get(node)
+def _stand_ins(given: _Given, call: Call) -> list[StandIn]:
+    """What the call used in place of an argument, and in place of those in turn."""
+    noted = getattr(call, "stand_ins", {})
+    found = dict.fromkeys(noted.get(given.identity, ()))
+    for stand_in in (pending := list(found)):
+        more = [x for x in dict.fromkeys(noted.get(stand_in.serial, ())) if x not in found]
+        pending += more
+        found |= dict.fromkeys(more)
+    return pending
+
+
+def _known(given: _Given, call: Call, box_of: dict[Node, Box], snapshot: Snapshot) -> Box | None:
+    serials = [*(x.serial for x in reversed(_stand_ins(given, call))), given.identity]
+    nodes = (snapshot.by_serial.get(serial) for serial in serials)
+    return next((box_of[node] for node in nodes if node in box_of), None)
 
 
 class _Finder:
-    """Finds the box that stands for each argument of one call.
+    """Finds the box that stands for each argument of one call, by what the call recorded.
 
     Untracked data keeps no history, so it may reach the graph only after the call has converted it
-    or computed with it. `ag.vmap` records a call on the first example, and the graph has the batch.
+    or computed with it. It then gets a box of its own, if its elements are still known.
     """
 
     def __init__(
@@ -127,11 +138,10 @@ class _Finder:
         snapshot: Snapshot,
         shows_sources: bool,
     ) -> None:
-        self.sources, self.box_of, self.snapshot = set(sources), box_of, snapshot
+        self.call, self.sources, self.box_of, self.snapshot = call, set(sources), box_of, snapshot
         self.shows_sources = shows_sources  # exactly as the primitives read them, and nothing else
-        self.unused = [x for x in dict.fromkeys(sources) if x not in direct]
-        self.made = {x for x in self.unused if not x.tracked and call in calls_around(x.node)}
-        self.found: dict[int | None, Box] = {}
+        self.unused = dict.fromkeys(x for x in sources if x not in direct)
+        self.made = [x for x in self.unused if not x.tracked and call in calls_around(x.node)]
 
     def written(self, argument: Any) -> Box | str:
         """A box, or else the text that a heading shows."""
@@ -144,59 +154,57 @@ class _Finder:
 
     def _box(self, given: _Given, name: str | None) -> Box | None:
         """The array itself, or else a source with its elements, or else one named after it."""
-        known = self.found.get(given.serial) or _known(given, self.box_of, self.snapshot)
+        known = _known(given, self.call, self.box_of, self.snapshot)
         if known in self.sources:
+            known.name = known.name or name
+            self.unused.pop(known, None)
             return known
-        source = next((x for x in self.unused if _holds(x, given, x in self.made)), None)
-        if source is not None and source not in self.made:
-            return self._taken(source, given)
-        suffix = f"({name or 'input'})"  # as in `windows(X)`
-        for prepared in self.unused:
-            if prepared in self.made and (prepared.name or "").endswith(suffix):
-                return self._taken(prepared, given)
-        if not self.shows_sources and isinstance(given.content, np.ndarray | np.generic):
-            if source is not None:
-                self.unused.remove(source)
+        elements = self._elements(given)
+        made = [x for x in self.made if x in self.unused]
+        suffix = f"({name or 'input'})"  # as in `windows(X)`, which a layer gave it
+        prepared = next((x for x in made if (x.name or "").endswith(suffix)), None)
+        source = next((x for x in made if _holds(x, elements)), None)
+        for x in filter(None, (prepared, source)):
+            self.unused.pop(x, None)
+        if not self.shows_sources and isinstance(elements, np.ndarray | np.generic):
             if known is None and (name or given.shape):
-                known = Box(Node(given.content), Kind.DATA, name=name)
-                if given.serial is not None:  # other calls may take it too
-                    self.snapshot.by_serial[given.serial] = known.node
+                known = Box(Node(elements), Kind.DATA, name=name)
+                if given.identity >= 0:  # other calls may take this tensor too
+                    self.snapshot.by_serial[given.identity] = known.node
                     self.box_of[known.node] = known
             return None if known is None or known.tracked else known
         if source is None:
-            return None
+            return prepared
         source.name = source.name or name
         if len(given.shape) == 1 and not self.shows_sources:
             source.node = Node(source.value.ravel())  # a matrix product makes a matrix of a vector
-        return self._taken(source, given)
-
-    def _taken(self, source: Box, given: _Given) -> Box:
-        self.unused.remove(source)
-        if given.serial is not None and not (self.shows_sources and source in self.made):
-            self.found[given.serial] = source
         return source
+
+    def _elements(self, given: _Given) -> Any:
+        """Those that the call recorded, or a large array that the graph has a view of."""
+        if given.content is not None and type(given.content) is not int:
+            return given.content
+        copies = [x.array() for x in _stand_ins(given, self.call) if x.array]
+        wanted = {given.content, *(id(x) for x in copies if x is not None)}
+        arrays = (x for source in self.made for x in (source.value, source.value.base))
+        return next((x for x in arrays if id(x) in wanted), None)
 
     def others(self) -> list[Box]:
         """The sources that are no argument, such as a layer's weights.
 
         The constants that the call made for itself are left out, such as the count in a mean.
         """
-        return [x for x in self.unused if x not in self.made or x.name]
+        return [x for x in self.unused if x.name or x not in self.made]
 
 
-def _holds(box: Box, given: _Given, is_converted: bool) -> bool:
-    """Whether the box has what was recorded of an array, in any shape or as its first example."""
-    value, content = box.value, given.content
-    if not is_converted:
-        if given.serial is None or value.ndim <= len(given.shape) or not value.size:
-            return False
-        value = value[(0,) * (value.ndim - len(given.shape))]
-    if content is None or value.size != math.prod(given.shape):
+def _holds(box: Box, elements: Any) -> bool:
+    """Whether the box has these very elements in this order, whatever its shape and dtype."""
+    if elements is None or box.value.size != np.size(elements):
         return False
-    if isinstance(content, tuple):
-        value, content = value.flat[[0, -1] if content else []], np.array(content)
-    is_number = is_numeric(content.dtype)
-    return is_number and np.allclose(value.ravel(), content.ravel(), 1e-3, 0, equal_nan=True)
+    elements = np.ravel(elements)
+    if not is_numeric(elements.dtype) or np.iscomplexobj(elements) > np.iscomplexobj(box.value):
+        return False
+    return np.array_equal(box.value.ravel(), elements.astype(box.value.dtype), equal_nan=True)
 
 
 def _with_others(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -15,23 +16,34 @@ from .model import Box, Graph, Kind, Link
 
 _MOST_OPERANDS = 3
 _SIGNS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "/", "matmul": "@"}
+_NOUNS = {
+    "input": "an input",
+    "parameter": "a parameter",
+    "frozen parameter": "a frozen parameter",
+    "buffer": "a buffer",
+    "state": "the state that this step starts from",
+    "row": "the row that this step reads",
+}
+_FORWARD_NOTES = {"max_pool2d": "Keep the largest element of each window, and remember its place."}
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
     """One moment of the two passes. Its arrays are read-only.
 
-    phase       "forward", "seed" (the result's own gradient) or "backward"
-    name        the value that is computed, or whose gradient grows
+    phase       "forward", "seed" (the result's own gradient), "backward", or in training "update"
+    name        the value that is computed, whose gradient grows, or that is updated
     through     in a backward step, the value that the gradient comes from
     formula     the step in symbols
     numbers     the same in numbers
     note        the same in words
-    value       the value computed, or what is added to the gradient; None for a fold or a loop
+    value       the value computed, or what is added to the gradient or the weight; None for a fold
+                or a loop
     gradient    the gradient of `name` after this step; None in the forward pass, and for those
+    update      in training, the number of the update, from 1
     """
 
-    phase: Literal["forward", "seed", "backward"]
+    phase: Literal["forward", "seed", "backward", "update"]
     name: str
     through: str | None
     formula: str
@@ -39,6 +51,7 @@ class Step:
     note: str = field(repr=False)
     value: NDArray[Any] | None = field(repr=False)
     gradient: NDArray[Any] | None = field(repr=False)
+    update: int | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return f"{self.formula} = {self.numbers}" if self.numbers else self.formula
@@ -54,36 +67,46 @@ class Scene:
     """A step, with what lights up in the drawing and the arrays to show beside it."""
 
     step: Step
-    box: Box
+    box: Box | None
     links: list[Link]
     arriving: str = ""  # the symbol of the gradient that comes in
-    tally: str = ""  # how a gradient adds up over several uses
+    lines: list[str] = field(default_factory=list)  # such as how a gradient adds up over its uses
     rows: list[list[Figure | str]] = field(default_factory=list)  # figures, and signs between
 
 
 def scenes_of(graph: Graph) -> list[Scene]:
-    result = graph.result
-    scenes = [_forward(box) for box in graph.boxes if box.kind is not Kind.CONSTANT or not box.uses]
-    if not result.tracked:
-        return scenes
-    scenes.append(_seed(graph))
-    totals: dict[Box, Array] = {}
-    for box in reversed(graph.boxes):
-        for link in box.inputs:
-            if link.source.tracked:
-                scenes.append(_backward(link, graph.objective, totals))
-            elif (link.source.kind is Kind.FOLD or link.source.block) and link.part is not None:
-                scenes.append(_into_fold(link))
+    scenes = [forward(box) for box in graph.boxes if has_forward_step(box)]
+    if graph.result.tracked:
+        walk = Backward(graph.objective)
+        links = [link for box in reversed(graph.boxes) for link in links_back(box)]
+        scenes += [seed(graph), *map(walk.scene, links)]
     return scenes
 
 
-def _frozen(x: Array) -> NDArray[Any]:
+def has_forward_step(box: Box) -> bool:
+    return box.kind is not Kind.CONSTANT or not box.uses
+
+
+def links_back(box: Box) -> list[Link]:
+    """The links into `box` that the backward pass takes a step along."""
+    if box.inner and not box.tracked and not box.is_block:
+        return []
+    return [
+        x for x in box.inputs if x.source.tracked or (_is_whole(x.source) and x.part is not None)
+    ]
+
+
+def _is_whole(box: Box) -> bool:
+    return box.kind is Kind.FOLD or box.is_block
+
+
+def frozen(x: Array) -> NDArray[Any]:
     view = np.asarray(x).view()
     view.flags.writeable = False
     return view
 
 
-def _forward(box: Box) -> Scene:
+def forward(box: Box) -> Scene:
     if box.kind is Kind.FOLD:
         note = f"Too many to show: {folding.describe(box.contents)}."
         step = Step("forward", box.symbol, None, f"{box.symbol}, folded", "", note, None, None)
@@ -101,7 +124,9 @@ def _forward(box: Box) -> Scene:
         note = f"{box.symbol} is a result of {operands[0].operation}."
     elif box.inner:
         formula = f"{box.symbol} = {notation.expression(box)}"
-        note = f"Compute {box.symbol}, and remember how it was made."
+        note = _FORWARD_NOTES.get(box.builtin, "") or (
+            f"Compute {box.symbol}" + (", and remember how it was made." if box.tracked else ".")
+        )
         if not figures.is_finite(value) and all(figures.is_finite(x.value) for x in operands):
             note = "The values stop being finite here."
         if is_scalar:
@@ -110,11 +135,12 @@ def _forward(box: Box) -> Scene:
         elif len(operands) <= _MOST_OPERANDS:
             row = [*_operand_figures(box), *row]
     else:
-        formula = box.symbol
+        formula = " = ".join(filter(None, [box.symbol, box.equals]))
         wanted = "we want its gradient" if box.tracked else "it needs no gradient"
-        noun = {Kind.INPUT: "an input", Kind.PARAMETER: "a parameter"}.get(box.kind, "given")
-        note = f"{box.symbol} is {noun}: {wanted}."
-    step = Step("forward", box.symbol, None, formula, numbers, note, _frozen(value), None)
+        note = f"{box.symbol} is {_NOUNS.get(box.role, 'given')}: {wanted}."
+        if box.use_count > 1 and box.tracked:
+            note += f" It has {box.use_count:,} uses."
+    step = Step("forward", box.symbol, None, formula, numbers, note, frozen(value), None)
     return Scene(step, box, box.inputs, rows=[] if is_scalar else [row])
 
 
@@ -126,15 +152,15 @@ def _operand_figures(box: Box) -> list[Figure | str]:
     return [*shown, "→"]
 
 
-def _seed(graph: Graph) -> Scene:
-    box, seed = graph.result, _frozen(graph.result.gradient)
+def seed(graph: Graph) -> Scene:
+    box, g = graph.result, frozen(graph.result.gradient)
     symbol = f"∂{graph.objective}/∂{box.symbol}"
     is_own = graph.objective == box.symbol
     reason = f"{box.symbol} moves one for one with itself." if is_own else graph.notes[0]
-    numbers = figures.number(seed) if seed.ndim == 0 else ""
+    numbers = figures.number(g) if g.ndim == 0 else ""
     note = f"The backward pass starts at the result. {reason}"
-    step = Step("seed", box.symbol, None, symbol, numbers, note, seed, seed)
-    return Scene(step, box, [], symbol, rows=[[Figure(symbol, seed)]] if seed.ndim else [])
+    step = Step("seed", box.symbol, None, symbol, numbers, note, g, g)
+    return Scene(step, box, [], symbol, rows=[[Figure(symbol, g)]] if g.ndim else [])
 
 
 def _into_fold(link: Link) -> Scene:
@@ -146,14 +172,46 @@ def _into_fold(link: Link) -> Scene:
     return Scene(step, fold, [link])
 
 
-def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
+class Backward:
+    """Adds up each gradient link by link. `totals` is what has arrived so far.
+
+    In a part of a graph, `where` names that part, and the boxes in `shared` have further uses.
+    """
+
+    def __init__(self, objective: str, where: str = "", shared: Collection[Box] = ()) -> None:
+        self.objective, self.where, self.shared = objective, where, set(shared)
+        self.totals: dict[Box, Array] = {}
+
+    def add(self, link: Link) -> tuple[Array | None, Array, Array]:
+        """The gradient of the link's source before it, what it adds, and the gradient after it."""
+        source = link.source
+        part = np.zeros_like(source.value) if link.part is None else link.part
+        before = self.totals.get(source)
+        self.totals[source] = part if before is None else before + part
+        if link.is_last and source.gradient is not None and source not in self.shared:
+            self.totals[source] = source.gradient  # to the last bit what `backward` gives
+        return before, part, self.totals[source]
+
+    def arrival(self, box: Box, g: Array, origins: list[str]) -> Scene:
+        """A gradient that reaches a result of this part from the `origins` outside it."""
+        self.totals[box] = total = self.totals[box] + g if box in self.totals else g
+        self.shared.add(box)
+        symbol = f"∂{self.objective}/∂{box.symbol}"
+        formula = f"{symbol} += what comes back from {' and '.join(origins)}"
+        note = f"{box.symbol} is a result{self.where.replace(' in ', ' of ')}."
+        numbers = "" if g.ndim else figures.number(g)
+        step = Step("backward", box.symbol, None, formula, numbers, note, frozen(g), frozen(total))
+        return Scene(step, box, [], rows=[[Figure("what comes back", g)]] if g.ndim else [])
+
+    def scene(self, link: Link) -> Scene:
+        return _into_fold(link) if _is_whole(link.source) else _backward(link, self)
+
+
+def _backward(link: Link, walk: Backward) -> Scene:
     source, target = link.source, link.target
-    growing, arriving = (f"∂{objective}/∂{box.symbol}" for box in (source, target))
-    part = np.zeros_like(source.value) if link.part is None else link.part
-    before = totals.get(source)
-    totals[source] = total = part if before is None else before + part
-    if link is source.uses[-1] and source.gradient is not None:
-        total = source.gradient  # to the last bit what `backward` gives
+    growing, arriving = (f"∂{walk.objective}/∂{box.symbol}" for box in (source, target))
+    before, part, total = walk.add(link)
+    is_shared = source.use_count > 1 or source in walk.shared
 
     if target.kind is Kind.FOLD:
         words = f"The sum over every use of {source.symbol} inside the fold."
@@ -170,7 +228,7 @@ def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
         for factor in formula.factors:
             row += [Figure(*factor), formula.operator]
         row[-1:] = ["=" if formula.is_exact else "→"] * bool(row)
-        rows.append([*row, Figure(growing if len(source.uses) == 1 else "this use", part)])
+        rows.append([*row, Figure(_share(link) if is_shared else growing, part)])
     elif len(formula.factors) == 2:
         (_, first), (_, second) = formula.factors
         left = figures.factor(first) if np.iscomplexobj(first) else figures.number(first)
@@ -178,20 +236,25 @@ def _backward(link: Link, objective: str, totals: dict[Box, Array]) -> Scene:
         takes_real_part = np.iscomplexobj(first) and not np.iscomplexobj(part)
         numbers = f"Re({product}) = {numbers}" if takes_real_part else f"{product} = {numbers}"
 
-    note, tally = _remark(formula, part), ""
-    if len(source.uses) > 1:
-        use = f"{source.uses.index(link) + 1} of {len(source.uses)}"
-        note += f" Each use of {source.symbol} adds its share ({use})."
+    note, lines = _remark(formula, part), []
+    if is_shared:
+        which = f"{link.first:,}" + f" to {link.last:,}" * (link.last > link.first)
+        note += f" Each use of {source.symbol} adds its share"
+        note += f" ({which} of {source.use_count:,}{walk.where})." if source.use_count > 1 else "."
         if part.ndim == 0:
             earlier = figures.number(0 if before is None else before)
-            tally = f"{growing} = {earlier} + {figures.factor(part)} = {figures.number(total)}"
+            lines = [f"{growing} = {earlier} + {figures.factor(part)} = {figures.number(total)}"]
         elif before is not None:
-            so_far, added = Figure("so far", before), Figure("this use", part)
+            so_far, added = Figure("so far", before), Figure(_share(link), part)
             rows.append([so_far, "+", added, "=", Figure(growing, total)])
     written = f"{growing} += {formula.symbols}"
-    arrays = _frozen(part), _frozen(total)
+    arrays = frozen(part), frozen(total)
     step = Step("backward", source.symbol, target.symbol, written, numbers, note, *arrays)
-    return Scene(step, source, [link], arriving, tally, rows)
+    return Scene(step, source, [link], arriving, lines, rows)
+
+
+def _share(link: Link) -> str:
+    return "this use" if link.first == link.last and not link.target.is_block else "these uses"
 
 
 def _through_block(link: Link) -> Formula:

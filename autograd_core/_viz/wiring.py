@@ -24,7 +24,7 @@ def start(link: Link) -> Box:
     if block is None:
         return link.source
     results = link.target.contents or [link.target]
-    result = next(x for x in results if link.source in x.operands)
+    result = next(x for x in results if any(y.block is block for y in x.operands))
     return block.shown[block.outputs[result.result_key]]
 
 

@@ -12,11 +12,10 @@ import autograd_core as ag
 
 from .._arguments import Data
 from .hooks import Hook, RemovableHandle, add_hook, call_with_hooks
+from .keys import CONTAINERS, keys_of, structure_changed
 from .loading import as_numbers, checked_values, snapshot, write_values
 from .parameter import Buffer, Parameter, Stored
 from .printing import module_table, module_text
-
-_CONTAINERS = (list, tuple, dict)
 
 
 class Module:
@@ -69,7 +68,13 @@ class Module:
         for key, member in _unpacked([(name, value)]):
             if isinstance(member, Stored) and member.name is None:
                 member.named(key)
+        if self._may_hold_members(value) or self._may_hold_members(old):
+            structure_changed()
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        structure_changed()
+        super().__delattr__(name)
 
     def register_buffer(self, name: str, data: Data) -> None:
         """PyTorch's way to write `self.name = nn.Buffer(data)`."""
@@ -103,6 +108,13 @@ class Module:
         return _register(self, Hook(hook, True, bool(with_kwargs)), prepend)
 
     # What is inside
+
+    _keys_for_drawings = keys_of  # `ag.cluster` asks its owner for this
+
+    @staticmethod
+    def _may_hold_members(value: Any) -> bool:
+        is_empty = isinstance(value, list | dict) and not value
+        return is_empty or next(_unpacked([("", value)]), None) is not None
 
     def _attributes(self) -> Iterable[tuple[str, Any]]:
         """Where to look for members, under the names that they get in keys."""
@@ -312,7 +324,7 @@ def _unpacked(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Module | 
         key, value, parents = pending.pop()
         if isinstance(value, Module | Stored):
             yield key, value
-        elif isinstance(value, _CONTAINERS) and id(value) not in parents:
+        elif isinstance(value, CONTAINERS) and id(value) not in parents:
             items = value.items() if isinstance(value, dict) else enumerate(value)
-            wanted, parents = (Module, Parameter, Buffer, *_CONTAINERS), (*parents, id(value))
+            wanted, parents = (Module, Parameter, Buffer, *CONTAINERS), (*parents, id(value))
             pending += [(f"{key}.{i}", x, parents) for i, x in items if isinstance(x, wanted)][::-1]

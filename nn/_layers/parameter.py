@@ -15,6 +15,8 @@ from .._arguments import Data
 class Parameter(ag.Tensor):
     """A leaf tensor that `Module.parameters()` finds. It holds a copy of `data`."""
 
+    _role = "parameter"
+
     def __init__(
         self,
         data: Data,
@@ -37,6 +39,8 @@ class Buffer(ag.Tensor):
     >>> module.state_dict()["seen"].item()
     32
     """
+
+    _role = "buffer"
 
     def __init__(self, data: Data, dtype: DTypeLike | None = None, name: str | None = None) -> None:
         super().__init__(ag.as_tensor(data, dtype).detach(), name=name)

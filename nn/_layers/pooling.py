@@ -81,10 +81,6 @@ class _Pool(Module):
                 "windows would hold padding alone."
             )
 
-    def forward(self, x: Data) -> ag.Tensor:
-        return self._pool2d(floating(x, type(self).__name__))
-
-    @composite_method
     def _pool2d(self, x: ag.Tensor) -> ag.Tensor:
         check_images(self, x)
         images = _channels_last(x)
@@ -131,6 +127,13 @@ class MaxPool2d(_Pool):
     ) -> None:
         super().__init__(kernel_size, stride, padding, dilation, ceil_mode)
 
+    def forward(self, x: Data) -> ag.Tensor:
+        return self._max_pool2d(floating(x, type(self).__name__))
+
+    @composite_method
+    def _max_pool2d(self, x: ag.Tensor) -> ag.Tensor:
+        return self._pool2d(x)
+
     def _reduce(self, images: Data, window: Window) -> Data:
         return window_maxima(images, window)
 
@@ -152,6 +155,13 @@ class AvgPool2d(_Pool):
         if divisor_override is not None:
             divisor_override = integer(divisor_override, "divisor_override")
         self.divisor_override = divisor_override
+
+    def forward(self, x: Data) -> ag.Tensor:
+        return self._avg_pool2d(floating(x, type(self).__name__))
+
+    @composite_method
+    def _avg_pool2d(self, x: ag.Tensor) -> ag.Tensor:
+        return self._pool2d(x)
 
     def _reduce(self, images: Data, window: Window) -> Data:
         totals = window_sums(images, window)
@@ -177,6 +187,13 @@ class L2Pool2d(_Pool):
         super().__init__(kernel_size, stride, padding, 1, False)
         self.eps = number(eps, "eps")
 
+    def forward(self, x: Data) -> ag.Tensor:
+        return self._l2_pool2d(floating(x, type(self).__name__))
+
+    @composite_method
+    def _l2_pool2d(self, x: ag.Tensor) -> ag.Tensor:
+        return self._pool2d(x)
+
     def _reduce(self, images: Data, window: Window) -> Data:
         return np.sqrt(self.eps + window_sums(np.square(images), window))
 
@@ -200,10 +217,10 @@ class AdaptiveAvgPool2d(Module):
         check_images(self, x)
         if 0 in x.shape[-2:]:
             raise ValueError(f"AdaptiveAvgPool2d: images of size {x.shape[-2:]} have no mean.")
-        return self._adaptive_pool2d(x)
+        return self._adaptive_avg_pool2d(x)
 
     @composite_method
-    def _adaptive_pool2d(self, x: ag.Tensor) -> ag.Tensor:
+    def _adaptive_avg_pool2d(self, x: ag.Tensor) -> ag.Tensor:
         images, (height, width) = _channels_last(x), x.shape[-2:]
         rows, columns = self.output_size[0] or height, self.output_size[1] or width
         if height % rows or width % columns:

@@ -75,8 +75,8 @@ def _rnn_relu(w: _Weights, x: Data, h: Data) -> State:
 @_over_time
 def _lstm(w: _Weights, x: Data, h: Data, c: Data) -> State:
     i, f, g, o = np.split(w.of_input(x) + w.of_state(h), 4, axis=1)
-    c = ag.sigmoid(f) * c + ag.sigmoid(i) * np.tanh(g)
-    h = ag.sigmoid(o) * np.tanh(c)
+    c = (ag.sigmoid(f).named("f") * c + ag.sigmoid(i).named("i") * np.tanh(g).named("g")).named("c")
+    h = (ag.sigmoid(o).named("o") * np.tanh(c)).named("h")
     return h if w.weight_hr is None else h @ w.weight_hr.T, c
 
 
@@ -84,9 +84,9 @@ def _lstm(w: _Weights, x: Data, h: Data, c: Data) -> State:
 def _gru(w: _Weights, x: Data, h: Data) -> State:
     x_r, x_z, x_n = np.split(w.of_input(x), 3, axis=1)
     h_r, h_z, h_n = np.split(w.of_state(h), 3, axis=1)
-    r, z = ag.sigmoid(x_r + h_r), ag.sigmoid(x_z + h_z)
-    n = np.tanh(x_n + r * h_n)
-    return ((1 - z) * n + z * h,)
+    r, z = ag.sigmoid(x_r + h_r).named("r"), ag.sigmoid(x_z + h_z).named("z")
+    n = np.tanh(x_n + r * h_n).named("n")
+    return (((1 - z) * n + z * h).named("h"),)
 
 
 class _Recurrent(Module):

@@ -11,6 +11,7 @@ import numpy as np
 import autograd_core as ag
 
 from .._arguments import Data
+from .keys import structure_changed
 from .loading import as_numbers, refuse_unequal
 from .module import Module
 from .parameter import Buffer, Stored
@@ -50,10 +51,12 @@ def functional_call(
     try:
         for owner, name, _, new in swaps:
             object.__setattr__(owner, name, new)
+        structure_changed()
         return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
         for owner, name, old, _ in swaps:
             object.__setattr__(owner, name, old)
+        structure_changed()
 
 
 def _merged(weights: Any) -> dict[str, Data]:

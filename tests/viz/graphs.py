@@ -41,6 +41,13 @@ def recurrent():
     return last.sum() + states.mean(), cell
 
 
+def unrolled(count):
+    w, h = leaf(0.9, "w"), leaf(1.0, "h₀")
+    for _ in range(count):
+        h = (w * h + 1).named("h")
+    return h
+
+
 def oddly_named():
     leaves = [leaf(index + 1.0, name) for index, name in enumerate(ODD_NAMES)]
     return np.stack([np.sin(x) for x in leaves]).sum()

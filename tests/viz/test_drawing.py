@@ -96,19 +96,20 @@ def test_plain_numbers_are_written_in_their_places(function, heading):
 @pytest.mark.parametrize(
     ("layer", "written", "stand_in"),
     [
-        (lambda: nn.Conv2d(1, 2, 3), "conv2d({}, weight, bias)", "windows(X)"),
+        (lambda: nn.Conv2d(1, 2, 3), "conv2d({}, weight, bias)", "X"),
         (
             lambda: nn.Conv2d(1, 2, 3, padding=1, padding_mode="reflect"),
             "conv2d({}, weight, bias)",
             "windows(X)",
         ),
-        (lambda: nn.ConvTranspose2d(1, 2, 3), "conv_transpose({}, weight, bias)", "windows(X)"),
+        (lambda: nn.ConvTranspose2d(1, 2, 3), "conv_transpose({}, weight, bias)", "X"),
         (lambda: nn.LocallyConnected2d(1, 2, 5, 3), "local_filters({}, weight)", "windows(X)"),
         (lambda: nn.LayerNorm(5), "layer_norm({}, weight, bias)", "normalized(X)"),
     ],
 )
 def test_a_layer_shows_its_input_first_whether_tracked_or_not(layer, written, stand_in):
-    layer, images = layer(), np.arange(50, dtype=np.float32).reshape(2, 1, 5, 5)
+    layer, images = layer(), np.arange(5000, dtype=np.float32).reshape(200, 1, 5, 5)
+    assert written.format("X") in str(ag.draw(layer(ag.tensor(images[:2], name="X"))))
     assert written.format(stand_in) in str(ag.draw(layer(ag.tensor(images, name="X"))))
     assert written.format("X") in str(ag.draw(layer(leaf(images, "X"))))
 

@@ -11,6 +11,7 @@ from autograd_core._ir.tree import flatten
 from ..table import checks, sampling
 from ..table.entry import families
 from .graphs import leaf
+from .pages import Page
 
 
 def compare(entry, case, expand=False):
@@ -24,7 +25,9 @@ def compare(entry, case, expand=False):
             return
         loss = sum(np.sin(y).real.sum() for y in tracked)
         loss.backward()
-    steps = ag.step_through(loss, expand=expand, max_nodes=1000).steps
+    stepper = ag.step_through(loss, expand=expand, max_nodes=1000)
+    steps = stepper.steps
+    Page(stepper).check_equations()
     for x in leaves:
         parts = [step.value for step in steps if step.phase == "backward" and step.name == x.name]
         expected = 0 if x.grad is None else x.grad.numpy()
@@ -32,7 +35,8 @@ def compare(entry, case, expand=False):
 
 
 @pytest.mark.parametrize("family", families())
-def test_the_steps_add_up_to_the_gradient(family):
+def test_the_steps_add_up_to_the_gradient(family, monkeypatch):
+    monkeypatch.setattr("autograd_core._viz.layout.is_available", lambda: False)  # for speed
     for entry in families()[family]:
         if "gradient" not in entry.exemptions:
             compare(entry, sampling.typical(entry))

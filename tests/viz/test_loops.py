@@ -8,6 +8,7 @@ import pytest
 import autograd_core as ag
 
 from .graphs import cards, groups, leaf, recurrent, texts
+from .pages import Page
 
 square = ag.elementwise("square it", lambda x: x * x, lambda x, y: 2 * x)
 
@@ -129,7 +130,7 @@ def test_a_draw_is_one_box():
 def test_an_argument_that_was_a_placeholder_is_not_shown_as_data():
     first = ag.composite(lambda a, b: np.sin(a), "first")
     drawing = ag.draw(ag.scan(lambda c, _: (first(c, c + 1), None), leaf([1.0, 2]), length=2)[0])
-    assert "data" not in str(drawing) and "v₁ = first(s₁)" in headings(drawing)
+    assert "data" not in str(drawing) and "v₁ = first(s₁, …)" in headings(drawing)
 
 
 def test_expand_opens_a_call_inside_a_loop():
@@ -184,6 +185,9 @@ def test_odd_loops_draw_and_step(name):
     assert len(groups(ag.draw(result, max_nodes=20), "node")) < 50
     assert ag.draw(result, expand=True).source and ag.step_through(result, max_nodes=10).steps
     assert_steps_give_the_gradients(result, {"x": x})
+    page = Page(ag.step_through(result, megabytes=0.5))
+    page.check_equations()
+    assert page.remarks() == ["It took no step."] * (name == "no steps")
 
 
 def test_the_stepper_takes_one_step_for_the_whole_loop():

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._core import Array, Spec, placeholder, state
+from ..._core import Array, BaseTensor, Spec, placeholder, read, state
 from ..._ir.editing import affected, checks_of, needed_for, prune, used_inputs, with_inputs
-from ..._ir.function import Function, on_tensors
+from ..._ir.function import Function, Value, on_tensors
 from ..._ir.higher_order import HigherOrder, Pruned
 from ..._numpy_api.arguments import is_traced
-from ..._ops.results import chosen
+from ..._ops.results import chosen, each, packed_like
 from .. import batching
 from ..example_scope import ExampleScope
 from . import derived
@@ -54,6 +54,9 @@ class Loop(HigherOrder):
         self.body, self.states, self.rows = body, states, rows
         self.length, self.reverse, self.stop = length, reverse, stop
         self.lineage = lineage or (object(),)
+        # By step, what the user's own operations gave in `unrolled`. The stepper shows these
+        # instead of running them again.
+        self.users_results: dict[int, dict[Value, Array]] = {}
         self._moving: dict[tuple[bool, ...], list[bool]] = {}
         stacks = [Spec((length, *y.shape), y.dtype) for y in body.outputs[states:]]
         results = [y.spec for y in body.outputs[:states]] + stacks
@@ -95,11 +98,19 @@ class Loop(HigherOrder):
         """The results for tensors, with every step recorded as if Python had looped."""
         states, stacks, shared = self.parts(inputs)
         rows = {}
+
+        def apply(value: Value, operands: list[Array]) -> Array:
+            result = on_tensors(value, operands)
+            if not value.op.builtin:
+                arrays = [read(y).value if isinstance(y, BaseTensor) else y for y in each(result)]
+                self.users_results.setdefault(step, {})[value] = packed_like(result, arrays)
+            return result
+
         for step in self.steps(inputs):
             if self.stop == "test" and not states[0]:
                 break
             states += [stack[step] for stack in stacks] + shared
-            states = self.body.consume(states, on_tensors)
+            states = self.body.consume(states, apply)
             states, rows[step] = states[: self.states], states[self.states :]
         columns = zip(*(rows[step] for step in sorted(rows)), strict=True)
         results = map(np.stack, columns) if rows else placeholder(self.results[self.states :])
