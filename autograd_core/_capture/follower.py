@@ -77,7 +77,7 @@ class Follower:
         if code.co_name == "set_trace":  # pdb takes over the running frames, and wants only lines
             for running, _ in traceback.walk_stack(frame):
                 running.f_trace_opcodes, running.f_trace_lines = False, True
-        if code.co_name == "__del__":
+        if code.co_name == "__del__" or origin is Origin.LABELS:
             origin = Origin.IGNORED
         if origin is Origin.STANDARD and id(frame.f_back) not in self.frames:
             return outer

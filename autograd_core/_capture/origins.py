@@ -19,6 +19,7 @@ class Origin(enum.Enum):
     MODULE_WALK = enum.auto()  # nn's search for parameters, which passes over all other values
     OPAQUE = enum.auto()  # not followed: what is passed to it counts as read in full
     IGNORED = enum.auto()  # imports and messages, which do not affect a result
+    LABELS = enum.auto()  # nn's names for drawings: ignored too, but no message
 
 
 MAY_CHANGE = (Origin.USER, Origin.INSTALLED)  # code whose globals and definitions are watched
@@ -61,8 +62,8 @@ def _origin(module: str, location: str) -> Origin:
     package = module.partition(".")[0]
     if module == "nn._layers.module":
         return Origin.MODULE_WALK
-    if module == "nn._layers.keys":  # it only finds names for drawings
-        return Origin.IGNORED
+    if module == "nn._layers.keys":
+        return Origin.LABELS
     if package in _BY_PACKAGE:
         return _BY_PACKAGE[package]
     if "site-packages" in location or "dist-packages" in location:
