@@ -107,11 +107,15 @@ class Optimizer:
         """The rate and the settings, under their names in `_equations`."""
         return {"lr": self._lr.item(), **self._own_settings()}
 
-    def _explain_update(self, parameter: ag.Tensor) -> tuple[Equations, dict[str, Any], Any]:
-        """The equations, the figures and the state of a weight; see `ag.step_through_updates`."""
-        rule = next(x for x in self._group_rules() if any(p is parameter for p in x._own_params()))
-        state = next(state for p, state in self._slots if p is parameter)
-        return rule._equations(), rule._figures(), state
+    def _explain_updates(self) -> dict[int, tuple[Equations, dict[str, Any], Any]]:
+        """By each weight's id, its equations, figures and state; see `ag.step_through_updates`."""
+        states = {id(parameter): state for parameter, state in self._slots}
+        return {
+            id(parameter): (equations, figures, states[id(parameter)])
+            for rule in self._group_rules()
+            for equations, figures in [(rule._equations(), rule._figures())]
+            for parameter in rule._own_params()
+        }
 
     def _update_float16(self, p: Any, master: Any, *others: Any) -> None:
         """Update a float32 copy and round it, so that steps too small for float16 still add up."""

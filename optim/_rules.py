@@ -141,14 +141,15 @@ class Adam(Optimizer):
         return figures
 
     def _equations(self) -> Equations:
-        step = "-lr * mean / (1 - beta1**step) / (sqrt(mean_square / (1 - beta2**step)) + eps)"
         shrinks = bool(self._decay_is_decoupled and self.weight_decay)
         return [
             *([] if shrinks else _decayed(self.weight_decay)),
             ("step", ["step", "1"]),
             ("mean", ["beta1 * mean", "(1 - beta1) * g"]),
             ("mean_square", ["beta2 * mean_square", "(1 - beta2) * g**2"]),
-            ("change", [step, *["-lr * weight_decay * w"] * shrinks]),
+            ("corrected", ["mean / (1 - beta1**step)"]),
+            ("scale", ["sqrt(mean_square / (1 - beta2**step))"]),
+            ("change", ["-lr * corrected / (scale + eps)", *["-lr * weight_decay * w"] * shrinks]),
         ]
 
 

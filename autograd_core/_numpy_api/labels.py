@@ -36,7 +36,8 @@ class Model(NamedTuple):
     owner: Callable[[], Any]
     label: str
     module_keys: dict[int, str]  # by id, which holds only while the call runs
-    tensor_keys: tuple[tuple[str, str], ...]  # of the weights and buffers, each with its role
+    # For each weight and buffer: its key, its role, and the name that it got unasked.
+    tensor_keys: tuple[tuple[str, str, str | None], ...]
     serials: list[int]  # of their nodes
 
 

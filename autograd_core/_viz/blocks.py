@@ -20,6 +20,11 @@ def bookkeeping(op: Any) -> int:
     return 2 if getattr(op, "stop", None) == "test" else 0
 
 
+def first_shared(op: Any) -> int:
+    """The place of the first input that is the same in every step, after the states and rows."""
+    return op.states + getattr(op, "rows", 0)
+
+
 def calls_inside(op: Any) -> KeysView[Call]:
     """The calls that were running when the functions of `op` were traced, in order."""
     op = op.op if isinstance(op, StandsFor) else op
@@ -95,6 +100,8 @@ class BlockSnapshot(Snapshot):
         inside = {x for x in calls_inside(node.op) if not x.is_cluster} - set(calls_around(node))
         inputs = list(node.inputs)
         for position, source in enumerate(node.inputs):
+            if self.blocks[node].places[position] < first_shared(node.op):
+                continue
             steps: list[Node] = []
             while len(source.inputs) == uses[source] == 1 and source.op.builtin:
                 if inside.isdisjoint(calls_around(source)) or isinstance(source.op, OneResult):

@@ -146,7 +146,7 @@ def _in_reading_order(boxes: list[Box]) -> list[Box]:
             order.update(dict.fromkeys(box.operands))
             order[box] = None
     for box in order:
-        box.uses.sort(key=lambda link: (-link.target.node.serial, link.position))
+        box.uses.sort(key=lambda link: (-link.target.node.serial, link.turn))
         if box.kind not in (Kind.OPERATION, Kind.INPUT):
             # Weights are made long before their module runs, but belong in its frame.
             box.frames = shared_frames([link.target.frames for link in box.uses])

@@ -171,6 +171,9 @@ def _elementwise(box: Box, position: int, arriving: str, g: Array) -> Formula:
         written, local, slope = _conjugate(written), conj(local), f"conjugate of the {slope}"
     symbols = f"{arriving} · {written}"
     words = f"The gradient of {box.symbol}, times the {slope}."
+    if op.builtin and op.name in ("maximum", "minimum") and np.any(values[0] == values[1]):
+        written = written.replace("]", ", or ½ at a tie]")
+        symbols, words = f"{arriving} · {written}", f"{words} At a tie, the two share equally."
     is_broadcast = source.value.size != box.value.size
     if is_broadcast:
         symbols = f"Σ {symbols}"

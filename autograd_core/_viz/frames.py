@@ -8,7 +8,7 @@ from .._core import LEAVES
 from .._numpy_api.labels import Call
 from .._transforms.control.loop import Loop
 from . import figures
-from .blocks import BlockSnapshot, bookkeeping
+from .blocks import BlockSnapshot, bookkeeping, first_shared
 from .boxes import linked_boxes
 from .inside import Inside
 from .model import Block, Box, Kind
@@ -40,7 +40,7 @@ def mark_ports(box: Box, places: list[int], ports: list[Box]) -> None:
         port.kind, port.stands_for, port.frames = Kind.SHARED, source, ()
         if place < op.states:
             port.kind = Kind.STATE
-        elif place < op.states + getattr(op, "rows", 0):
+        elif place < first_shared(op):
             port.kind = Kind.ROW
 
 

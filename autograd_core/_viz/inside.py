@@ -11,7 +11,7 @@ from .._ir.function import Value
 from .._numpy_api.labels import Call
 from .._ops.shape_rules import like_first
 from .._transforms.control.branch import Branch
-from .blocks import BlockSnapshot, bookkeeping, is_like_stream
+from .blocks import BlockSnapshot, bookkeeping, first_shared, is_like_stream
 from .replay import Replay
 
 # These stand where the two branches of a `cond` meet, and at the end of the one that was taken.
@@ -46,10 +46,17 @@ class Inside(Replay):
         if whole.draws:
             at = next(at for at, x in enumerate(args) if is_like_stream(x.value))
             self.stream.value, args[at] = args[at].value, self.stream
-        for position, steps in whole.prepared.items():
-            at, source = whole.places[position], node.inputs[position]
-            args[at] = self.inputs[position] = self.input(source.value, tracked[at], at)
-            self._unprepared[source] = args[at]
+        shared: dict[Node, Node] = {}
+        for position, (at, source) in enumerate(zip(whole.places, node.inputs, strict=True)):
+            if at < first_shared(op):
+                continue
+            # A value that enters both as it is and prepared for a call is still one input.
+            steps = whole.prepared.get(position, [])
+            if source not in shared:
+                shared[source] = self.input(source.value, tracked[at], at) if steps else args[at]
+            args[at] = self.inputs[position] = shared[source]
+            if steps:
+                self._unprepared[source] = args[at]
             for step in steps:
                 args[at] = self.apply(step.op, [args[at]], step.params, step.value, step.serial)
                 args[at].call = step.call

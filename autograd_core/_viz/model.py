@@ -56,6 +56,7 @@ class Box:
     has_value: bool = True  # or else `value` has only the right shape and dtype
     stands_for: Box | None = None  # the box outside that an input comes from
     equals: str = ""  # what the state or the row of one step is
+    suffix: str = ""  # of a block in a loop: the numbers of the steps that it lies in
     is_output: bool = False
     remark: str = ""
 
@@ -65,6 +66,11 @@ class Box:
         if self.kind is Kind.PARAMETER and not self.tracked:
             return "frozen parameter"
         return "buffer" if self.is_buffer else self.kind.value
+
+    @property
+    def outermost(self) -> Box:
+        """The box itself, or for a shared input of a part of the graph, the one outside."""
+        return self.stands_for.outermost if self.stands_for and self.kind is Kind.SHARED else self
 
     @property
     def is_block(self) -> bool:
@@ -109,6 +115,11 @@ class Link:
     # Which uses of `source` it is, counted from 1 as the backward pass meets them.
     first: int = 1
     last: int = 1
+
+    @property
+    def turn(self) -> int:
+        """Orders the links into one box for the backward pass. A loop's first state comes last."""
+        return -self.position if self.target.is_block else self.position
 
     @property
     def is_last(self) -> bool:

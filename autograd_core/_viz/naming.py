@@ -39,7 +39,7 @@ class Models:
         wholes = {id(run.owner) for run in largest.values()}
         models = [run for key, run in distinct.items() if key in wholes]
         self._of_serial, self._prefixes = largest, {}
-        keys = [key for run in models for key, _ in run.tensor_keys]
+        keys = [key for run in models for key, *_ in run.tensor_keys]
         if len(set(keys)) < len(keys):
             labels, seen = Counter(run.label for run in models), Counter[str]()
             for run in models:
@@ -58,15 +58,15 @@ class Models:
         """Give weights and buffers their keys, unless the user gave them names of their own."""
         by_node, repeats = {box.node: box for box in boxes}, Counter(box.name for box in boxes)
         for run in self._runs:
-            for serial, (key, role) in zip(run.serials, run.tensor_keys, strict=True):
+            for serial, (key, role, automatic) in zip(run.serials, run.tensor_keys, strict=True):
                 node = snapshot.by_serial.get(serial)
                 if node not in by_node or self._of_serial[serial] is not run:
                     continue
                 box = by_node.pop(node)
-                if box.name and not f".{key}".endswith(f".{box.name}"):
+                if box.name not in (None, automatic) and not f".{key}".endswith(f".{box.name}"):
                     if repeats[box.name] > 1:
                         module = _joined(self._prefix(run), key.rpartition(".")[0])
-                        box.name = figures.legible(_joined(module, box.name))
+                        box.name = figures.legible(_joined(module, box.name or ""))
                 else:
                     box.name = figures.legible(_joined(self._prefix(run), key))
                 if not box.inner:

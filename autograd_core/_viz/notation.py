@@ -75,6 +75,11 @@ def term(box: Box) -> Term:
     return Term(box.symbol, SIGNED if reads_as_formula else ATOM)
 
 
+def derivative(objective: str, box: Box) -> str:
+    """Such as ∂L/∂x, or ∂L/∂(x+1) for a name that reads as a formula."""
+    return f"∂{objective}/∂{term(box).within(ATOM)}"
+
+
 def applied(name: str, terms: Sequence[Term]) -> Term:
     """The operation `name` on `terms`.
 
@@ -152,7 +157,10 @@ def _result_of(whole: Box, index: int) -> str:
     symbol = whole.block.outputs[index].symbol
     if index < op.states:
         return f"last {symbol}" if op.length else "the first state"
-    return f"{symbol} of every step" if hasattr(op, "length") else symbol
+    if hasattr(op, "length"):
+        return f"{symbol} of every step"
+    is_inner = whole.block.outputs[index].inner
+    return symbol + whole.suffix if is_inner else symbol
 
 
 def subscript(box: Box) -> str:

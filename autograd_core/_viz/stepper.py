@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -44,7 +43,7 @@ class Stepper:
                 if sheet.updates:
                     steps = [dataclasses.replace(step, update=number) for step in steps]
                 self._steps += steps
-        self._still = folded[0]
+        self._still, self._chosen = folded[0], direction is not None
         self._title = f"Backpropagation through {folded[0].result.symbol}"
 
     @property
@@ -59,7 +58,8 @@ class Stepper:
             data = script(self._sheets, self._max_nodes, room)
             source = to_dot(self._still, self._direction)
         svg = layout.to_svg(source) if layout.is_available() else None
-        return page.player(self._title, self._direction, data, svg, self._steps)
+        classes = f"ag-{self._direction}" + " ag-auto" * (not self._chosen)
+        return page.player(self._title, classes, data, svg, self._steps)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.html` file, which needs no network and no Python to play."""
@@ -138,13 +138,17 @@ def step_through_updates(
             "each update computes the loss anew, so step_through_updates takes a function, not a "
             f"{type(compute_loss).__name__}. Pass `lambda: ...`."
         )
-    if not all(hasattr(optimizer, name) for name in ("params", "zero_grad", "step")):
+    if isinstance(optimizer, type) or not all(
+        hasattr(optimizer, name) for name in ("params", "zero_grad", "step")
+    ):
         raise TypeError(
-            f"a {type(optimizer).__name__} is no optimizer, as it lacks params, zero_grad or step. "
+            f"this {type(optimizer).__name__} is no optimizer with params, zero_grad and step. "
             "Pass one such as optim.SGD(model.parameters(), lr=0.1)."
         )
-    if not 1 <= operator.index(updates) <= _MOST_UPDATES:
-        raise ValueError(f"updates must lie between 1 and {_MOST_UPDATES}, not {updates}.")
+    if not isinstance(updates, numbers.Integral) or not 1 <= updates <= _MOST_UPDATES:
+        raise ValueError(
+            f"updates is a whole number between 1 and {_MOST_UPDATES}, not {updates!r}."
+        )
     expand = expand if isinstance(expand, bool | str) else list(expand)
     sheets, name = [], type(optimizer).__name__
     for loss, changes in trial_updates(compute_loss, optimizer, updates):

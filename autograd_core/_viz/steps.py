@@ -72,6 +72,7 @@ class Scene:
     arriving: str = ""  # the symbol of the gradient that comes in
     lines: list[str] = field(default_factory=list)  # such as how a gradient adds up over its uses
     rows: list[list[Figure | str]] = field(default_factory=list)  # figures, and signs between
+    new_value: str = ""  # what the box says from then on
 
 
 def scenes_of(graph: Graph) -> list[Scene]:
@@ -91,9 +92,8 @@ def links_back(box: Box) -> list[Link]:
     """The links into `box` that the backward pass takes a step along."""
     if box.inner and not box.tracked and not box.is_block:
         return []
-    return [
-        x for x in box.inputs if x.source.tracked or (_is_whole(x.source) and x.part is not None)
-    ]
+    links = sorted(box.inputs, key=lambda link: link.turn)
+    return [x for x in links if x.source.tracked or (_is_whole(x.source) and x.part is not None)]
 
 
 def _is_whole(box: Box) -> bool:
@@ -147,14 +147,14 @@ def forward(box: Box) -> Scene:
 def _operand_figures(box: Box) -> list[Figure | str]:
     """What goes into an operation, up to the sign that leads to its result."""
     shown = [Figure(x.symbol, x.value) for x in box.operands if x.kind is not Kind.CONSTANT]
-    if len(shown) == 2 and box.builtin in _SIGNS:
+    if len(shown) == 2 and box.builtin in _SIGNS and box.arguments in ([], [0, 1]):
         return [shown[0], _SIGNS[box.builtin], shown[1], "="]
     return [*shown, "→"]
 
 
 def seed(graph: Graph) -> Scene:
     box, g = graph.result, frozen(graph.result.gradient)
-    symbol = f"∂{graph.objective}/∂{box.symbol}"
+    symbol = notation.derivative(graph.objective, box)
     is_own = graph.objective == box.symbol
     reason = f"{box.symbol} moves one for one with itself." if is_own else graph.notes[0]
     numbers = figures.number(g) if g.ndim == 0 else ""
@@ -173,7 +173,7 @@ def _into_fold(link: Link) -> Scene:
 
 
 class Backward:
-    """Adds up each gradient link by link. `totals` is what has arrived so far.
+    """Adds up each gradient link by link. `totals` is what has arrived so far, by `Box.outermost`.
 
     In a part of a graph, `where` names that part, and the boxes in `shared` have further uses.
     """
@@ -186,17 +186,19 @@ class Backward:
         """The gradient of the link's source before it, what it adds, and the gradient after it."""
         source = link.source
         part = np.zeros_like(source.value) if link.part is None else link.part
-        before = self.totals.get(source)
-        self.totals[source] = part if before is None else before + part
+        before = self.totals.get(source.outermost)
+        total = part if before is None else before + part
         if link.is_last and source.gradient is not None and source not in self.shared:
-            self.totals[source] = source.gradient  # to the last bit what `backward` gives
-        return before, part, self.totals[source]
+            total = source.gradient  # to the last bit what `backward` gives
+        self.totals[source.outermost] = total
+        return before, part, total
 
     def arrival(self, box: Box, g: Array, origins: list[str]) -> Scene:
         """A gradient that reaches a result of this part from the `origins` outside it."""
-        self.totals[box] = total = self.totals[box] + g if box in self.totals else g
+        key = box.outermost
+        self.totals[key] = total = self.totals[key] + g if key in self.totals else g
         self.shared.add(box)
-        symbol = f"∂{self.objective}/∂{box.symbol}"
+        symbol = notation.derivative(self.objective, box)
         formula = f"{symbol} += what comes back from {' and '.join(origins)}"
         note = f"{box.symbol} is a result{self.where.replace(' in ', ' of ')}."
         numbers = "" if g.ndim else figures.number(g)
@@ -209,7 +211,7 @@ class Backward:
 
 def _backward(link: Link, walk: Backward) -> Scene:
     source, target = link.source, link.target
-    growing, arriving = (f"∂{walk.objective}/∂{box.symbol}" for box in (source, target))
+    growing, arriving = (notation.derivative(walk.objective, box) for box in (source, target))
     before, part, total = walk.add(link)
     is_shared = source.use_count > 1 or source in walk.shared
 
@@ -284,4 +286,6 @@ def _remark(formula: Formula, part: Array) -> str:
         if not all(are_finite):
             return "In the chain rule an exact 0 wins over inf and NaN, so nothing flows back."
         return f"{formula.words} It comes to 0: nothing flows back along this edge."
+    if not all(are_finite):
+        return f"{formula.words} In the chain rule, an exact 0 wins over inf and NaN."
     return formula.words

@@ -22,7 +22,10 @@ def update_scene(change: Change, box: Box | None, objective: str, optimizer: str
     """`box` is that of the weight, unless the graph has none."""
     name = box.symbol if box else figures.legible(change.weight.name or "w")
     old, new = change.weight.value, change.new
-    found = _worked_out(change, name)
+    # The user's name may be one that the optimizer has too, such as g.
+    is_taken = name in ("g", "change", *change.state, *dict(change.equations))
+    symbol = f"“{name}”" if is_taken else name
+    found = _worked_out(change, symbol)
     lines: list[str] = []
     rows: list[list[Figure | str]]
     if found is None:
@@ -36,15 +39,18 @@ def update_scene(change: Change, box: Box | None, objective: str, optimizer: str
         used = {x for _, terms in change.equations for term in terms for x in _NAME.findall(term)}
     settings = [f"{key} = {_constant(x)}" for key, x in change.figures.items() if key in used]
     note = f"{optimizer}{', with ' * bool(settings)}{', '.join(settings)}."
-    note += f" g is the gradient, ∂{objective}/∂{name}."
+    note += f" g is the gradient, ∂{objective}/∂{symbol}."
     numbers = ""
     if not old.ndim:
         numbers = f"{figures.number(old)} + {figures.factor(delta)} = {figures.number(new)}"
-    parts: list[Figure | str] = [Figure(name, old), "+", Figure("change", delta), "="]
-    rows += [[*parts, Figure(f"new {name}", new)]] * bool(old.ndim)
+    parts: list[Figure | str] = [Figure(symbol, old), "+", Figure("change", delta), "="]
+    rows += [[*parts, Figure(f"new {symbol}", new)]] * bool(old.ndim)
     arrays = frozen(delta), frozen(change.gradient)
-    step = Step("update", name, None, f"{name} ← {name} {rule}", numbers, note, *arrays)
-    return Scene(step, box, [], lines=lines, rows=rows)
+    step = Step("update", name, None, f"{symbol} ← {symbol} {rule}", numbers, note, *arrays)
+    after = f"{figures.value(old)} → {figures.value(new)}"
+    if new.size > 1:
+        after = f"{figures.value(new)}, updated"
+    return Scene(step, box, [], lines=lines, rows=rows, new_value=after)
 
 
 def _worked_out(
@@ -67,7 +73,8 @@ def _worked_out(
         added = " ".join(f"− {x[1:]}" if x[0] == "−" else f"+ {x}" for x in written)
         lines.append(added if target == "change" else f"{target} ← {added.removeprefix('+ ')}")
         if total.ndim == 0 and target != "change":
-            lines[-1] += f" = {figures.number(total)}"
+            summed = " + ".join([figures.number(values[0]), *map(figures.factor, values[1:])])
+            lines[-1] += f" = {summed}" * (len(terms) > 1) + f" = {figures.number(total)}"
         elif total.ndim and len(terms) > 1:
             row = [x for pair in zip(written, values, strict=True) for x in ("+", Figure(*pair))]
             caption = target if target == "change" else f"new {target}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from .._core import (
     NO_SCOPES,
     Array,
     BaseTensor,
+    Marker,
     Node,
     Observer,
     muting,
@@ -59,13 +61,18 @@ def _update(compute_loss: Callable[[], Tensor], optimizer: Any) -> tuple[Node, l
             f"the loss must be a tensor with one number, but it is {found}. Compute it from the "
             "model's output, and take its .mean()."
         )
+    if any(isinstance(scope, Marker) for scope in read(loss).scopes):
+        raise TypeError(
+            "the loss is a result of ag.jit, which keeps no graph to step through. Pass the "
+            "uncompiled function."
+        )
     if loss.requires_grad:
         loss.backward()
     node, changes = read(loss), []
-    explain: Any = getattr(optimizer, "_explain_update", lambda weight: ([], {}, {}))
+    explained: Any = getattr(optimizer, "_explain_updates", dict)()
     for weight in optimizer.params:
         if weight.grad is not None:
-            equations, figures, kept = explain(weight)
+            equations, figures, kept = explained.get(id(weight), ([], {}, {}))
             gradient = read(weight.grad).value
             change = Change(read(weight), None, gradient, equations, figures, _values(kept), {})
             changes.append((weight, kept, change))
@@ -121,6 +128,8 @@ def _undone(roots: list[Any]) -> Iterator[None]:
         with observing(journal), following(reads):
             yield
     finally:
+        for place in reads.places.values():  # merely reading one of these can add to it
+            place.is_ours |= isinstance(place.holder, defaultdict)
         reads.undo()
         reads.generators.rewind()
         journal.undo()

@@ -240,7 +240,7 @@ def _numbers(value: Any) -> NDArray[np.float64] | None:
 
 
 def _option(value: Any) -> str | None:
-    value = _plain(value)
+    value = getattr(value, "__name__", value) if callable(value) else _plain(value)
     return str(value).strip().casefold() if isinstance(value, str | int) else None
 
 
@@ -256,7 +256,7 @@ def _factor(found: NDArray[np.float64], right: NDArray[np.float64], *, is_count:
     if np.count_nonzero(right) > 1:
         return factor if abs(factor - 1) > 1e-3 else 0.0
     usual = (sign * n**power for n in _USUAL_FACTORS for sign in (1, -1) for power in (1, -1))
-    return min(usual, key=lambda candidate: abs(candidate - factor))
+    return next((x for x in usual if abs(x - factor) < 0.05 * abs(x)), 0.0)
 
 
 def _first(mask: NDArray[np.bool_]) -> tuple[int, ...]:

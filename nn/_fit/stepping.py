@@ -39,9 +39,10 @@ def step_through(
     if batch_size is not None:
         batch_size = integer(batch_size, "batch_size")
     strategy = Strategy(model, loss, optimizer)
+    remaining: Iterator[list[Any]] | None = None
 
-    def batches() -> Iterator[list[Any]]:
-        source = strategy.source(data, "data", batch_size)
+    def batches(given: Any) -> Iterator[list[Any]]:
+        source = strategy.source(given, "data", batch_size)
         while True:
             for part in source.parts():
                 for rows in (rows for group in part.split(batch_size) for rows in group):
@@ -49,12 +50,13 @@ def step_through(
 
     def compute_loss() -> ag.Tensor:
         # The data is first read in here, so that a loader's shuffling is taken back too.
+        nonlocal remaining
+        remaining = remaining or batches(data)
         x, *targets = with_each(ag.as_tensor, next(remaining))
         if isinstance(x, ag.Tensor):
             x.named("x")
         return strategy.batch_loss(x, *targets)
 
-    remaining = batches()
     with Modes(strategy.modules().values()) as modes:
         modes.train(True)
         return ag.step_through_updates(compute_loss, strategy.update_rule(), updates, **options)

@@ -65,15 +65,17 @@ class Module:
                 f"place would not be trained. Write `{name}[...] = value` inside "
                 "`with ag.no_grad():`, or assign nn.Parameter(value)."
             )
-        for key, member in _unpacked([(name, value)]):
+        members = list(_unpacked([(name, value)]))
+        for key, member in members:
             if isinstance(member, Stored) and member.name is None:
                 member.named(key)
-        if self._may_hold_members(value) or self._may_hold_members(old):
-            structure_changed()
+                member._automatic_name = key
+        if members or isinstance(old, Module | Stored):
+            structure_changed(self)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        structure_changed()
+        structure_changed(self)
         super().__delattr__(name)
 
     def register_buffer(self, name: str, data: Data) -> None:
@@ -110,11 +112,6 @@ class Module:
     # What is inside
 
     _keys_for_drawings = keys_of  # `ag.cluster` asks its owner for this
-
-    @staticmethod
-    def _may_hold_members(value: Any) -> bool:
-        is_empty = isinstance(value, list | dict) and not value
-        return is_empty or next(_unpacked([("", value)]), None) is not None
 
     def _attributes(self) -> Iterable[tuple[str, Any]]:
         """Where to look for members, under the names that they get in keys."""

@@ -16,6 +16,7 @@ class Parameter(ag.Tensor):
     """A leaf tensor that `Module.parameters()` finds. It holds a copy of `data`."""
 
     _role = "parameter"
+    _automatic_name: str | None = None  # what a module named it, which drawings replace by its key
 
     def __init__(
         self,
@@ -41,6 +42,7 @@ class Buffer(ag.Tensor):
     """
 
     _role = "buffer"
+    _automatic_name: str | None = None
 
     def __init__(self, data: Data, dtype: DTypeLike | None = None, name: str | None = None) -> None:
         super().__init__(ag.as_tensor(data, dtype).detach(), name=name)

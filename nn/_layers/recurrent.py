@@ -170,6 +170,8 @@ class _Recurrent(Module):
             for direction, keys in enumerate(self._keys(layer)):
                 weights = [getattr(self, key, None) for key in keys]
                 state = tuple(part[len(last)] for part in first)
+                if hx is None:  # zeros keep no history, so a drawing knows them only by a name
+                    state = tuple(x.named(f"{c}₀") for x, c in zip(state, "hc", strict=False))
                 state, output = self._run(x, state, weights, is_real, direction == 1)
                 last.append(state)
                 outputs.append(output)

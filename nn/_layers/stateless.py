@@ -51,12 +51,12 @@ def functional_call(
     try:
         for owner, name, _, new in swaps:
             object.__setattr__(owner, name, new)
-        structure_changed()
+            structure_changed(owner)
         return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
         for owner, name, old, _ in swaps:
             object.__setattr__(owner, name, old)
-        structure_changed()
+            structure_changed(owner)
 
 
 def _merged(weights: Any) -> dict[str, Data]:

@@ -23,7 +23,11 @@ const problems = () => {
         const say = (what) => found.push(what + ': ' + card.textContent);
         if ([...card.querySelectorAll('b, span, small')].some((x) => !inside(box(x), boxes[i])))
             say('text leaves its box');
-        if (boxes.some((other, j) => j > i && meet(boxes[i], other))) say('boxes overlap');
+        /* What is brought closer lies over the rest, but over nothing that is lit. */
+        const counts = (a, b) => !a.matches('.ag-pinned') || b.matches('.ag-lit, .ag-near');
+        const clashes = (j) => counts(card, cards[j]) && counts(cards[j], card);
+        if (boxes.some((other, j) => j > i && meet(boxes[i], other) && clashes(j)))
+            say('boxes overlap');
         if (!card.matches('.ag-lit, .ag-near')) return;
         if (!inside(boxes[i], picture)) say('out of view');
         if (covers.some((cover) => meet(box(cover), boxes[i]))) say('covered');

@@ -43,7 +43,7 @@ def test_clicking_through_shows_the_figures_of_backward(show):
     loss, leaves = fan_out()
     stepper = ag.step_through(loss)
     (player,) = show(stepper)
-    assert player.gradients["x"] == ""
+    assert player.gradients["x"] == "" and player.every(".ag-value")[-1].text == ""
     added = {"x": 0.0, "y": 0.0}
     for step in stepper.steps:
         assert player.line == str(step)
@@ -173,6 +173,7 @@ def test_modules_and_operations_open_and_close_in_place(show):
     assert "2.weight" not in player.titles and player.count == 6
     player.press(Keys.END)
     assert player.line == "Back through Sequential"
+    assert player.every(".ag-further")[-1].text.startswith("∂L/∂0.bias: norm ")
     player.one(".ag-into").click()
     assert player.count == whole and player.line.startswith("∂L/∂v₂ +=")
     player.press(Keys.END)
@@ -229,9 +230,9 @@ def test_a_loop_is_one_frame_with_a_slider_and_a_plot(show, browser, kind):
         width / 2, 0
     ).release().perform()
     assert player.line.startswith("h⁽⁴⁰⁾ = ") and player.line.endswith(f"= {result.item():.2f}")
-    player.press(Keys.LEFT, Keys.LEFT)
+    slider.send_keys(Keys.LEFT, Keys.LEFT)
     assert player.one(".ag-loop > b").text == "step 38 of 40"
-    assert player.one(".ag-size").text.endswith(": 0.81")
+    assert player.one(".ag-size").text.endswith("h⁽³⁸⁾‖ = 0.81")
     assert player.one(".ag-curve").get_attribute("d").count("L") == 39
     assert sum(" = " in title and title[0] == "h" for title in player.titles) == 1
 
@@ -264,7 +265,7 @@ def test_training_plays_each_update(show):
     assert player.one(".ag-phase").text == "UPDATE 3 OF 3"
     assert player.line == "2.bias ← 2.bias − 0.1 · velocity"
     assert player.one(".ag-further").text == "velocity ← 0.9 · velocity + g"
-    assert player.one(".ag-card.ag-lit").text.startswith("2.bias")
+    assert re.match(r"2.bias.*updated", player.one(".ag-card.ag-lit").text, re.DOTALL)
 
 
 STEPPERS = {
@@ -336,7 +337,10 @@ def test_on_a_projector_the_picture_is_as_large_as_the_text(show, screen, pixels
     for result in fan_out()[0], transformer():
         (player,) = show(ag.step_through(result), screen)
         player.press(Keys.PAGE_DOWN * 2)
-        assert player.text_size >= pixels and player.problems() == []
+        assert player.text_size >= pixels
+        for _ in range(15):  # some of these steps have an edge that is longer than the screen
+            player.press(Keys.PAGE_DOWN * 2)
+            assert player.text_size >= 0.89 * pixels and player.problems() == []
 
 
 def test_a_saved_page_takes_keys_at_once_and_keeps_its_step(show, browser):

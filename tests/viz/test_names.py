@@ -12,6 +12,7 @@ import autograd_core as ag
 import nn
 
 from .graphs import leaf, unrolled
+from .pages import Page
 
 ROWS = np.ones((4, 3), np.float32)
 
@@ -92,6 +93,36 @@ def test_keys_are_those_at_the_time_of_the_call():
     model(ROWS)
     model.fc1, model.fc2 = model.fc2, model.fc1
     assert "linear(c₁, fc1.weight, fc1.bias)" in table(model(ROWS))
+
+
+def test_a_weight_that_moved_has_its_new_key():
+    class Scales(nn.Module):
+        def __init__(self):
+            self.words = dict.fromkeys(range(1000))
+            self.scales = [nn.Parameter(1.0), nn.Parameter(2.0)]
+
+        def _walk(self):  # a name that the library uses too
+            pass
+
+        def forward(self, x):
+            return self.scales[0] * x
+
+    model = Scales()
+    model(5.0)
+    model.scales.reverse()
+    assert str(ag.step_through(model(5.0)).steps[0]) == "scales.0 = 2"
+
+
+@pytest.mark.parametrize(
+    ("function", "heading"),
+    [(np.matmul, "x @ W"), (np.kron, "kron(x, W)"), (lambda x, w: np.cumprod(x), "cumprod(x)")],
+)
+def test_a_value_that_a_frame_uses_twice_is_one_argument(function, heading):
+    w = leaf([[1.0, 2.0], [3.0, 4.0]], "W")
+    result = ag.checkpoint(lambda x: function(x, w).sum() * x)(leaf([1.0, 5.0], "x"))
+    page = Page(ag.step_through(result))
+    assert f"v₁ = {heading} " in table(result) and page.step(f"v₁ = {heading}")
+    assert page.check_equations()
 
 
 def test_a_list_that_is_filled_after_the_first_call():

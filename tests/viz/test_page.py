@@ -3,6 +3,7 @@
 import math
 import pickle
 import runpy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def last_gradient(page, name):
 
 def plotted(page):
     (loop,) = (node for node in page.nodes if "plot" in node)
-    return dict(loop["plot"])
+    return {number: first for number, first, *_ in loop["plot"]}
 
 
 # Operations
@@ -109,6 +110,38 @@ def test_operations_beside_a_loop_stay_outside_it():
         h = (w * h + 1).named("h")
     page = page_of(h * 3)
     assert [page.children(step)[-1]["name"][0] for step in page.of_kind("step")] == ["h"] * 5
+
+
+@pytest.mark.parametrize("is_scan", [False, True])
+def test_a_running_total_does_not_hide_a_vanishing_gradient(is_scan):
+    def step(state, _):
+        h = (0.5 * state[0]).named("h")
+        return (h, state[1] + 0 * h), None
+
+    state = leaf(1.0), leaf(0.0)
+    for _ in range(0 if is_scan else 12):
+        state = step(state, None)[0]
+    state = ag.scan(step, state, length=12)[0] if is_scan else state
+    page = page_of(sum(state))
+    first = next(x for x in page.of_kind("step") if x["number"] == 1)
+    assert first["sizes"][0] == ["h⁽¹⁾", pytest.approx(0.5**11, ROUNDING)]
+    assert first["sizes"][1][1] == 1
+
+
+def test_the_terms_of_a_polynomial_and_the_layers_of_scalar_units_are_no_loop():
+    x = leaf(2.0)
+    assert page_of(3 * x**4 + 2 * x**3 + 5 * x**2 + 7 * x**5 + 4 * x**6 + 1).of_kind("loop") == []
+    units = [leaf(1.0) for _ in range(3)]
+    for width in 3, 3, 1:
+        units = [np.tanh(sum(leaf(0.5) * x for x in units)) for _ in range(width)]
+    assert page_of(units[0]).of_kind("loop") == []
+
+
+def test_a_value_that_is_both_the_first_state_and_shared_ends_on_its_whole_gradient():
+    w = leaf(3.0, "w")
+    page = page_of(ag.scan(lambda s, _: (s * w + 1, None), w, length=3)[0])
+    open_steps = [x for x in page.steps if x["formula"].startswith("∂L/∂w") and "ifClosed" not in x]
+    assert open_steps[-1]["lines"] == ["∂L/∂w = 88 + 27 = 115"]
 
 
 def test_a_first_step_that_lacks_an_operation_still_counts():
@@ -223,6 +256,19 @@ def test_every_box_of_a_large_graph_is_in_some_fold():
     page = page_of(y)
     assert len(page.of_kind("operation")) == 600 and not page.leftOut
     assert max(len(page.children(x)) for x in [page.nodes[0], *page.of_kind("fold")]) <= 20
+
+
+def nested(h, depth):
+    step = (lambda h: nested(h, depth - 1)) if depth else np.sin
+    return ag.scan(lambda h, _: (step(h), None), h, length=3)[0]
+
+
+@pytest.mark.parametrize(
+    "build", [lambda x: np.stack([x * n for n in range(3000)]), partial(nested, depth=4)]
+)
+def test_a_very_wide_or_deep_graph_keeps_to_the_size(build):
+    page = page_of(build(leaf(np.ones(8), "x")).sum(), megabytes=0.5)
+    assert page.leftOut and len(page.html.encode()) < 500_000
 
 
 # Pictures

@@ -158,6 +158,14 @@ def test_the_note_says_where_a_gradient_stops_being_finite():
     assert "spreads" in second.note
 
 
+def test_a_tie_and_a_zero_that_meets_nan_are_explained():
+    step = backward_steps(np.maximum(leaf(2.0, "a"), leaf(2.0)))[0]
+    assert str(step).endswith("[a is the larger, or ½ at a tie] = 1 × 0.50 = 0.50")
+    x = leaf([1.0, -1.0])
+    with np.errstate(invalid="ignore"):
+        assert "exact 0 wins" in backward_steps(np.where(x > 0, np.sqrt(x), 0))[-1].note
+
+
 def test_an_untracked_result_has_only_its_value():
     assert list(map(str, ag.step_through(ag.tensor(2.0, name="c")).steps)) == ["c = 2"]
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ RULES = {
     "− 0.1 · g": lambda p: optim.SGD(p, 0.1),
     "− 0.1 · velocity": lambda p: optim.SGD(p, 0.1, 0.9, weight_decay=0.01),
     "− 0.1 · (g + 0.9 · velocity)": lambda p: optim.SGD(p, 0.1, 0.9, nesterov=True),
-    "− 0.001 · mean / (1 − 0.9^step)": lambda p: optim.Adam(p, weight_decay=0.1),
+    "− 0.001 · corrected / (scale + 1e-8)": lambda p: optim.Adam(p, weight_decay=0.1),
     "− 0.001 · 0.01 · 0.weight": optim.AdamW,
     "− 0.01 · g / (sqrt(mean_square) + 1e-8)": optim.RMSprop,
     "− 0.01 · velocity": lambda p: optim.RMSprop(p, momentum=0.5, centered=True),
@@ -60,7 +61,7 @@ def test_momentum_and_each_groups_rate_are_written_out():
         "a ← a − 0.25 · velocity = 0.50 + (-0.75) = -0.25",
         "b ← b − 0.5 · velocity = 0.50 + (-0.75) = -0.25",
     ]
-    assert Page(stepper).steps[-2]["lines"] == ["velocity ← 0.5 · velocity + g = 3"]
+    assert Page(stepper).steps[-2]["lines"] == ["velocity ← 0.5 · velocity + g = 1 + 2 = 3"]
     assert "lr = 0.5, momentum = 0.5" in stepper.steps[-1].note
 
 
@@ -77,11 +78,11 @@ def test_an_equation_that_the_optimizer_does_not_follow_is_not_shown():
 class Restless(nn.Module):
     def __init__(self):
         self.layers = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.5))
-        self.calls, self.seen, self.rng = 0, [], np.random.default_rng(0)
+        self.calls, self.seen, self.rng = 0, defaultdict(list), np.random.default_rng(0)
 
     def forward(self, x):
         self.calls += 1
-        self.seen.append(len(x))
+        self.seen["rows"].append(len(x))
         noise = self.rng.normal() + np.random.normal() + random.random()
         return self.layers(x) + noise
 
@@ -91,7 +92,7 @@ def everything(model, optimizer):
     return (
         {key: x.tolist() for key, x in tensors.items()},
         [None if x.grad is None else x.grad.tolist() for x in model.parameters()],
-        (model.calls, copy.copy(model.seen), [x.training for x in model.modules()]),
+        (model.calls, copy.deepcopy(model.seen), [x.training for x in model.modules()]),
         (ag.random.get_state(), random.getstate(), np.random.get_state()[2:]),
         (np.random.get_state()[1].tolist(), model.rng.bit_generator.state),
     )
@@ -134,12 +135,40 @@ def test_batches_from_a_loader_and_training_after_it():
     assert trained(True) == trained(False)
 
 
+def test_a_loaders_shuffling_and_an_optimizers_own_records_are_taken_back():
+    class Loader:
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+
+        def __iter__(self):
+            for rows in self.rng.permutation(8).reshape(2, 4):
+                yield X[rows], Y[rows]
+
+    class Recording(optim.SGD):
+        def step(self):
+            past[0].append(1)
+            super().step()
+
+    model, loader, past = nn.Linear(3, 2), Loader(), defaultdict(list)
+    nn.step_through(model, nn.cross_entropy, Recording(model.parameters()), loader)
+    assert loader.rng.random() == Loader().rng.random() and past == {}
+
+
+def test_a_weight_with_the_name_of_one_of_the_optimizers_own_is_quoted():
+    g = leaf(3.0, "g")
+    assert updates(ag.step_through_updates(lambda: g**2, optim.SGD([g], 0.5), 1))[0].formula == (
+        "“g” ← “g” − 0.5 · g"
+    )
+
+
 def test_bad_arguments_are_refused():
     w = leaf([1.0, 2.0])
     optimizer = optim.SGD([w])
     for error, message, args in [
         (TypeError, "takes a function", (w.sum(), optimizer)),
         (TypeError, "no optimizer", (w.sum, [w])),
+        (TypeError, "no optimizer", (w.sum, optim.SGD)),
+        (TypeError, "ag.jit", (ag.jit(lambda: w.sum(), backend="numpy"), optimizer)),
         (ValueError, "between 1 and 20", (w.sum, optimizer, 1000)),
         (TypeError, "one number", (lambda: w * 2, optimizer)),
         (ValueError, "none of the optimizer's parameters", (lambda: leaf(1.0) * 2, optimizer)),

@@ -13,12 +13,12 @@ from ..frames import block_title
 from ..headings import heading
 from ..model import Box, Kind, Link
 from .opening import Part
-from .outline import Group, Item, boxes_in, outline
+from .outline import Group, Item, Sizes, boxes_in, outline
 from .pictures import Pictures
 
 Entry: TypeAlias = dict[str, Any]
 _NAMED_CLAIM = 6  # of the pictures of a box with a name, beside those of others in its part
-_MOST_PLOTTED = 1000
+_MOST_PLOTTED, _MOST_FROM_GAPS = 1000, 16
 
 
 class Tables:
@@ -31,23 +31,22 @@ class Tables:
         self.edges: list[list[Any]] = []
         self.notes: dict[str, int] = {}  # many steps have the same words
         self.left_out, self.opened_elements = 0, 0
+        self.most_nodes = 0  # past this, nothing more is opened
 
     def node(self, kind: str, parent: int | None, title: str, **more: Any) -> int:
         given = {key: x for key, x in more.items() if x}
         self.nodes.append({"kind": kind, "parent": parent, "title": title, **given})
         return len(self.nodes) - 1
 
-    def add_plot(self, loop: int, sizes: list[float]) -> None:
-        """The size of the gradient at each step of a loop, or at every so many."""
+    def add_plot(self, loop: int, sizes: list[Sizes]) -> None:
+        """The sizes of the gradients at each step of a loop, or at every so many."""
         every = math.ceil(len(sizes) / _MOST_PLOTTED)
         numbers = sorted({*range(0, len(sizes), every), len(sizes) - 1})
-        self.nodes[loop] |= {
-            "count": len(sizes),
-            "plot": [[n + 1, _size(sizes[n])] for n in numbers],
-        }
+        plot = [[n + 1, *(x and _size(x[1]) for x in sizes[n])] for n in numbers]
+        self.nodes[loop] |= {"count": len(sizes), "plot": plot}
         for node in self.nodes[loop:]:
             if node["parent"] == loop and node["kind"] == "step":
-                node["size"] = _size(sizes[node["number"] - 1])
+                node["sizes"] = [x and [x[0], _size(x[1])] for x in sizes[node["number"] - 1]]
 
     def note(self, text: str) -> int:
         return self.notes.setdefault(text, len(self.notes))
@@ -62,10 +61,10 @@ class Nodes:
     def __init__(
         self,
         page: Tables,
+        allowance: int,
         part: Part,
         parent: int,
         ids: dict[Box, int],
-        allowance: int,
         weight: float,
     ) -> None:
         self.page, self.part, self.parent, self.ids, self.weight = page, part, parent, ids, weight
@@ -74,8 +73,8 @@ class Nodes:
         self.boxes = [box for box in part.boxes if box.kind is not Kind.SHARED]
         self._add_items(outline(self.boxes, page.max_nodes, allowance), parent)
         shown = [box for box in self.boxes if box not in self.gaps]
-        for link in (link for box in shown for link in box.inputs):
-            self.edge_ids[link] = self._edge(link)
+        for box in shown:
+            self._add_edges(box)
         # These come first, so that the inside of a box finds its operands' pictures here.
         for box in shown:
             share = min(weight * _NAMED_CLAIM, 1) if box.name else weight
@@ -100,15 +99,16 @@ class Nodes:
         page, numbers = self.page, group.numbers
         if group.kind == "step":
             return page.node("step", parent, f"step {numbers[0]:,}", number=numbers[0])
-        if group.kind == "loop":
-            return page.node("loop", parent, f"loop, {len(group.sizes):,} repeats")
         boxes = [*boxes_in([group])]
+        gives = f"gives {boxes[-1].symbol}"
+        if group.kind == "loop":
+            return page.node("loop", parent, f"loop, {len(group.sizes):,} repeats", lines=[gives])
         operations = [box for box in boxes if box.inner]
         size = figures.count(len(operations or boxes), "operation" if operations else "input")
         if group.call:
             key, label = page.title(group.call)
             more = {"label": label if key else "", "dashed": not group.call.is_cluster}
-            return page.node("frame", parent, key or label, lines=[size], **more)
+            return page.node("frame", parent, key or label, lines=[size, gives], **more)
         first, *_, last = (operations or boxes) * 2
         lines = [f"{first.symbol} to {last.symbol}", *folding.commonest(operations)[:2]]
         if numbers:
@@ -134,6 +134,16 @@ class Nodes:
     def id_of(self, box: Box) -> int:
         """A box that was left out gets a node in its gap once something that is shown reads it."""
         return self.ids[box] if box in self.ids else self._add_box(box, self.gaps[box])
+
+    def _add_edges(self, box: Box) -> None:
+        """An operation with very many operands gets one edge, and no step, for all in a gap."""
+        from_gaps: dict[int, None] = {}
+        for link in box.inputs:
+            if len(box.inputs) > _MOST_FROM_GAPS and link.source in self.gaps:
+                from_gaps[self.gaps[link.source]] = None
+            else:
+                self.edge_ids[link] = self._edge(link)
+        self.page.edges += ([gap, self.ids[box]] for gap in from_gaps)
 
     def _edge(self, link: Link) -> int:
         source, part = link.source, link.part

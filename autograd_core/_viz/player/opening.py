@@ -73,7 +73,7 @@ def opened(box: Box, part: Part) -> Part | str | None:
         port.kind, port.stands_for = Kind.SHARED, operand
     if not _agrees(box, ends):
         return f"Step by step, {box.operation} would give other figures here, so it stays closed."
-    boxes[-1].symbol, boxes[-1].node.value = box.symbol, box.value
+    boxes[-1].symbol = boxes[-1].name = box.symbol
     open_blocks(boxes, snapshot, lambda _: False, replay)
     name_boxes(boxes, part.symbols, part.depth + 1)
     return Part(boxes, snapshot, part.symbols | symbols_of(boxes), replay, part.depth + 1)

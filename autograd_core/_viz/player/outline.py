@@ -9,15 +9,20 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from ..._core import Array
 from ..._numpy_api.labels import Call
 from .. import figures
 from ..folding import first_faults
 from ..model import Box, Kind
-from .repeats import Run, runs_in
+from .repeats import FEWEST_REPEATS, Run, runs_in
 
 _FEWEST_IN_LOOP = 8  # operations. Fewer read better side by side.
 _IN_A_FOLD, _FOLDS_IN_A_FOLD, _KEPT_AT_EACH_END = 16, 10, 2
 _MOST_BESIDE = 12  # sources that stay beside an operation, or outside the folds that share them
+_SURELY_A_LOOP = 8  # repeats
+MOST_CURVES = 3
+# For each result of a step that is plotted: its symbol and the norm of its gradient.
+Sizes: TypeAlias = list[tuple[str, float] | None]
 _FEWEST_KEPT, _SMALLEST_SHARE = 3, 40
 
 
@@ -29,10 +34,14 @@ class Group:
     children: list[Item]
     call: Call | None = None  # of a frame
     numbers: range = range(0)  # of a step, or of the steps in a gap, from 1
-    sizes: list[float] = field(default_factory=list)  # of a loop: each step's gradient
+    sizes: list[Sizes] = field(default_factory=list)  # of a loop, for each step
 
 
 Item: TypeAlias = Group | Box
+
+
+def gradient_size(g: Array | None) -> float:
+    return 0 if g is None else figures.norm(g)
 
 
 def boxes_in(items: Sequence[Item]) -> Iterator[Box]:
@@ -71,11 +80,46 @@ def _with_loops(items: list[Item]) -> list[Item]:
     done = 0
     for run in runs_in(list(map(_token, items))):
         steps = [items[a:b] for a, b in itertools.pairwise(_cuts(items, run))]
-        if sum(1 for step in steps for _ in boxes_in(step)) >= _FEWEST_IN_LOOP:
-            start = items.index(steps[0][0], run.start)
-            found += [*map(_searched, items[done:start]), _loop(steps)]
-            done = start + sum(map(len, steps))
+        for alike in filter(_is_loop, _wired_alike(steps)):
+            start = items.index(alike[0][0], done)
+            found += [*map(_searched, items[done:start]), _loop(alike)]
+            done = start + sum(map(len, alike))
     return [*found, *map(_searched, items[done:])]
+
+
+def _wired_alike(steps: list[list[Item]]) -> Iterator[list[list[Item]]]:
+    """The runs of steps that read the same operands from the step before them, or none."""
+    contents = [dict.fromkeys(boxes_in(step)) for step in steps]
+    wirings = [
+        [x in before for box in own for x in box.operands]
+        for before, own in itertools.pairwise([{}, *contents])
+    ]
+    if len(wirings[-1]) < len(wirings[-2]) and wirings[-2][: len(wirings[-1])] == wirings[-1]:
+        wirings[-1] = wirings[-2]
+    if len(wirings[0]) < len(wirings[1]) and not any(wirings[1]):
+        wirings[0] = wirings[1]
+    free = 0
+    for wiring, grouped in itertools.groupby(range(len(steps)), wirings.__getitem__):
+        numbers = [*grouped]
+        # A step that reads the one before it is the second of its loop.
+        start = max(free, numbers[0] - any(wiring))
+        if numbers[-1] + 1 - start >= FEWEST_REPEATS:
+            free = numbers[-1] + 1
+            yield steps[start:free]
+
+
+def _is_loop(steps: list[list[Item]]) -> bool:
+    """A few short repeats with other numbers and no name in them are rather the terms of a sum."""
+    boxes = [[*boxes_in(step)] for step in steps]
+    if sum(map(len, boxes)) < _FEWEST_IN_LOOP:
+        return False
+    if len(steps) >= _SURELY_A_LOOP or any(box.name or box.frames for box in boxes[1]):
+        return True
+    numbers = {
+        tuple(x.symbol for box in step for x in box.operands if x.kind is Kind.CONSTANT)
+        for step in boxes[1:-1]
+    }
+    return len(numbers) == 1
 
 
 def _searched(item: Item) -> Item:
@@ -113,14 +157,19 @@ def _cuts(items: list[Item], run: Run) -> list[int]:
 
 
 def _loop(steps: list[list[Item]]) -> Group:
-    contents = [dict.fromkeys(boxes_in(step)) for step in steps]
-    sizes = []
-    for own, following in zip(contents, [*contents[1:], {}], strict=True):
-        # What a step hands on is what the next one reads, or else whatever leaves it.
-        results = [x for x in own if any(link.target in following for link in x.uses)]
-        results = results or [x for x in own if any(link.target not in own for link in x.uses)]
-        norms = (figures.norm(x.gradient) for x in results or [*own][-1:] if x.gradient is not None)
-        sizes.append(math.hypot(*norms))
+    contents = [[*boxes_in(step)] for step in steps]
+    # What a step hands on is what the next one reads, or else whatever leaves it.
+    middle, own, following = contents[1], set(contents[1]), set(contents[2])
+    tracked = [x for x in middle if x.tracked]
+    results = [x for x in tracked if any(link.target in following for link in x.uses)]
+    results = results or [x for x in tracked if any(link.target not in own for link in x.uses)]
+    results = sorted(results, key=lambda x: not x.name)[:MOST_CURVES]
+    places = list(map(middle.index, results))
+    sizes: list[Sizes] = []
+    for boxes in contents:
+        shift = len(boxes) - len(middle) if boxes is contents[0] else 0
+        found = [boxes[at + shift] if 0 <= at + shift < len(boxes) else None for at in places]
+        sizes.append([(x.symbol, gradient_size(x.gradient)) if x else None for x in found])
     is_long = len(steps[0]) >= _FEWEST_IN_LOOP or any(isinstance(x, Group) for x in steps[0])
     children: list[Item] = [
         Group("step", _with_loops(step) if is_long else step, numbers=range(n, n + 1))

@@ -17,24 +17,27 @@ from ..steps import Step
 
 # Each may use those before it.
 _SCRIPTS = (
-    *("dom", "model", "view", "layout", "cards", "loops", "picture", "viewport"),
+    *("dom", "model", "view", "layout", "cards", "loops", "picture", "pinning", "viewport"),
     *("arrays", "figures", "panel", "finder", "controls", "address", "main"),
 )
+_MOST_LISTED = 500  # steps, where scripts are blocked
 _STYLES = ("player", "picture", "panel")
 
 
-def player(title: str, direction: str, data: str, svg: str | None, steps: Sequence[Step]) -> str:
+def player(title: str, classes: str, data: str, svg: str | None, steps: Sequence[Step]) -> str:
     """For a notebook. The still picture is an `<img>`, which survives where SVG is stripped."""
     picture = f"<p>{escape(layout.MISSING)}</p>"
     if svg is not None:
         address = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
         picture = f'<img src="{address}" alt="{escape(title)}">'
-    items = "".join(f"<li>{escape(str(x))}<br><small>{escape(x.note)}</small></li>" for x in steps)
+    listed = steps[:_MOST_LISTED]
+    items = "".join(f"<li>{escape(str(x))}<br><small>{escape(x.note)}</small></li>" for x in listed)
+    items += f"<li>and {len(steps) - len(listed):,} more</li>" * (len(listed) < len(steps))
     data = escape(data, quote=False).replace("'", "&#39;")
     style, code = _assets()
     # The two "ignore" classes keep MathJax from typesetting a name such as $x$.
     return (
-        f'<div class="ag-stepper ag-{direction} tex2jax_ignore mathjax_ignore" '
+        f'<div class="ag-stepper {classes} tex2jax_ignore mathjax_ignore" '
         f"data-script='{data}'><style>{style}</style>"
         f'<div class="ag-still">{picture}'
         f"<details><summary>The steps as a list</summary><ol>{items}</ol></details></div>"

@@ -5,6 +5,7 @@ The steps are those with everything open. `web/model.js` reads this, and says wh
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import json
 import statistics
@@ -61,13 +62,18 @@ def script(sheets: Sequence[Sheet], max_nodes: int, megabytes: float) -> str:
 
 def _steps(page: Tables, sheet: Sheet, allowance: int) -> list[Entry]:
     graph, page.title = sheet.graph, sheet.graph.title
+    page.most_nodes = len(page.nodes) + allowance
     root = page.node("sheet", None, graph.objective, notes=graph.notes)
     part = Part(graph.boxes, sheet.snapshot, symbols_of(graph.boxes))
-    writer = _Writer(page, part, root, {}, Backward(graph.objective), allowance, 1)
+    writer = _Writer(page, part, root, {}, 1, walk=Backward(graph.objective), allowance=allowance)
     page.nodes[writer.id_of(graph.result)]["result"] = 1
     passes = writer.passes()
     start = [writer.entry(seed(graph))] if graph.result.tracked else []
-    return [*passes.forward, *start, *passes.backward, *map(writer.entry, sheet.updates)]
+    updates = sheet.updates
+    # Each row of a weight's update takes about the room of a box. The last is the change itself.
+    if sum(len(x.rows) for x in updates) > allowance // 2:
+        updates = [dataclasses.replace(x, rows=x.rows[-1:]) for x in updates]
+    return [*passes.forward, *start, *passes.backward, *map(writer.entry, updates)]
 
 
 def _compact(data: Any) -> str:
@@ -77,18 +83,9 @@ def _compact(data: Any) -> str:
 class _Writer(Nodes):
     """Writes the steps of one part, and what lies inside its boxes, in `allowance` boxes in all."""
 
-    def __init__(
-        self,
-        page: Tables,
-        part: Part,
-        parent: int,
-        ids: dict[Box, int],
-        walk: Backward,
-        allowance: int,
-        weight: float,
-    ) -> None:
+    def __init__(self, page: Tables, *place: Any, walk: Backward, allowance: int) -> None:
         count = len(page.nodes)
-        super().__init__(page, part, parent, ids, allowance * 3 // 4, weight)
+        super().__init__(page, allowance * 3 // 4, *place)
         self.walk, self.allowance = walk, allowance - (len(page.nodes) - count)
         shown = (box for box in self.boxes if box not in self.gaps)
         self.claims = {box: _claim(box) for box in shown if box.is_block or may_open(box)}
@@ -106,6 +103,9 @@ class _Writer(Nodes):
                     insides[box] = inside
                     backward += inside.backward
                 for link in links_back(box):
+                    if link not in self.edge_ids:
+                        self.walk.add(link)
+                        continue
                     backward.append(self.entry(self.walk.scene(link)))
                     if box in insides and _is_told_inside(link):
                         backward[-1]["ifClosed"] = 1
@@ -131,7 +131,7 @@ class _Writer(Nodes):
                 self.walk.add(link)
                 reached[link.source] = link
         pairs = ((box, link) for box, link in reached.items() if box in self.ids)
-        gradients = [[self.ids[x], _text(link, self.walk.totals[x])] for x, link in pairs]
+        gradients = [[self.ids[x], _text(link, self.walk.totals[x.outermost])] for x, link in pairs]
         return self._gap_entry(gap, "backward", "Back through") | {"gradients": gradients}
 
     def entry(self, scene: Scene) -> Entry:
@@ -146,11 +146,12 @@ class _Writer(Nodes):
             "note": self.page.note(step.note),
         }
         more: Entry = {"numbers": step.numbers, "arriving": scene.arriving, "lines": scene.lines}
-        more["edges"] = [self.edge_ids[link] for link in links]
+        more["edges"] = [self.edge_ids[link] for link in links if link in self.edge_ids]
         more["rows"] = [[self._figure(x) for x in row] for row in scene.rows]
         if step.gradient is not None and step.phase != "update":
             text = _text(links[0], step.gradient) if is_back else figures.gradient(step.gradient)
             more["gradients"] = [[box, text]]
+        more["value"] = scene.new_value
         more["fault"] = int(step.value is not None and not figures.is_finite(step.value))
         return entry | {key: x for key, x in more.items() if x}
 
@@ -168,7 +169,7 @@ class _Writer(Nodes):
         count = len(page.nodes)
         page.opened_elements += box.value.size
         found: Passes | str | None = _NO_ROOM
-        if share > 0 and page.opened_elements <= _MOST_OPENED_ELEMENTS:
+        if share > 0 and count < page.most_nodes and page.opened_elements <= _MOST_OPENED_ELEMENTS:
             with page.pictures.passing():
                 found = self._unroll(box, share) if box.is_block else self._expand(box, share)
         self.allowance -= len(page.nodes) - count
@@ -185,15 +186,20 @@ class _Writer(Nodes):
             x for x, outer in ports.items() if outer.use_count > 1 or outer in self.walk.shared
         }
         walk = Backward(self.walk.objective, where, shared)
-        return _Writer(self.page, part, parent, ids, walk, share, weight)
+        return _Writer(self.page, part, parent, ids, weight, walk=walk, allowance=share)
+
+    def _totals(self, box: Box) -> dict[Box, Array]:
+        """What has reached the gradients of its operands so far."""
+        keys, totals = (x.outermost for x in box.operands), self.walk.totals
+        return {key: totals[key] for key in keys if key in totals}
 
     def _expand(self, box: Box, share: int) -> Passes | str | None:
         part = opened(box, self.part)
         if not isinstance(part, Part):
             return part
-        node, totals = self.ids[box], self.walk.totals
+        node = self.ids[box]
         inner = self._inner(part, node, f" inside {box.operation}", share, self.weight / 6)
-        inner.walk.totals |= {x: totals[x.stands_for] for x in inner.ids if x.stands_for in totals}
+        inner.walk.totals |= self._totals(box)
         self.page.nodes[node] |= {"out": inner.ids[part.boxes[-1]], "frame": box.operation}
         return inner.passes()
 
@@ -202,7 +208,7 @@ class _Writer(Nodes):
         if unrolling.remark:
             return unrolling.remark
         count, each = len(unrolling.order), []
-        steps = unrolling.steps(self.walk.totals, share * 3 // 4)
+        steps = unrolling.steps(self._totals(box), share * 3 // 4)
         assert box.block is not None
         share = max(share // count, len(box.block.boxes) * 4 // 3)
         for step in steps:
@@ -264,7 +270,5 @@ def _is_told_inside(link: Link) -> bool:
 
 def _text(link: Link, total: Array) -> str:
     """The gradient on a box after a step along `link`. It is called dead only once it is whole."""
-    box = link.source
-    while box.kind is Kind.SHARED and box.stands_for:
-        box = box.stands_for
+    box = link.source.outermost
     return gradient_text(box) if link.is_last and box.is_dead else figures.gradient(total)

@@ -5,7 +5,6 @@ A branch or a checkpoint is the same with a single step.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +13,14 @@ from ..._core import LEAVES, Array, Node, pull_back, wrap
 from ..._ir.function import on_arrays
 from ..._transforms.control.loop import Loop
 from .. import figures
-from ..blocks import bookkeeping
+from ..blocks import bookkeeping, first_shared
 from ..boxes import boxes_behind
 from ..frames import mark_ports
 from ..inside import Inside
 from ..model import Box, Kind
 from ..naming import name_boxes, ordinal
 from .opening import Part, symbols_of
-from .outline import sample
+from .outline import MOST_CURVES, Sizes, gradient_size, sample
 
 MOST_OPERATIONS, MOST_STATE_BYTES = 500_000, 1 << 30  # over all the steps of one loop
 
@@ -45,7 +44,7 @@ class Unrolling:
         self.tracked = [False] * len(whole.inputs)
         for at, operand in zip(whole.places, box.operands, strict=True):
             self.tracked[at] = operand.tracked
-        self.order, self.states, self.sizes = range(1), list[list[Array]]([[]]), list[float]()
+        self.order, self.states, self.sizes = range(1), list[list[Array]]([[]]), list[Sizes]()
         if self.is_loop:
             for at, moves in enumerate(self.op.moving(self.tracked)[: self.op.states]):
                 self.tracked[at] |= moves
@@ -91,8 +90,7 @@ class Unrolling:
         shown = sample(count, allowance // max(len(self.box.block.boxes), 1))
         arriving = {link.target.result_key: link.target.gradient for link in self.box.uses}
         carried = [arriving.get(at) for at in range(states)]
-        first_shared = states + getattr(self.op, "rows", 0)
-        totals = {x: totals[x] for x in self.box.operands if x in totals}
+        totals, plotted = totals.copy(), self._plotted(arriving)
         for number in range(count, 0, -1):
             index = self.order[number - 1]
             values = self._arguments(self.states.pop(), index)
@@ -110,12 +108,18 @@ class Unrolling:
                 yield step
             else:
                 gradients = _gradients(seeds)
-            results = {*inside.results[:states]} & gradients.keys() or seeds.keys()
-            self.sizes.append(math.hypot(*(figures.norm(gradients[x]) for x in results)))
+            self.sizes.append(
+                [
+                    (self._symbol(drawn, number), gradient_size(gradients.get(inside.results[at])))
+                    for at, drawn in plotted
+                ]
+            )
             carried = [gradients.get(node) for node in inside.args[:states]]
-            for at, node, operand in zip(self.whole.places, inside.inputs, self.box.operands):  # noqa: B905
-                if at >= first_shared and (g := gradients.get(node)) is not None:
-                    totals[operand] = totals[operand] + g if operand in totals else g
+            inputs = zip(self.whole.places, inside.inputs, self.box.operands, strict=True)
+            shared = {node: x.outermost for at, node, x in inputs if at >= first_shared(self.op)}
+            for node, key in shared.items():
+                if (g := gradients.get(node)) is not None:
+                    totals[key] = totals[key] + g if key in totals else g
         self.sizes.reverse()
 
     def _with_boxes(
@@ -133,28 +137,19 @@ class Unrolling:
             Part(boxes, snapshot, symbols, inside, self.part.depth, suffix),
             {box_of[node]: g for node, g in seeds.items()},
             {index: box_of[node] for index, node in inside.outputs.items()},
-            {
-                x: totals[x.stands_for]
-                for x in ports
-                if x.kind is Kind.SHARED and x.stands_for in totals
-            },
+            totals.copy(),
         )
         return step, {node: x.gradient for node, x in box_of.items() if x.gradient is not None}
 
     def _name(self, boxes: list[Box], ports: list[Box], inside: Inside, number: int) -> str:
         """Each box has its symbol in the drawing of the frame, with the number of the step."""
-        block, outer = self.box.block, self.part.suffix
+        block, suffix = self.box.block, self.part.suffix + ordinal(number) * self.is_loop
         assert block is not None
-
-        def symbol(drawn: Box, number: int) -> str:
-            if drawn.kind is Kind.SHARED:
-                return self.box.operands[block.inputs.index(drawn)].symbol
-            is_fixed = drawn.has_value or drawn.is_block
-            return drawn.symbol + ("" if is_fixed else outer + ordinal(number) * self.is_loop)
 
         for box in boxes:
             if drawn := block.by_key.get(inside.keys.get(box.node.serial)):
-                box.symbol, box.block = symbol(drawn, number), drawn.block
+                box.symbol, box.block = self._symbol(drawn, number), drawn.block
+                box.suffix = suffix
             if box.node.serial == inside.stream.serial:
                 box.kind = Kind.DATA
         for at, port, operand in zip(self.whole.places, ports, self.box.operands, strict=True):
@@ -162,10 +157,27 @@ class Unrolling:
                 port.equals = f"{operand.symbol}[{self.order[number - 1]}]"
             elif port.kind is Kind.STATE:
                 port.equals = (
-                    symbol(block.outputs[at], number - 1) if number > 1 else operand.symbol
+                    self._symbol(block.outputs[at], number - 1) if number > 1 else operand.symbol
                 )
         name_boxes([x for x in boxes if not x.symbol], self.part.symbols, self.part.depth + 1)
-        return outer + ordinal(number) * self.is_loop
+        return suffix
+
+    def _symbol(self, drawn: Box, number: int) -> str:
+        assert self.box.block is not None
+        if drawn.kind is Kind.SHARED:
+            return self.box.operands[self.box.block.inputs.index(drawn)].symbol
+        is_fixed = drawn.has_value or drawn.is_block
+        return drawn.symbol + (
+            "" if is_fixed else self.part.suffix + ordinal(number) * self.is_loop
+        )
+
+    def _plotted(self, arriving: dict[int, Array]) -> list[tuple[int, Box]]:
+        """The states that get a gradient, or else the other results that do, each by its index."""
+        assert self.box.block is not None
+        outputs, states = self.box.block.outputs.items(), self.op.states
+        found = [(at, x) for at, x in outputs if at < states and self.tracked[at]]
+        found = found or [(at, x) for at, x in outputs if arriving.get(at) is not None]
+        return sorted(found, key=lambda pair: not pair[1].name)[:MOST_CURVES]
 
 
 def _gradients(seeds: dict[Node, Array]) -> dict[Node, Array]:

@@ -5,8 +5,7 @@ const TITLE = "bold 15px",
   SMALL = "13px";
 const LINE_HEIGHT = 18,
   HEAD = 28,
-  BUTTON = 26,
-  CONTROL = [220, 132];
+  BUTTON = 26;
 
 const ruler = add(null, "canvas").getContext("2d");
 const widths = new Map();
@@ -18,6 +17,19 @@ const widthOf = (text, font) => {
   }
   return widths.get(key);
 };
+
+/* A result is not told before its step, so that a class can work it out. */
+const valueText = (node, index) =>
+  node.kind === "operation" && node.born > index
+    ? ""
+    : node.update?.index <= index
+      ? node.update.value
+      : node.value;
+
+const controlSize = (loop) => [
+  220,
+  110 + LINE_HEIGHT * (loop.plot[0].length - 1 + (loop.rounds.length < loop.count)),
+];
 
 const titleOf = ({ node, isOpen, isEcho }) =>
   isEcho
@@ -44,7 +56,10 @@ const measurer = (view, isDown) => {
       if (node.kind === "constant") return turned(widthOf(node.title, SMALL) + 22, 26);
       const figures =
         "value" in node
-          ? [node.value, ...(node.tracked ? [node.longest || node.same?.longest || ""] : [])]
+          ? [
+              node.update?.value || node.value,
+              ...(node.tracked ? [node.longest || node.same?.longest || ""] : []),
+            ]
           : [];
       const lines = node.lines || [];
       const texts = [
@@ -57,13 +72,13 @@ const measurer = (view, isDown) => {
     /* The room before and beside a frame's contents, its least size, and that of a loop's slider. */
     frame(item) {
       if (item.node.kind === "sheet") return { ...turned(0, 0), least: turned(0, 0) };
-      const hasControl = view.showsOneRound(item.node);
+      const control = view.showsOneRound(item.node) && controlSize(item.node);
       const width = headWidth(item) + 24 + (item.node.rounds ? 76 : 0);
-      const least = hasControl
-        ? turned(Math.max(width, CONTROL[0] + 24), CONTROL[1] + HEAD + 12)
+      const least = control
+        ? turned(Math.max(width, control[0] + 24), control[1] + HEAD + 12)
         : turned(width, 0);
       const room = isDown ? { along: HEAD - 6, across: 0 } : { along: 0, across: HEAD - 6 };
-      return { ...room, least, control: hasControl && turned(...CONTROL) };
+      return { ...room, least, control: control && turned(...control) };
     },
   };
 };
@@ -89,7 +104,7 @@ const makeCard = (item, actions) => {
     add(line, "small", "", name);
     return add(line, "span", "ag-" + name, text);
   };
-  if ("value" in node) row("value", node.value);
+  if ("value" in node) element.figure = row("value", "");
   if (node.tracked) element.gradient = row("grad", "");
   return element;
 };

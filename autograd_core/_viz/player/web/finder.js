@@ -103,7 +103,9 @@ const createFinder = (stage, model, view, actions) => {
   };
 
   input.oninput = () =>
-    plain(input.value) ? search(plain(input.value)) : listSteps(actions.position());
+    plain(input.value)
+      ? search(plain(input.value).replace(/^[d∂].*\/[d∂](?=.)/, ""))
+      : listSteps(actions.position());
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || !plain(input.value)) return;
     event.preventDefault();

@@ -4,6 +4,10 @@ const start = (root) => {
   const model = readModel(JSON.parse(root.dataset.script));
   const view = createView(model);
   const isPage = root.parentNode.className === "ag-page";
+  /* Arrays, loops and phones need the height that a graph which runs across would waste. */
+  const needsHeight =
+    model.pictures.length || model.nodes.some((node) => node.plot) || innerWidth <= 620;
+  if (needsHeight && root.classList.contains("ag-auto")) root.classList.replace("ag-LR", "ag-TB");
   const isDown = root.classList.contains("ag-TB");
   let position = 0;
   const current = () => view.steps[position];
@@ -73,7 +77,8 @@ const start = (root) => {
       about.filter((x) => (view.steps[x].phase === "forward") === wanted),
     );
     const isGroup = view.isOpen(node) && !node.out;
-    const choices = [forward.at(isGroup ? 0 : -1), backward.at(isGroup ? 0 : -1)].filter(
+    const opening = forward.find((x) => view.steps[x].edges.length) ?? forward[0];
+    const choices = [isGroup ? opening : forward.at(-1), backward.at(isGroup ? 0 : -1)].filter(
       (x) => x !== undefined,
     );
     if (current().phase !== "forward") choices.reverse();

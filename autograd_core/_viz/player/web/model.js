@@ -11,7 +11,7 @@ const readModel = (data) => {
   const { nodes, steps, notes } = data;
   nodes.forEach((node, id) => {
     const parent = node.parent === null ? null : nodes[node.parent];
-    Object.assign(node, { id, parent, children: [], steps: [], born: Infinity });
+    Object.assign(node, { id, parent, children: [], born: Infinity });
     node.path = [...(parent ? parent.path : []), node];
     if (parent) parent.children.push(node);
   });
@@ -52,7 +52,7 @@ const readModel = (data) => {
     });
     step.edges = (step.edges || []).map((edge) => edges[edge]);
     step.gradients = (step.gradients || []).map(([node, text]) => [nodes[node], text]);
-    step.box.steps.push(step);
+    if (step.value) step.box.update = step;
     if (step.phase === "forward") {
       for (const node of [...step.box.path, ...step.edges.flatMap((edge) => edge.from.path)]) {
         node.born = Math.min(node.born, index);

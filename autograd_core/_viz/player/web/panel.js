@@ -90,17 +90,12 @@ const createPanel = (stage, model, actions) => {
     add(top, "small", "", placeOf(step.at.kind === "step" ? step.box : step.at));
     if (step.summary) {
       add(words, "div", "", step.summary);
-      const which = step.phase === "forward" ? "The last is" : "The last to leave it is";
-      add(
-        words,
-        "small",
-        "",
-        step.hidden > 1 ? `That is ${commas(step.hidden)} steps. ${which}:` : "That is one step:",
-      );
+      add(words, "small", "", step.lead);
     }
     const lines = (step.lines || []).map((text) => add(null, "div", "ag-further", text));
+    words.classList.toggle("ag-many", lines.length > 2);
     if (step.phase === "update") words.append(...lines);
-    addEquation(step.summary ? add(words, "section") : words, step);
+    if (step.formula) addEquation(step.summary ? add(words, "section") : words, step);
     if (step.phase !== "update") words.append(...lines);
     const remark = "remark" in step.at ? " " + model.notes[step.at.remark] : "";
     add(words, "small", "", step.note + remark);
@@ -114,7 +109,7 @@ const createPanel = (stage, model, actions) => {
         words,
         "button",
         "ag-into",
-        "Step into " + (step.at.frame || step.at.title),
+        "Step into " + (step.at.frame || step.at.label || step.at.title),
       );
       Object.assign(button, { type: "button", onclick: () => actions.stepInto(step) });
     }

@@ -21,14 +21,20 @@ const createPicture = (canvas, model, view, isDown, actions) => {
       .join("");
 
   /* The line stops at the base of its arrowhead, which is at its start once a gradient runs back. */
-  const drawLine = (line, isBack, width) => {
-    const points = line.points.map((point) => [...point]);
+  const drawLine = (line, route) => {
+    const { isBack, width } = line;
+    const [[a, b], [x, y]] = route.slice(-2);
+    if (line.share) setAttributes(line.share, { x: (a + x) / 2, y: (b + y) / 2 + 4 });
+    const points = route.map((point) => [...point]);
     const [axis, sign, size] = [Number(isDown), isBack ? -1 : 1, 6 + width];
     const base = points.at(isBack ? 0 : -1);
     const tip = [...base];
     base[axis] -= sign * size;
     const wing = (side) => base.map((x, i) => (i === axis ? x : x + side * size * 0.5));
-    const kept = points.filter((point) => point === base || (base[axis] - point[axis]) * sign > 0);
+    const kept = points.filter(
+      (point, place) =>
+        !place || place === points.length - 1 || (base[axis] - point[axis]) * sign > 0,
+    );
     setAttributes(line.path, { d: curve(kept), "stroke-width": width });
     line.head.setAttribute("points", [tip, wing(1), wing(-1)].join(" "));
   };
@@ -67,14 +73,23 @@ const createPicture = (canvas, model, view, isDown, actions) => {
       line.path = addSvg(line.element, "path");
       line.head = addSvg(line.element, "polygon");
       if (shareOf(line)) {
-        const [[a, b], [x, y]] = line.points.slice(-2);
-        addSvg(line.element, "text", { x: (a + x) / 2, y: (b + y) / 2 + 4 }).textContent =
-          shareOf(line);
+        line.share = addSvg(line.element, "text");
+        line.share.textContent = shareOf(line);
       }
     }
   };
 
-  /* Returns the boxes that must be in view, as [x, y, width, height]. */
+  /* The middle of the side where lines enter a box (0) or leave it (1). */
+  const sideOf = ([x, y, width, height], side) =>
+    isDown ? [x + width / 2, y + side * height] : [x + side * width, y + height / 2];
+
+  const shift = (element, box, place) => {
+    const isMoved = Boolean(place) && distance(box, place) > 0;
+    element.classList.toggle("ag-pinned", isMoved);
+    element.style.translate = isMoved ? `${place[0] - box[0]}px ${place[1] - box[1]}px` : "";
+  };
+
+  /* Returns what should be in view, and the function that pins some of it; see pinning.js. */
   picture.light = (step) => {
     const { scene } = picture;
     const lit = new Set(step.edges.flatMap((edge) => scene.linesOf.get(edge) || []));
@@ -84,6 +99,8 @@ const createPicture = (canvas, model, view, isDown, actions) => {
       const { node, element } = item;
       const gradient = node.tracked ? view.gradientOf(node, step.index) : "";
       if (element.gradient) element.gradient.textContent = gradient;
+      if (element.figure) element.figure.textContent = valueText(node, step.index);
+      shift(element);
       const states = {
         waiting: node.born > step.index,
         lit: item === focus,
@@ -102,22 +119,43 @@ const createPicture = (canvas, model, view, isDown, actions) => {
       const look = !isBack ? "plain" : size < 0 ? "fault" : size || !sizes.length ? "flow" : "dead";
       const state = lit.has(line) ? " ag-lit" : line.to.node.born > step.index ? " ag-waiting" : "";
       line.element.setAttribute("class", `ag-edge ag-${look}${state}`);
-      drawLine(line, isBack, Math.max(isBack ? widthFor(size) : THINNEST, lit.has(line) ? 2.6 : 0));
+      line.isBack = isBack;
+      line.width = Math.max(isBack ? widthFor(size) : THINNEST, lit.has(line) ? 2.6 : 0);
+      drawLine(line, line.points);
       if (lit.has(line)) svg.append(line.element);
     }
-    /* Of an open frame, only the place where the line ends has to show. */
-    const around = ([x, y]) => [x - 30, y - 30, 60, 60];
-    const ends = [...lit].flatMap((line) => [
-      line.from.isOpen ? around(line.points[0]) : line.from.box,
-      line.to.isOpen ? around(line.points.at(-1)) : line.to.box,
-    ]);
-    const needed = focus.isOpen && ends.length ? ends : [focus.box, ...ends];
-    /* A loop's slider should be in view too, if there is room. */
-    const loop = focus.path.findLast((item) => item.hasControl);
-    return {
-      needed,
-      wished: loop && [...loop.box.slice(0, 2), CONTROL[0] + 24, CONTROL[1] + HEAD],
+
+    /* Of an open frame, only the place where a line ends has to show. */
+    const ends = new Map();
+    const addEnd = (item, [x, y] = item.box) =>
+      ends.set(item, item.isOpen ? { box: [x - 30, y - 30, 60, 60] } : { box: item.box, item });
+    const at = scene.itemFor(step.at);
+    if (near.has(at)) addEnd(at);
+    if (!focus.isOpen || !lit.size) addEnd(focus);
+    for (const line of lit) {
+      addEnd(line.from, line.points[0]);
+      addEnd(line.to, line.points.at(-1));
+    }
+    const loop = (near.has(at) ? at : focus).path.findLast((item) => item.hasControl);
+    const control = loop && [loop.box[0] + 10, loop.box[1] + 30, ...controlSize(loop.node)];
+    const pinBoxes = (places) => {
+      for (const { item } of ends.values())
+        if (item) shift(item.element, item.box, places.get(item));
+      for (const line of lit) {
+        const isMoved = places.has(line.from) || places.has(line.to);
+        const [from, to] = [line.from, line.to].map((item) => places.get(item) || item.box);
+        const ownEnds = [line.from.isOpen && line.points[0], line.to.isOpen && line.points.at(-1)];
+        const direct = [ownEnds[0] || sideOf(from, 1), ownEnds[1] || sideOf(to, 0)];
+        drawLine(line, isMoved ? direct : line.points);
+      }
     };
+    const pin = (places, controlPlace) => {
+      pinBoxes(places);
+      for (const element of canvas.querySelectorAll(".ag-loop")) {
+        shift(element, control, element.parentNode === loop?.element && controlPlace);
+      }
+    };
+    return { ends: [...ends.values()], control, pin };
   };
 
   return picture;

@@ -1,5 +1,7 @@
 /* What is open, and so which steps there are, and which nodes and edges are drawn. */
 
+const MOST_SUMMED_UP = 4;
+
 const createView = (model) => {
   const opened = new Set(model.openAtFirst);
   const unrolled = new Set();
@@ -15,21 +17,40 @@ const createView = (model) => {
   /* The closed node that hides this one, if any. */
   const coverOf = (node) => node.path.find((x) => x !== node && !view.isOpen(x));
 
-  /* The steps of a closed group become one, which stands where the last of them does. */
+  /* The steps of a closed group become one, which stands where the last of them does. Going
+     forward it shows the last, and going back, the gradients that have reached its inputs. */
   const summary = (group, members) => {
     const last = members.at(-1);
-    const isForward = last.phase === "forward";
     const crosses = (edge) => !isInside(edge.from, group);
-    const leaving = members.findLast((step) => step.edges.some(crosses));
-    const told = isForward ? last : leaving || last;
+    const name =
+      group.label && group.kind === "frame" ? `${group.title} (${group.label})` : group.title;
+    const count = members.length > 1 ? `${commas(members.length)} steps` : "one step";
+    const edges = members.flatMap((step) => step.edges.filter(crosses));
+    const whole = { index: last.index, phase: last.phase, at: group, box: group, edges };
+    if (last.phase === "forward") {
+      return { ...last, ...whole, summary: "Run " + name, lead: `That is ${count}, up to:` };
+    }
+    const isInput = (node) => !isInside(node, group) || ["parameter", "input"].includes(node.kind);
+    const reached = new Map();
+    for (const step of members) {
+      for (const [node, text] of step.gradients) if (isInput(node)) reached.set(node, [text, step]);
+    }
+    const shown = [...reached].slice(-MOST_SUMMED_UP);
+    const symbol = (node) => `∂${group.path[0].title}/∂${node.name}`;
+    const arrays = shown
+      .filter(([, [, step]]) => step.rows)
+      .map(([node, [, step]]) => [symbol(node), step.rows.at(-1).at(-1)[1]]);
+    const which =
+      reached.size > shown.length ? `the last ${shown.length} of ${commas(reached.size)}` : "the";
     return {
-      ...told,
-      index: last.index,
-      at: group,
-      box: group,
-      edges: members.flatMap((step) => step.edges.filter(crosses)),
-      summary: (isForward ? "Run " : "Back through ") + group.title,
-      hidden: members.length,
+      ...whole,
+      summary: "Back through " + name,
+      lead:
+        `That is ${count}.` +
+        (shown.length ? ` So far, ${which} gradients that it adds to are:` : ""),
+      lines: shown.map(([node, [text]]) => `${symbol(node)}: ${text}`),
+      rows: arrays.length ? [arrays] : [],
+      note: "",
     };
   };
 

@@ -6,14 +6,6 @@ const MARGIN = 14,
   CARD_TEXT = 15,
   DRAG = 5;
 
-const union = (boxes) => {
-  const [x, y] = [0, 1].map((axis) => smallest(boxes.map((box) => box[axis])));
-  const [right, bottom] = [0, 1].map((axis) =>
-    largest(boxes.map((box) => box[axis] + box[axis + 2])),
-  );
-  return [x, y, right - x, bottom - y];
-};
-
 const createViewport = (parent, takesWheel) => {
   const frame = add(parent, "div", "ag-picture");
   const canvas = add(frame, "div", "ag-canvas");
@@ -37,8 +29,9 @@ const createViewport = (parent, takesWheel) => {
     Math.max(LEAST_SCALE, smallest(room().map((n, axis) => (n - 2 * MARGIN) / box[axis + 2])));
 
   /* The picture's text follows the size of the page's. It may shrink a little to show all. */
+  const readableScale = () => parseFloat(getComputedStyle(frame).fontSize) / CARD_TEXT;
   const usualScale = () => {
-    const readable = parseFloat(getComputedStyle(frame).fontSize) / CARD_TEXT;
+    const readable = readableScale();
     const fitting = scaleFor(whole);
     return showsAll
       ? fitting
@@ -65,49 +58,67 @@ const createViewport = (parent, takesWheel) => {
   const centre = (box, axis) =>
     (offset[axis] = room()[axis] / 2 - (box[axis] + box[axis + 2] / 2) * scale);
 
-  viewport.follow = (isSmooth) => {
-    if (!target || !frame.clientWidth) return;
-    const [before, usual] = [scale, usualScale()];
-    const wished = target.wished && union([target.wished, ...target.needed]);
-    const box = wished && scaleFor(wished) >= 0.85 * usual ? wished : union(target.needed);
-    scale = Math.min(usual, scaleFor(box));
+  const bringIntoView = (box, isSameScale) =>
     room().forEach((size, axis) => {
       const start = offset[axis] + box[axis] * scale;
       const isSeen =
-        scale === before && start >= MARGIN && start + box[axis + 2] * scale <= size - MARGIN;
+        isSameScale && start >= MARGIN && start + box[axis + 2] * scale <= size - MARGIN;
       const spare = size - whole[axis + 2] * scale;
       if (spare >= 0) centre(whole, axis);
       else if (!isSeen) offset[axis] = clamp(centre(box, axis), spare - MARGIN, MARGIN);
     });
-    apply(isSmooth);
-    moveOverview();
+
+  /* Shrinks the picture a little, then pins what is far, and shrinks it more only if that fails. */
+  viewport.follow = (isSmooth) => {
+    if (!target || !frame.clientWidth) return;
+    const [before, usual] = [scale, usualScale()];
+    for (let least = Math.min(usual, 0.85 * readableScale()); ; least *= 0.85) {
+      const fits = (box) => least < LEAST_SCALE || scaleFor(box) >= least;
+      const [near, far] = splitEnds(target.ends, fits);
+      const taken = near.map((end) => end.box);
+      const withControl = target.control && union([target.control, ...taken]);
+      const box = withControl && !far.length && fits(withControl) ? withControl : union(taken);
+      scale = Math.min(far.length ? least : usual, scaleFor(box));
+      bringIntoView(box, scale === before && !far.length);
+      const seen = [...offset.map((x) => MARGIN - x), ...room().map((n) => n - 2 * MARGIN)].map(
+        (x) => x / scale,
+      );
+      const pins = new Map();
+      for (const end of far) {
+        const place = pinnedPlace(end.box, seen, taken);
+        if (place) taken.push(pins.set(end.item, place).get(end.item));
+      }
+      if (pins.size < far.length) continue;
+      const control =
+        target.control &&
+        (box === withControl ? target.control : pinnedPlace(target.control, seen, taken));
+      target.pin(pins, control);
+      apply(isSmooth && !pins.size);
+      return moveOverview(control ? [...taken, control] : taken);
+    }
   };
 
-  /* It takes a corner where it covers no lit box. If there is none, it waits until the picture is moved. */
-  const moveOverview = () => {
+  /* It takes a corner where it covers no lit box, or else hides until the picture is moved. */
+  const moveOverview = (boxes) => {
     const size = [overview.clientWidth + 8, overview.clientHeight + 8];
     const [right, bottom] = room().map((n, axis) => n - size[axis]);
-    const covers = (corner) =>
-      target.needed.some((box) =>
-        [0, 1].every((axis) => {
-          const start = offset[axis] + box[axis] * scale;
-          return start < corner[axis] + size[axis] && corner[axis] < start + box[axis + 2] * scale;
-        }),
-      );
-    const corners = [
+    const covers = (corner) => {
+      const covered = [...corner.map((x, axis) => x - offset[axis]), ...size].map((x) => x / scale);
+      return boxes.some((box) => overlap(box, covered));
+    };
+    const free = [
       [4, bottom],
       [right, bottom],
       [4, 4],
-    ];
-    const free = corners.find((corner) => !covers(corner));
-    [overview.style.left, overview.style.top] = (free || corners[0]).map((n) => n + "px");
+    ].find((corner) => !covers(corner));
+    [overview.style.left, overview.style.top] = (free || [4, bottom]).map((n) => n + "px");
     if (!free) overview.style.visibility = "hidden";
   };
 
-  viewport.aim = (boxes) => {
-    target = boxes;
+  viewport.aim = (lit) => {
+    target = lit;
     overview.querySelector(".ag-lit")?.remove();
-    const [x, y, width, height] = union(boxes.needed);
+    const [x, y, width, height] = union(lit.ends.map((end) => end.box));
     addSvg(overview, "rect", { class: "ag-lit", x, y, width, height });
   };
 
@@ -148,6 +159,7 @@ const createViewport = (parent, takesWheel) => {
     offset.forEach((x, axis) => (offset[axis] = about[axis] - ((about[axis] - x) * next) / scale));
     chosenScale = scale = next;
     showsAll = false;
+    target.pin(new Map());
     apply(isSmooth);
   };
   viewport.zoom = (factor) => zoom(factor, undefined, true);
@@ -186,6 +198,7 @@ const createViewport = (parent, takesWheel) => {
       0,
     ];
     [0, 1].forEach((axis) => centre(at, axis));
+    target.pin(new Map());
     apply();
   };
   frame.onpointerdown = (event) => {
@@ -202,6 +215,7 @@ const createViewport = (parent, takesWheel) => {
     const gap = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
     if (!pointer || !event.buttons || (!hasDragged && gap(now, pointer.at) < DRAG)) return;
     hasDragged = true;
+    target.pin(new Map());
     frame.setPointerCapture(event.pointerId);
     if (pointer.isOverview) return panOverview(event);
     const other = [...pointers.values()].find((x) => x !== pointer);
