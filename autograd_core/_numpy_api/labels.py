@@ -30,15 +30,24 @@ class Definition(NamedTuple):
     parameters: tuple[str, ...] = ()  # those that can be given by position
 
 
-class Model(NamedTuple):
+class Model:
     """What the outermost call of a module records of its parts."""
 
-    owner: Callable[[], Any]
-    label: str
-    module_keys: dict[int, str]  # by id, which holds only while the call runs
-    # For each weight and buffer: its key, its role, and the name that it got unasked.
-    tensor_keys: tuple[tuple[str, str, str | None], ...]
-    serials: list[int]  # of their nodes
+    __slots__ = ("label", "module_keys", "owner", "serials", "tensor_keys")
+
+    def __init__(
+        self,
+        owner: Any,
+        label: str,
+        module_keys: dict[int, str],
+        tensor_keys: tuple[tuple[str, str, str | None], ...],
+        tensors: Sequence[Callable[[], Any]],
+    ) -> None:
+        """`module_keys` are by id, and hold only while the call runs. For each weight and buffer,
+        there is its key, its role and the name that it got unasked, and a weak reference to it."""
+        self.owner, self.label = owner, label
+        self.module_keys, self.tensor_keys = module_keys, tensor_keys
+        self.serials = [tensor()._node.serial for tensor in tensors]
 
 
 @dataclass(eq=False, slots=True)
@@ -233,19 +242,16 @@ class cluster:
     def __enter__(self) -> None:
         self._outer = outer = state.call
         call = _ModuleCall(self._label, True, outer)
-        call.owner, call.model, call.key = self._owner, None, ""
-        if self._owner is not None:
-            module = self._owner()
-            while outer is not None and outer.model is None:
-                outer = outer.parent
-            model = outer and outer.model
-            if model is not None and id(module) in model.module_keys:
-                call.model, call.key = model, model.module_keys[id(module)]
-            elif hasattr(module, "_keys_for_drawings"):
-                module_keys, tensor_keys, tensors = module._keys_for_drawings()
-                serials = [x._node.serial for x in tensors]
-                call.model = Model(self._owner, self._label, module_keys, tensor_keys, serials)
-        state.call = call
+        call.owner = reference = self._owner
+        module: Any = reference and reference()
+        while outer is not None and outer.model is None:
+            outer = outer.parent
+        model = outer and outer.model
+        key = model.module_keys.get(id(module)) if model else None
+        if key is None:
+            find = getattr(module, "_keys_for_drawings", None)
+            model, key = find and Model(reference, self._label, *find()), ""
+        call.model, call.key, state.call = model, key, call
 
     def __exit__(self, *exception: object) -> None:
         state.call = self._outer

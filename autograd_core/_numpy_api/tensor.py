@@ -485,8 +485,9 @@ def as_tensor(data: ArrayLike | Tensor, dtype: DTypeLike | None = None) -> Tenso
 def _converted(data: Any, copy: NDArray[Any]) -> Tensor:
     node = Node(copy)
     # A call records a small array itself, so it needs to be told only of other copies.
-    if node.call is not None and (copy.nbytes > LARGE_BYTES or type(data) in (list, tuple)):
-        note_stand_in(node.call, identity(data), node)
+    call = node.call
+    if call and not call.is_cluster and (copy.nbytes > LARGE_BYTES or type(data) in (list, tuple)):
+        note_stand_in(call, identity(data), node)
     return wrap(node)
 
 

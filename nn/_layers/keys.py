@@ -53,14 +53,14 @@ def _forget(model: int) -> None:
 
 
 def keys_of(model: Any) -> tuple[dict[int, str], tuple[Any, ...], list[Any]]:
-    """Each module's key by its id, the labels of the weights and buffers, and those tensors."""
+    """Each module's key by its id, and the labels and references of the weights and buffers."""
     keys = _known.get(id(model))
     if keys is None or not all(map(_is_unchanged, keys.watched)):
         _forget(id(model))
         keys = _known[id(model)] = _find(model)
         for module in keys.modules:
             _models_with.setdefault(module, set()).add(id(model))
-    return keys.modules, keys.labels, [reference() for reference in keys.tensors]
+    return keys.modules, keys.labels, keys.tensors
 
 
 def _is_unchanged(watched: _Watched) -> bool:
@@ -74,8 +74,8 @@ def _is_unchanged(watched: _Watched) -> bool:
 
 
 def _identities(container: Any) -> list[int]:
-    values = container.values() if isinstance(container, dict) else ()
-    return [*map(id, container), *map(id, values)]
+    items = [*container, *container.values()] if isinstance(container, dict) else container
+    return [*map(id, items)]
 
 
 def _find(model: Any) -> _Keys:

@@ -101,6 +101,7 @@ const start = (root) => {
     toggle(node) {
       if (!view.opened.delete(node.key)) view.opened.add(node.key);
       go(relist(), node);
+      if (isInside(current().at, node)) viewport.follow(true);
     },
     stepInto(step) {
       view.opened.add(step.at.key);

@@ -155,7 +155,11 @@ const createPicture = (canvas, model, view, isDown, actions) => {
         shift(element, control, element.parentNode === loop?.element && controlPlace);
       }
     };
-    return { ends: [...ends.values()], control, pin };
+    const cards = scene.items.filter((item) => !item.isOpen).map((item) => item.box);
+    const segments = [...lit].flatMap(({ points }) =>
+      points.slice(1).map((point, place) => union([point, points[place]].map((x) => [...x, 0, 0]))),
+    );
+    return { ends: [...ends.values()], control, cards, segments, pin };
   };
 
   return picture;

@@ -21,7 +21,7 @@ const overlap = (a, b, gap = 0) =>
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
 /* The place inside `seen` that is nearest to the box's own and clear of those `taken`, if any. */
-const pinnedPlace = (box, seen, taken) => {
+const pinnedPlace = (box, seen, taken, gap = CLEARANCE) => {
   const spare = [0, 1].map((axis) => seen[axis + 2] - box[axis + 2]);
   if (smallest(spare) < 0) return undefined;
   const [xs, ys] = [0, 1].map((axis) => [
@@ -29,7 +29,7 @@ const pinnedPlace = (box, seen, taken) => {
     ...Array.from({ length: PLACES + 1 }, (_, n) => seen[axis] + (spare[axis] * n) / PLACES),
   ]);
   const places = xs.flatMap((x) => ys.map((y) => [x, y, box[2], box[3]]));
-  const free = places.filter((place) => !taken.some((other) => overlap(place, other, CLEARANCE)));
+  const free = places.filter((place) => !taken.some((other) => overlap(place, other, gap)));
   return free.sort((a, b) => distance(a, box) - distance(b, box))[0];
 };
 
@@ -44,4 +44,13 @@ const splitEnds = (ends, fits) => {
     (fits(union([...near, end].map((x) => x.box))) ? near : far).push(end);
   }
   return far.length > MOST_PINNED ? [ends, []] : [near, far];
+};
+
+/* A loop's slider may cover boxes that are not lit if it must, but no lit box or line. */
+const placeOfControl = ({ control, cards, segments }, seen, taken) => {
+  if (!control) return undefined;
+  const [lit, others] = [[...taken, ...segments], cards].map((boxes) =>
+    boxes.filter((box) => overlap(box, seen)),
+  );
+  return pinnedPlace(control, seen, [...lit, ...others], 4) || pinnedPlace(control, seen, lit, 4);
 };

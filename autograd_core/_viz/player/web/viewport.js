@@ -68,6 +68,13 @@ const createViewport = (parent, takesWheel) => {
       else if (!isSeen) offset[axis] = clamp(centre(box, axis), spare - MARGIN, MARGIN);
     });
 
+  /* Shows as much of `all` as keeps `box` in view, which leaves room on the side of the far ends. */
+  const leanTowards = (all, box) =>
+    room().forEach((size, axis) => {
+      const [start, end] = [box[axis] * scale, (box[axis] + box[axis + 2]) * scale];
+      offset[axis] = clamp(centre(all, axis), MARGIN - start, size - MARGIN - end);
+    });
+
   /* Shrinks the picture a little, then pins what is far, and shrinks it more only if that fails. */
   viewport.follow = (isSmooth) => {
     if (!target || !frame.clientWidth) return;
@@ -79,7 +86,8 @@ const createViewport = (parent, takesWheel) => {
       const withControl = target.control && union([target.control, ...taken]);
       const box = withControl && !far.length && fits(withControl) ? withControl : union(taken);
       scale = Math.min(far.length ? least : usual, scaleFor(box));
-      bringIntoView(box, scale === before && !far.length);
+      bringIntoView(box, scale === before);
+      if (far.length) leanTowards(union(target.ends.map((end) => end.box)), box);
       const seen = [...offset.map((x) => MARGIN - x), ...room().map((n) => n - 2 * MARGIN)].map(
         (x) => x / scale,
       );
@@ -89,9 +97,7 @@ const createViewport = (parent, takesWheel) => {
         if (place) taken.push(pins.set(end.item, place).get(end.item));
       }
       if (pins.size < far.length) continue;
-      const control =
-        target.control &&
-        (box === withControl ? target.control : pinnedPlace(target.control, seen, taken));
+      const control = box === withControl ? target.control : placeOfControl(target, seen, taken);
       target.pin(pins, control);
       apply(isSmooth && !pins.size);
       return moveOverview(control ? [...taken, control] : taken);
