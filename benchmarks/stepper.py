@@ -1,4 +1,4 @@
-"""The size of the stepper's page, and the time to make it: python -m benchmarks.stepper
+"""The size of the stepper's page, and the time to make it: python benchmarks/stepper.py
 
 No peer has a stepper, so the time stands beside that of the forward and backward pass it shows.
 """
@@ -6,12 +6,11 @@ No peer has a stepper, so the time stands beside that of the forward and backwar
 import time
 from functools import partial
 
+import models
 import numpy as np
 
 import autograd_core as ag
 import nn
-
-from . import models
 
 
 def network(build, **sizes):
