@@ -87,6 +87,13 @@ def test_attention_shows_its_weights():
     np.testing.assert_allclose(shown, scores / scores.sum(1, keepdims=True), ROUNDING)
 
 
+def test_a_gradient_that_cancels_to_rounding_does_not_keep_an_operation_closed():
+    rng = np.random.default_rng(0)
+    assert (
+        page_of(sum(ag.softmax(leaf(rng.normal(size=3))).sum() for _ in range(9))).remarks() == []
+    )
+
+
 def test_an_inside_that_would_give_other_figures_stays_closed():
     page = page_of(ag.logsumexp(leaf([-np.inf, -np.inf])))
     assert "would give other figures" in page.remarks()[0]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from ..._core import LEAVES, Node, ancestors, identity, read, select, wrap
 from ..._debug.snapshot import OneResult
@@ -136,7 +139,9 @@ def _agrees(box: Box, ends: list[Box]) -> bool:
     for link in box.inputs:
         if link.part is not None:
             parts[link.source] = parts.get(link.source, 0) + link.part
-    scale = max(map(figures.peak, parts.values()), default=0)
+    # A gradient that cancels to 0 leaves only the rounding of the one that arrived.
+    rounding = 8 * math.sqrt(np.finfo(box.value.dtype).eps) * figures.peak(box.gradient)
+    scale = max([rounding, *map(figures.peak, parts.values())])
     return figures.agree(result.value, box.value) and all(
         x.gradient is not None and figures.agree(x.gradient, parts[x.stands_for], scale)
         for x in ports
