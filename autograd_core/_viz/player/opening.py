@@ -25,7 +25,8 @@ from ..operands import JOINS
 from ..replay import Replay, recorded_serials
 from ..textbook import can_expand, expansion
 
-_ONLY_MOVE = {*MOVES, *JOINS, "assign", "broadcast_to", "index", "split"}
+# Inside these there is nothing but the operation itself, between changes of shape.
+_PLAIN = {*MOVES, *JOINS, "assign", "broadcast_to", "index", "matmul", "split"}
 
 
 @dataclass
@@ -45,7 +46,7 @@ def symbols_of(boxes: list[Box]) -> set[str]:
 
 
 def may_open(box: Box) -> bool:
-    if box.gradient is None or not box.inner or box.is_block_result or box.builtin in _ONLY_MOVE:
+    if box.gradient is None or not box.inner or box.is_block_result or box.builtin in _PLAIN:
         return False
     op = box.node.op
     return len(box.inner) > 1 or can_expand(op.whole.op if isinstance(op, OneResult) else op)
