@@ -39,6 +39,7 @@ from .textbook import can_expand, expansion
 
 Expand: TypeAlias = bool | str | Iterable[str]
 MAX_NODES = 100
+_FAMILIES = {"pool2d": {"max_pool2d", "avg_pool2d", "l2_pool2d"}}  # `expand` takes these names too
 
 
 @contextmanager
@@ -113,6 +114,9 @@ def _opener(expand: Expand, root: Node, scope: Scope | None) -> Callable[[str], 
     labels = {call.label for node in nodes for call in _composites(node)}
     labels |= {x.label for node in nodes for x in calls_inside(node.op) if not x.is_cluster}
     labels |= {PLAIN_NAMES[label] for label in labels & PLAIN_NAMES.keys()}
+    for family in wanted & _FAMILIES.keys():
+        if members := _FAMILIES[family] & labels:
+            wanted = (wanted - ({family} - labels)) | members
     if unknown := wanted - labels:
         raise ValueError(
             f"expand: this graph has no composite operation {', '.join(map(repr, unknown))}. "

@@ -63,6 +63,12 @@ def test_a_layer_or_a_loss_opens_by_the_name_on_its_box():
     assert opened.count("linear(") == 2
 
 
+@pytest.mark.parametrize("layer", [nn.MaxPool2d, nn.AvgPool2d, nn.L2Pool2d])
+def test_pool2d_opens_every_kind_of_pooling(layer):
+    y = layer(2)(leaf(np.ones((1, 1, 4, 4))))
+    assert "pool2d(" in str(ag.draw(y)) and "pool2d(" not in str(ag.draw(y, expand="pool2d"))
+
+
 def test_a_composite_hides_its_own_constants_and_shows_the_users():
     @ag.composite
     def shifted(x, by):
