@@ -1,7 +1,5 @@
 import re
 import runpy
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,23 +10,10 @@ from scipy import special, stats
 import autograd_core as ag
 import nn
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+from .conftest import EXAMPLES
+
+pytestmark = pytest.mark.usefixtures("examples_on_path")
 NEED_DATA = ["vae.py", "belief_network.py", "convnet.py", "gan.py mnist"]
-
-
-@pytest.fixture(autouse=True)
-def examples_on_path(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-
-@pytest.fixture
-def quick(monkeypatch, capsys):
-    def run(command, *args):
-        monkeypatch.setattr(sys, "argv", [*command.split(), "--quick", *map(str, args)])
-        runpy.run_path(str(EXAMPLES / sys.argv[0]), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
 
 
 def figure(label, printed):

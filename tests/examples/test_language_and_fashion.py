@@ -1,7 +1,6 @@
 import os
 import re
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +8,9 @@ import pytest
 
 import nn
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+from .conftest import EXAMPLES
 
-
-@pytest.fixture(autouse=True)
-def examples_on_path(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-
-@pytest.fixture
-def quick(monkeypatch, capsys):
-    def run(script, *args):
-        monkeypatch.setattr(sys, "argv", [script, "--quick", *map(str, args)])
-        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
+pytestmark = pytest.mark.usefixtures("examples_on_path")
 
 
 @pytest.fixture
