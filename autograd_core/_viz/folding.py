@@ -17,9 +17,10 @@ _MOST_OPERANDS = 4  # of a wide operation, such as a stack of thousands
 
 
 def fold(graph: Graph, limit: int) -> Graph:
-    """A graph of at most `limit` boxes, and as many again inside frames. `graph` stays whole.
+    """A graph of at most `limit` boxes, and as many again inside frames.
 
-    Each fold is a run of consecutive operations, so the drawing stays free of cycles.
+    Each fold is a run of consecutive operations, so the drawing stays free of cycles. The boxes of
+    `graph` stay as they are, but each `Block` is folded in place.
     """
     order, _, notes = _folded(graph.boxes, limit)
     notes += dict.fromkeys(_fold_blocks(order, limit))
@@ -73,9 +74,7 @@ def _folded(boxes: list[Box], limit: int) -> tuple[list[Box], dict[Box, Box], li
     _relink(links, shown, order)
     for box in order:
         if box.kind is Kind.FOLD:
-            inner = sum(bool(x.inner) for x in box.contents)
-            noun = "operation" if inner else "input"
-            box.symbol = figures.count(inner or len(box.contents), noun)
+            box.symbol = counted(box.contents)
     left_out = [box for box in boxes if box not in kept]
     advice = f"max_nodes={needed} shows all" if needed <= MOST_BOXES else "Raise max_nodes for more"
     return order, shown, [f"Too large to read, so {describe(left_out)} are folded. {advice}."]
@@ -117,6 +116,12 @@ def _relink(links: list[Link], shown: dict[Box, Box], order: list[Box]) -> None:
             known.position, known.part = link.position, link.part  # the strongest speaks for all
     for box in order:
         box.uses.sort(key=lambda link: (-place[link.target], link.position))
+
+
+def counted(boxes: list[Box]) -> str:
+    """Such as "12 operations", or if there are none, "3 inputs"."""
+    operations = sum(bool(box.inner) for box in boxes)
+    return figures.count(operations or len(boxes), "operation" if operations else "input")
 
 
 def describe(boxes: list[Box]) -> str:

@@ -140,16 +140,12 @@ class Block:
     by_key: dict[Any, Box]  # see `Replay.keys`
 
 
-def _plain_title(call: Call) -> tuple[str, str]:
-    return "", figures.legible(call.label)
-
-
 @dataclass
 class Graph:
     boxes: list[Box]  # each after its inputs, so the result is last
-    notes: list[str] = field(default_factory=list)
-    objective: str = "L"  # the symbol of the scalar whose gradients are shown
-    title: Callable[[Call], tuple[str, str]] = _plain_title  # a frame's key, and its label
+    notes: list[str]
+    objective: str  # the symbol of the scalar whose gradients are shown
+    title: Callable[[Call], tuple[str, str]]  # a frame's key, and its label
 
     @property
     def result(self) -> Box:

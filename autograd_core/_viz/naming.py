@@ -49,7 +49,7 @@ class Models:
 
     def title(self, call: Call) -> tuple[str, str]:
         """A frame's key in its model, or "", and its label."""
-        prefix = self._prefixes.get(id(call.model.owner), "") if call.model else ""
+        prefix = self._prefix(call.model) if call.model else ""
         if not call.key:
             return "", figures.legible(prefix or call.label)
         return figures.legible(_joined(prefix, call.key)), figures.legible(call.label)

@@ -141,7 +141,8 @@ class _Finder:
         self.call, self.sources, self.box_of, self.snapshot = call, set(sources), box_of, snapshot
         self.shows_sources = shows_sources  # exactly as the primitives read them, and nothing else
         self.unused = dict.fromkeys(x for x in sources if x not in direct)
-        self.made = [x for x in self.unused if not x.tracked and call in calls_around(x.node)]
+        untracked = (x for x in self.unused if not x.tracked)
+        self.made = dict.fromkeys(x for x in untracked if call in calls_around(x.node))
 
     def written(self, argument: Any) -> Box | str:
         """A box, or else the text that a heading shows."""

@@ -104,13 +104,13 @@ class Nodes:
         if group.kind == "loop":
             return page.node("loop", parent, f"loop, {len(group.sizes):,} repeats", lines=[gives])
         operations = [box for box in boxes if box.inner]
-        size = figures.count(len(operations or boxes), "operation" if operations else "input")
+        size = folding.counted(boxes)
         if group.call:
             key, label = page.title(group.call)
             more = {"label": label if key else "", "dashed": not group.call.is_cluster}
             return page.node("frame", parent, key or label, lines=[size, gives], **more)
-        first, *_, last = (operations or boxes) * 2
-        lines = [f"{first.symbol} to {last.symbol}", *folding.commonest(operations)[:2]]
+        named = operations or boxes
+        lines = [f"{named[0].symbol} to {named[-1].symbol}", *folding.commonest(operations)[:2]]
         if numbers:
             size = f"step {numbers[0]:,}" if len(numbers) == 1 else ""
             size = size or f"steps {numbers[0]:,} to {numbers[-1]:,}"

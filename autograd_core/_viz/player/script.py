@@ -65,7 +65,7 @@ def _steps(page: Tables, sheet: Sheet, allowance: int) -> list[Entry]:
     page.most_nodes = len(page.nodes) + allowance
     root = page.node("sheet", None, graph.objective, notes=graph.notes)
     part = Part(graph.boxes, sheet.snapshot, symbols_of(graph.boxes))
-    writer = _Writer(page, part, root, {}, 1, walk=Backward(graph.objective), allowance=allowance)
+    writer = _Writer(page, allowance, part, root, {}, 1, Backward(graph.objective))
     page.nodes[writer.id_of(graph.result)]["result"] = 1
     passes = writer.passes()
     start = [writer.entry(seed(graph))] if graph.result.tracked else []
@@ -83,9 +83,18 @@ def _compact(data: Any) -> str:
 class _Writer(Nodes):
     """Writes the steps of one part, and what lies inside its boxes, in `allowance` boxes in all."""
 
-    def __init__(self, page: Tables, *place: Any, walk: Backward, allowance: int) -> None:
+    def __init__(
+        self,
+        page: Tables,
+        allowance: int,
+        part: Part,
+        parent: int,
+        ids: dict[Box, int],
+        weight: float,
+        walk: Backward,
+    ) -> None:
         count = len(page.nodes)
-        super().__init__(page, allowance * 3 // 4, *place)
+        super().__init__(page, allowance * 3 // 4, part, parent, ids, weight)
         self.walk, self.allowance = walk, allowance - (len(page.nodes) - count)
         shown = (box for box in self.boxes if box not in self.gaps)
         self.claims = {box: _claim(box) for box in shown if box.is_block or may_open(box)}
@@ -186,7 +195,7 @@ class _Writer(Nodes):
             x for x, outer in ports.items() if outer.use_count > 1 or outer in self.walk.shared
         }
         walk = Backward(self.walk.objective, where, shared)
-        return _Writer(self.page, part, parent, ids, weight, walk=walk, allowance=share)
+        return _Writer(self.page, share, part, parent, ids, weight, walk)
 
     def _totals(self, box: Box) -> dict[Box, Array]:
         """What has reached the gradients of its operands so far."""
@@ -209,8 +218,7 @@ class _Writer(Nodes):
             return unrolling.remark
         count, each = len(unrolling.order), []
         steps = unrolling.steps(self._totals(box), share * 3 // 4)
-        assert box.block is not None
-        share = max(share // count, len(box.block.boxes) * 4 // 3)
+        share = max(share // count, len(unrolling.block.boxes) * 4 // 3)
         for step in steps:
             parent = node
             if unrolling.is_loop:
@@ -234,20 +242,18 @@ class _Writer(Nodes):
             is_read = port.kind is Kind.ROW or (port.kind is Kind.STATE and step.number == 1)
             if is_read and port.stands_for:
                 self.page.edges.append([self.id_of(port.stands_for), inner.id_of(port)])
-        for link in box.uses:
-            index = link.target.result_key
-            if index in step.outputs and (index >= states or step.number == count):
-                self.page.edges.append([inner.id_of(step.outputs[index]), self.id_of(link.target)])
+        # Only the last step's states leave the loop.
+        leaving = [
+            x.target for x in box.uses if x.target.result_key >= states or step.number == count
+        ]
+        for outer in leaving:
+            if output := step.outputs.get(outer.result_key):
+                self.page.edges.append([inner.id_of(output), self.id_of(outer)])
         entries = []
         for result, g in step.seeds.items():
             places = [index for index, x in step.outputs.items() if x is result]
             origins = [f"step {step.number + 1:,}"] * (min(places) < states and step.number < count)
-            origins += [
-                link.target.symbol
-                for link in reversed(box.uses)
-                if (index := link.target.result_key) in places
-                and (index >= states or step.number == count)
-            ]
+            origins += [x.symbol for x in reversed(leaving) if x.result_key in places]
             entries.append(inner.entry(walk.arrival(result, g, origins)) | {"at": parent})
         passes = inner.passes()
         return Passes(passes.forward, entries + passes.backward)

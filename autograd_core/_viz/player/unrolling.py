@@ -38,7 +38,8 @@ class Unrolling:
     """`remark` says why the block cannot be opened, if that is so."""
 
     def __init__(self, box: Box, part: Part) -> None:
-        self.box, self.part, self.op = box, part, box.node.op
+        assert box.block is not None
+        self.box, self.part, self.op, self.block = box, part, box.node.op, box.block
         self.whole = whole = part.snapshot.blocks[box.node]
         self.is_loop, self.remark = isinstance(self.op, Loop), ""
         self.tracked = [False] * len(whole.inputs)
@@ -83,14 +84,14 @@ class Unrolling:
     def steps(self, totals: dict[Box, Array], allowance: int) -> Iterator[OneStep]:
         """From the last to the first, the steps that fit in `allowance` boxes. Fills `sizes`.
 
-        `totals` has the gradient that each operand got before the backward pass came here.
+        `totals` has the gradient that each operand got before the backward pass came here. Each
+        step adds to it.
         """
-        assert self.box.block is not None
         count, states = len(self.order), self.op.states
-        shown = sample(count, allowance // max(len(self.box.block.boxes), 1))
+        shown = sample(count, allowance // max(len(self.block.boxes), 1))
         arriving = {link.target.result_key: link.target.gradient for link in self.box.uses}
         carried = [arriving.get(at) for at in range(states)]
-        totals, plotted = totals.copy(), self._plotted(arriving)
+        plotted = self._plotted(arriving)
         for number in range(count, 0, -1):
             index = self.order[number - 1]
             values = self._arguments(self.states.pop(), index)
@@ -130,22 +131,20 @@ class Unrolling:
         ports, box_of = ends[: len(inside.inputs)], dict(zip(roots, ends, strict=True))
         mark_ports(self.box, self.whole.places, ports)
         boxes = list(dict.fromkeys(ports + boxes))
-        suffix = self._name(boxes, ports, inside, number)
+        self._name(boxes, ports, inside, number)
         symbols = self.part.symbols | symbols_of(boxes)
         step = OneStep(
             number,
-            Part(boxes, snapshot, symbols, inside, self.part.depth, suffix),
+            Part(boxes, snapshot, symbols, inside, self.part.depth, self._suffix(number)),
             {box_of[node]: g for node, g in seeds.items()},
             {index: box_of[node] for index, node in inside.outputs.items()},
             totals.copy(),
         )
         return step, {node: x.gradient for node, x in box_of.items() if x.gradient is not None}
 
-    def _name(self, boxes: list[Box], ports: list[Box], inside: Inside, number: int) -> str:
+    def _name(self, boxes: list[Box], ports: list[Box], inside: Inside, number: int) -> None:
         """Each box has its symbol in the drawing of the frame, with the number of the step."""
-        block, suffix = self.box.block, self.part.suffix + ordinal(number) * self.is_loop
-        assert block is not None
-
+        block, suffix = self.block, self._suffix(number)
         for box in boxes:
             if drawn := block.by_key.get(inside.keys.get(box.node.serial)):
                 box.symbol, box.block = self._symbol(drawn, number), drawn.block
@@ -160,21 +159,19 @@ class Unrolling:
                     self._symbol(block.outputs[at], number - 1) if number > 1 else operand.symbol
                 )
         name_boxes([x for x in boxes if not x.symbol], self.part.symbols, self.part.depth + 1)
-        return suffix
+
+    def _suffix(self, number: int) -> str:
+        return self.part.suffix + ordinal(number) * self.is_loop
 
     def _symbol(self, drawn: Box, number: int) -> str:
-        assert self.box.block is not None
         if drawn.kind is Kind.SHARED:
-            return self.box.operands[self.box.block.inputs.index(drawn)].symbol
+            return self.box.operands[self.block.inputs.index(drawn)].symbol
         is_fixed = drawn.has_value or drawn.is_block
-        return drawn.symbol + (
-            "" if is_fixed else self.part.suffix + ordinal(number) * self.is_loop
-        )
+        return drawn.symbol if is_fixed else drawn.symbol + self._suffix(number)
 
     def _plotted(self, arriving: dict[int, Array]) -> list[tuple[int, Box]]:
         """The states that get a gradient, or else the other results that do, each by its index."""
-        assert self.box.block is not None
-        outputs, states = self.box.block.outputs.items(), self.op.states
+        outputs, states = self.block.outputs.items(), self.op.states
         found = [(at, x) for at, x in outputs if at < states and self.tracked[at]]
         found = found or [(at, x) for at, x in outputs if arriving.get(at) is not None]
         return sorted(found, key=lambda pair: not pair[1].name)[:MOST_CURVES]
