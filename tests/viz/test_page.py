@@ -270,8 +270,24 @@ def nested(h, depth):
     return ag.scan(lambda h, _: (step(h), None), h, length=3)[0]
 
 
+def loop_of_long_steps(h):
+    choices = np.random.default_rng(0).integers(0, 4, 100)
+
+    def step(h, _):
+        for choice in choices:
+            h = [np.sin, np.tanh, np.arctan, np.negative][choice](h)
+        return h, None
+
+    return ag.scan(step, h, length=50)[0]
+
+
 @pytest.mark.parametrize(
-    "build", [lambda x: np.stack([x * n for n in range(3000)]), partial(nested, depth=4)]
+    "build",
+    [
+        lambda x: np.stack([x * n for n in range(3000)]),
+        partial(nested, depth=4),
+        loop_of_long_steps,
+    ],
 )
 def test_a_very_wide_or_deep_graph_keeps_to_the_size(build):
     page = page_of(build(leaf(np.ones(8), "x")).sum(), megabytes=0.5)

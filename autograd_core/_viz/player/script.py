@@ -218,7 +218,7 @@ class _Writer(Nodes):
             return unrolling.remark
         count, each = len(unrolling.order), []
         steps = unrolling.steps(self._totals(box), share * 3 // 4)
-        share = max(share // count, len(unrolling.block.boxes) * 4 // 3)
+        share = max(share // count, unrolling.boxes_in_a_step * 4 // 3)
         for step in steps:
             parent = node
             if unrolling.is_loop:

@@ -40,6 +40,8 @@ class Unrolling:
     def __init__(self, box: Box, part: Part) -> None:
         assert box.block is not None
         self.box, self.part, self.op, self.block = box, part, box.node.op, box.block
+        # The block's `boxes` may be folded for the drawing, but a step is written out whole.
+        self.boxes_in_a_step = len(self.block.shown)
         self.whole = whole = part.snapshot.blocks[box.node]
         self.is_loop, self.remark = isinstance(self.op, Loop), ""
         self.tracked = [False] * len(whole.inputs)
@@ -88,7 +90,7 @@ class Unrolling:
         step adds to it.
         """
         count, states = len(self.order), self.op.states
-        shown = sample(count, allowance // max(len(self.block.boxes), 1))
+        shown = sample(count, allowance // max(self.boxes_in_a_step, 1))
         arriving = {link.target.result_key: link.target.gradient for link in self.box.uses}
         carried = [arriving.get(at) for at in range(states)]
         plotted = self._plotted(arriving)
