@@ -12,18 +12,25 @@ from .complex_parts import conj, from_parts, imag, real, times_i
 from .elementwise import Elementwise, chain, holomorphic, ufunc, where
 
 _SAME = {"fiu": "{x}"}
+_NEGATED = "({T})-({U}){x}"
+
+
+def _wrapping(sign: str, other: str = "{y}") -> dict[str, str]:
+    """An operator whose integer results wrap round, as NumPy's do."""
+    return {"f": f"{{x}} {sign} {other}", "iu": f"({{T}})(({{U}}){{x}} {sign} ({{U}}){other})"}
+
 
 holomorphic(np.positive, 1, code=_SAME)
 conjugate = ufunc(np.conjugate, 1, code=_SAME, complex_pullback=lambda g, z, out: conj(g))
-negative = holomorphic(np.negative, -1, value=operator.neg, code={"fiu": "-{x}"})
-add = holomorphic(np.add, 1, 1, value=operator.add, code={"fiu": "{x} + {y}", "b": "{x} | {y}"})
-subtract = holomorphic(np.subtract, 1, -1, value=operator.sub, code={"fiu": "{x} - {y}"})
+negative = holomorphic(np.negative, -1, value=operator.neg, code={"f": "-{x}", "iu": _NEGATED})
+add = holomorphic(np.add, 1, 1, value=operator.add, code=_wrapping("+") | {"b": "{x} | {y}"})
+subtract = holomorphic(np.subtract, 1, -1, value=operator.sub, code=_wrapping("-"))
 multiply = holomorphic(
     np.multiply,
     lambda x, y, out: y,
     lambda x, y, out: x,
     value=operator.mul,
-    code={"fiub": "{x} * {y}"},
+    code=_wrapping("*") | {"b": "{x} * {y}"},
 )
 divide = holomorphic(
     np.divide,
@@ -33,7 +40,7 @@ divide = holomorphic(
     code="{x} / {y}",
 )
 holomorphic(np.reciprocal, lambda x, out: -out * out, code="1 / {x}")
-holomorphic(np.square, lambda x, out: 2 * x, code={"fiu": "{x} * {x}"})
+holomorphic(np.square, lambda x, out: 2 * x, code=_wrapping("*", "{x}"))
 sqrt = holomorphic(
     np.sqrt, lambda x, out: 0.5 / (out + 0), code="sqrt{f}({x})"
 )  # + 0 turns -0 into 0
@@ -141,7 +148,7 @@ def _absolute_pullback(g: Array, z: Array, out: Array) -> Array:
 ufunc(
     np.absolute,
     lambda x, out: np.sign(x),
-    code={"f": "fabs{f}({x})", "i": "{x} < 0 ? -{x} : {x}", "ub": "{x}"},
+    code={"f": "fabs{f}({x})", "i": "{x} < 0 ? " + _NEGATED + " : {x}", "ub": "{x}"},
     complex_pullback=_absolute_pullback,
 )
 ufunc(np.fabs, lambda x, out: np.sign(x), code="fabs{f}({x})")

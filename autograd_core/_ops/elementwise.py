@@ -26,6 +26,7 @@ class Elementwise(Primitive):
     `code` is a C expression in `{x}` (and `{y}`, `{z}`), where `{T}` is the element type and `{f}`
     the suffix of its math functions (`sin{f}`). A string serves floats alone; a dict is keyed by
     the NumPy kinds ("f", "iu", "b") that each expression serves. Other kinds run through NumPy.
+    C leaves signed overflow undefined, so integers are added and multiplied in the unsigned `{U}`.
 
     With `takes_complex`, the slopes are complex derivatives too. A function of one input that has
     none, such as `abs`, gives `complex_pullback(g, x, out)` instead.

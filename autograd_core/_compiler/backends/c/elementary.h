@@ -46,7 +46,7 @@ ag_inline $T ag_reduced_expm1$f($T x, $INT *n) {
     return ag_fma$f(r * r, $EXP_SERIES, r);
 }
 
-ag_inline $T ag_power_of_two$f($INT n) { return ag_from_bits$f((n + $BIAS) * (($INT)1 << $DIGITS)); }
+ag_inline $T ag_power_of_two$f($INT n) { return ag_from_bits$f(((u$INT)n + $BIAS) << $DIGITS); }
 
 // Scales in two steps, so that overflow and underflow round as they should.
 ag_inline $T ag_exp$f($T x) {
@@ -244,7 +244,7 @@ ag_inline int64_t ag_remainder_int(int64_t x, int64_t y) {
 }
 
 ag_inline int64_t ag_floor_divide_int(int64_t x, int64_t y) {
-    return y == 0 ? 0 : y == -1 ? -x : x / y - (x % y != 0 && (x < 0) != (y < 0));
+    return y == 0 ? 0 : y == -1 ? (int64_t)-(uint64_t)x : x / y - (x % y != 0 && (x < 0) != (y < 0));
 }
 
 // C leaves the conversion of NaN and of values out of range undefined, and NumPy gives what the processor

@@ -12,6 +12,7 @@ from ...memory import Shape, View, merge_axes
 from ...passes.schedule import Step
 from .kernel import (
     Kernel,
+    accumulate,
     block,
     c_type,
     literal,
@@ -89,9 +90,10 @@ def moves(step: Step) -> Moves:
     other = f"a1[{position(dense.strides)}]"
     if is_gather:
         move = f"{other} = {entry};"
+    elif value.params["add"]:
+        move = accumulate(entry, "|" if value.dtype.kind == "b" else "+", other, value.dtype)
     else:
-        adding = "|" if value.dtype.kind == "b" else "+"
-        move = f"{entry} {adding * value.params['add']}= {other};"
+        move = f"{entry} = {other};"
     title = "gather" if is_gather else "scatter"
     return Moves(title, [table, dense, *indices], places, row, lines, move)
 
@@ -123,7 +125,7 @@ def scan(step: Step) -> tuple[str, Shape, list[str]]:
         start = "1" if sign == "*" else "-0.0"  # adding +0 would turn a first -0 into +0
         lines = [f"{c_type(value.dtype)} running = {start};"]
         update = [
-            f"running {sign}= {_at('a0', source, axis)};",
+            accumulate("running", sign, _at("a0", source, axis), value.dtype),
             f"{_at('a1', target, axis)} = running;",
         ]
         lines += loop("k", length, update)

@@ -48,6 +48,26 @@ def c_type(dtype: np.dtype[Any]) -> str:
     return _TYPES.get(key) or f"{'u' * (dtype.kind == 'u')}int{8 * dtype.itemsize}_t"
 
 
+def unsigned_type(dtype: np.dtype[Any]) -> str:
+    """A narrower one would be promoted to `int`, which can overflow."""
+    return "uint64_t" if dtype.itemsize > 4 else "uint32_t"
+
+
+def wrapping(a: str, sign: str, b: str, dtype: np.dtype[Any]) -> str:
+    """`a + b` or `a * b`. Integers wrap round as in NumPy, which C promises only if unsigned."""
+    if dtype.kind not in "iu":
+        return f"{a} {sign} {b}"
+    unsigned = unsigned_type(dtype)
+    return f"({c_type(dtype)})(({unsigned}){a} {sign} ({unsigned}){b})"
+
+
+def accumulate(target: str, sign: str, term: str, dtype: np.dtype[Any]) -> str:
+    """The statement `target += term`, or that with another sign, which wraps round likewise."""
+    if dtype.kind not in "iu":
+        return f"{target} {sign}= {term};"
+    return f"{target} = {wrapping(target, sign, term, dtype)};"
+
+
 def suffix(dtype: np.dtype[Any]) -> str:
     return "f" if dtype == np.float32 else ""
 

@@ -11,7 +11,17 @@ import numpy as np
 from ...._ir.function import Value
 from ...memory import View, merge_axes
 from ...passes.schedule import Step
-from .kernel import Kernel, c_type, loop, part_of, position, suffix, without_denormals
+from .kernel import (
+    Kernel,
+    accumulate,
+    c_type,
+    loop,
+    part_of,
+    position,
+    suffix,
+    without_denormals,
+    wrapping,
+)
 from .machine import machine
 from .stacks import flat_position
 from .tiled_block import tiled_block
@@ -122,9 +132,10 @@ def one_element(step: Step) -> tuple[list[View], list[str]]:
     *stack, row, column = (f"i{axis}" for axis in range(len(out.shape)))
     left = position(a.strides, [*stack, row, "k"])
     right = position(b.strides, [*stack, "k", column])
+    term = wrapping(f"a0[{left}]", "*", f"a1[{right}]", out.dtype)
     return [a, b, out], [
         f"{c_type(out.dtype)} sum = 0;",
-        *loop("k", a.shape[-1], [f"sum += a0[{left}] * a1[{right}];"]),
+        *loop("k", a.shape[-1], [accumulate("sum", "+", term, out.dtype)]),
         f"a2[{position(out.strides)}] = sum;",
     ]
 

@@ -13,7 +13,7 @@ from ...memory import Box, Shape, View
 from ...passes.nest import Nest
 from ...passes.operations import REDUCTIONS, expression, placed, within
 from ...passes.schedule import Step
-from .kernel import c_type, comment_text, literal, position, suffix
+from .kernel import c_type, comment_text, literal, position, suffix, unsigned_type, wrapping
 from .own_code import definition
 
 
@@ -45,7 +45,7 @@ class Total(NamedTuple):
     def combined(self, a: str, b: str) -> str:
         op = self.value.op
         if op in (reduction.reduce_sum, reduction.reduce_prod):
-            return f"{a} {'+' if op is reduction.reduce_sum else '*'} {b}"
+            return wrapping(a, "+" if op is reduction.reduce_sum else "*", b, self.value.dtype)
         or_nan = f" | ({a} != {a})" * (self.value.dtype.kind == "f")
         return f"(({a} {'>' if op is reduction.reduce_max else '<'} {b}){or_nan}) ? {a} : {b}"
 
@@ -241,7 +241,7 @@ def _expression(value: Value, names: dict[Any, str], inside: str) -> str:
     assert template is not None
     operands = dict(zip("xyzw", (names[source] for source in value.inputs), strict=False))
     words = {"T": c_type(value.dtype), "f": suffix(value.inputs[-1].dtype), "inside": inside or "1"}
-    return template.format(**words, **operands)
+    return template.format(U=unsigned_type(value.dtype), **words, **operands)
 
 
 def _extreme(dtype: np.dtype[Any], lowest: bool) -> Any:
