@@ -56,6 +56,7 @@ from ._layers.stateless import functional_call as functional_call
 from ._layers.summaries import summary as summary
 from ._layers.transformer import TransformerEncoderLayer as TransformerEncoderLayer
 from ._layers.upsampling import Upsample as Upsample
+from ._likelihood import log_likelihood as log_likelihood
 from ._losses.functions import binary_cross_entropy_with_logits as binary_cross_entropy_with_logits
 from ._losses.functions import cross_entropy as cross_entropy
 from ._losses.functions import l1_loss as l1_loss

@@ -257,6 +257,12 @@ class LocallyConnected2d(Module):
     @composite_method
     def _local_filters(self, x: ag.Tensor) -> ag.Tensor:
         """`W x`: the output without the bias."""
+        filters, columns = self._matrices(x)
+        y = (filters @ columns).reshape(*self.output_size, self.out_channels, columns.shape[2])
+        return batch_first(y.transpose(2, 0, 1, 3), x.ndim)
+
+    def _matrices(self, x: ag.Tensor) -> tuple[ag.Tensor, ag.Tensor]:
+        """For each place, its filters as rows, and its window of each image as a column."""
         images = batch_last(self, x, self.in_channels)
         if images.shape[1:3] != self.input_size:
             raise ValueError(
@@ -267,9 +273,21 @@ class LocallyConnected2d(Module):
         batch = images.shape[3]
         columns = self._window().over(images).transpose(1, 2, 0, 4, 5, 3)
         columns = named_after(x, "windows", columns.reshape(count, field, batch))
-        y = self.weight.reshape(count, -1, field) @ columns
-        y = y.reshape(*self.output_size, self.out_channels, batch)
-        return batch_first(y.transpose(2, 0, 1, 3), x.ndim)
+        return self.weight.reshape(count, -1, field), columns
+
+    def reconstruction_error(self, x: Data) -> ag.Tensor:
+        """For each image, `|Wᵀ W p - p|²` summed over its windows `p`, each with its own `W`.
+
+        This is the first term of reconstruction ICA (Le et al., 2011). It is least when a place's
+        filters are orthonormal and span what its window holds. The bias plays no part.
+
+        >>> LocallyConnected2d(1, 8, 20, 8).reconstruction_error(np.ones((5, 1, 20, 20))).shape
+        (5,)
+        """
+        x = ag.as_tensor(x, self.weight.dtype)
+        filters, columns = self._matrices(widened(x))
+        error = np.square(filters.swapaxes(1, 2) @ (filters @ columns) - columns).sum((0, 1))
+        return ag.as_tensor(error.reshape(x.shape[:-3]), x.dtype)
 
     def decode(self, y: Data) -> ag.Tensor:
         """`Wᵀ y`: the images in which each filter is added at its place, scaled by its output."""

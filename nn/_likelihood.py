@@ -1,0 +1,66 @@
+"""Estimates the likelihood of a model with hidden variables, by importance sampling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import autograd_core as ag
+
+from ._arguments import Data, integer
+from ._fit.columns import numeric_array
+from ._fit.inputs import owner_of
+from ._layers.modes import Modes
+
+_AT_ONCE = 500  # draws, so that memory does not grow with their number
+
+
+def log_likelihood(
+    log_weights: Callable[[Any, int], Any], x: Data, draws: int = 5000, *, progress: bool = False
+) -> NDArray[np.float64]:
+    """An estimate of `log p(x)` for each row of `x`, by importance sampling (Burda et al., 2016).
+
+    `log_weights(row, count)` draws `count` codes `z` from a proposal `q(z | row)` with `ag.random`,
+    and gives `log p(row, z) - log q(z | row)` for each. It is compiled with `ag.jit`, and if it is
+    a module or its method, runs in evaluation mode. The estimate is the log of the mean weight. On
+    average it is too low: one draw gives the evidence lower bound, and more draws close the gap.
+
+    Here `z` is standard normal and `x` is `z` plus such noise, so `log p(0)` is -1.27:
+
+    >>> def log_weights(x, count):
+    ...     z = ag.random.normal(size=count)  # the proposal is the prior, so the two cancel
+    ...     return -((x - z) ** 2 + np.log(2 * np.pi)) / 2
+    >>> ag.seed(0)
+    >>> log_likelihood(log_weights, [0.0], draws=100_000).round(1)
+    array([-1.3])
+    """
+    from tqdm import tqdm
+
+    rows, draws = numeric_array(x, "nn.log_likelihood: x"), integer(draws, "draws")
+    if not rows.ndim:
+        raise ValueError("nn.log_likelihood: x needs a row for each example. For one, pass [x].")
+
+    def summing(count: int) -> Callable[[Any], Any]:
+        def log_of_sum(row: Any) -> Any:
+            found = ag.as_tensor(log_weights(row, count))
+            if found.shape != (count,):
+                raise ValueError(
+                    f"nn.log_likelihood: log_weights(row, {count}) gave shape {found.shape}, not "
+                    f"{(count,)}. Give one number for each draw, summed over the other axes."
+                )
+            return ag.logsumexp(found.astype(np.float64))
+
+        return ag.jit(log_of_sum)
+
+    whole, rest = divmod(draws, _AT_ONCE)
+    parts = [summing(_AT_ONCE)] * whole + [summing(rest)] * bool(rest)
+    estimates = np.empty(len(rows))
+    with Modes([owner_of(log_weights)]) as modes, ag.no_grad():
+        modes.train(False)
+        for i in tqdm(range(len(rows)), "scoring", unit="example", disable=not progress):
+            estimates[i] = np.logaddexp.reduce([part(rows[i, ...]).item() for part in parts])
+    return estimates - math.log(draws)
