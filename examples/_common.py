@@ -16,7 +16,7 @@ def positive(text):
     return int(text)
 
 
-def options(description, epochs, validate=True):
+def options(description, epochs, validate=True, full=False):
     """A parser with the options of every long run. A script may add its own."""
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
@@ -26,6 +26,8 @@ def options(description, epochs, validate=True):
     add("--out", type=Path, help="a folder for the pictures")
     if validate:
         add("--validate", action="store_true", help="score held-out data, not the test split")
+    if full:
+        add("--full", action="store_true", help="the long run that reaches the published figure")
     add("--quick", action="store_true", help="a small run of a few seconds")
     return parser
 
@@ -41,7 +43,7 @@ def loaded(loader, *args):
 def mnist(args, loader=nn.datasets.mnist):
     """The images to train on and those to score, each as (images, labels), and the latter's name.
 
-    Only a full run without --validate reads the test split.
+    Only a run without --quick or --validate reads the test split.
     """
     x, y = loaded(loader, "train")
     if args.quick:

@@ -1,7 +1,8 @@
 """Train a fully visible belief network on MNIST, and draw digits from it.
 
 Each pixel is a logistic regression on the pixels before it, so the likelihood is exact. Pixels are
-sampled as 0 or 1 by their intensity, afresh whenever an image is used.
+sampled as 0 or 1 by their intensity, afresh whenever an image is used. "Before" is in reading
+order, or in one fixed shuffled order (Larochelle and Murray, 2011), which --full takes.
 """
 
 import _common
@@ -13,34 +14,44 @@ import optim
 
 
 class BeliefNetwork(nn.Module):
-    def __init__(self, mean_image):
+    def __init__(self, mean_image, order="reading"):
         self.mean_image = mean_image
-        self.layer = nn.MaskedLinear(784, 784, mask=np.tri(784, k=-1))
+        self.order = np.arange(784)
+        if order == "shuffled":
+            np.random.default_rng(0).shuffle(self.order)
+            self.saved_order = nn.Buffer(self.order)  # so that another order's checkpoint is refused
+        turn = self.order.argsort()
+        self.layer = nn.MaskedLinear(784, 784, mask=turn < turn[:, None])
         nn.init.constant_(self.layer.bias, _common.log_odds(mean_image))
 
     def logits(self, x):
         return self.layer(x - self.mean_image)
 
     def forward(self, intensities):
-        """The negative log-likelihood of each image, in nats."""
-        x = ag.random.bernoulli(intensities)
-        return nn.binary_cross_entropy_with_logits(self.logits(x), x, "none").sum(-1)
+        """The negative log-likelihood of each image, in nats.
+
+        The loss is linear in the target, so the intensity gives the mean over that pixel's draws.
+        """
+        logits = self.logits(ag.random.bernoulli(intensities))
+        return nn.binary_cross_entropy_with_logits(logits, intensities, "none").sum(-1)
 
     def sample(self, count):
         x = np.zeros((count, 784), np.float32)
-        for pixel in range(784):
+        for pixel in self.order:
             x[:, pixel] = ag.random.bernoulli(ag.sigmoid(self.logits(x)[:, pixel]))
         return x
 
 
 def main():
-    args = _common.options(__doc__, epochs=5).parse_args()
+    parser = _common.options(__doc__, epochs=None, full=True)
+    parser.add_argument("--order", choices=["reading", "shuffled"], help="of the pixels")
+    args = parser.parse_args()
     (x, labels), (scored, _), split = _common.mnist(args)
     x, scored = x.reshape(-1, 784), scored.reshape(-1, 784)
-    epochs = 3 if args.quick else args.epochs
+    epochs = 3 if args.quick else args.epochs or (40 if args.full else 5)
 
     ag.seed(args.seed)
-    model = BeliefNetwork(x.mean(axis=0))
+    model = BeliefNetwork(x.mean(axis=0), args.order or ("shuffled" if args.full else "reading"))
     opt = optim.Adam(model.parameters(), lr=0.01)
     history = nn.fit(
         model,
@@ -48,9 +59,10 @@ def main():
         opt,
         (x, labels),
         epochs=epochs,
-        batch_size=128,
+        batch_size=256 if args.full else 128,
         schedule=optim.CosineAnnealingLR(opt, epochs),
         checkpoint=args.checkpoint,
+        progress=args.full or None,
     )
 
     print(f"{split} negative log-likelihood: {nn.predict(model, scored).mean():.2f} nats")

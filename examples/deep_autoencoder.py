@@ -1,7 +1,8 @@
 """Pretrain, unroll and fine-tune the deep autoencoders of Hinton and Salakhutdinov (2006).
 
 digits: 784-1000-500-250-30 on MNIST. map: 784-1000-500-250-2. faces: 625-2000-1000-500-30 on
-patches of the Olivetti faces (AT&T Laboratories Cambridge). Each is scored beside PCA.
+patches of the Olivetti faces (AT&T Laboratories Cambridge). Each is scored beside PCA, and
+beside the same network without pretraining. --full trains digits until it passes the paper.
 
 --checkpoint names a family of files, one for each machine and one for fine-tuning. Given the same
 name, digits and map share their three lower machines.
@@ -24,6 +25,7 @@ class Experiment(NamedTuple):
     rbm_epochs: int
     epochs: int
     lr: float
+    weight_decay: float = 0
 
 
 EXPERIMENTS = {
@@ -31,6 +33,7 @@ EXPERIMENTS = {
     "map": Experiment("mnist", (784, 1000, 500, 250, 2), 10, 5, 0.001),
     "faces": Experiment("olivetti", (625, 2000, 1000, 500, 30), 2, 6, 0.0003),
 }
+FULL = EXPERIMENTS["digits"]._replace(rbm_epochs=20, epochs=40, lr=0.0015, weight_decay=0.01)
 
 
 def digits(args):
@@ -111,10 +114,10 @@ def squared_error(images, x):
     return float(np.square(images - x).sum(1).mean())
 
 
-def fine_tune(model, x, held_out, units, count, lr, checkpoint):
+def fine_tune(model, x, held_out, units, count, lr, decay, checkpoint):
     """The error on the held-out images at the start and after each epoch, and the back end."""
     loss = nn.binary_cross_entropy_with_logits if units == "binary" else nn.mse_loss
-    opt = optim.Adam(model.parameters(), lr)
+    opt = (optim.AdamW if decay else optim.Adam)(model.parameters(), lr, weight_decay=decay)
     errors = [squared_error(redrawn(model, held_out, units), held_out)]
     backend = "none, as the checkpoint was complete"
     for epoch in epochs(count, checkpoint, model=model, optimizer=opt, errors=errors):
@@ -159,14 +162,16 @@ def draw_codes(codes, labels, path):
 
 
 def main():
-    parser = options(__doc__, epochs=None)
+    parser = options(__doc__, epochs=None, full=True)
     add = parser.add_argument
-    add("experiment", choices=EXPERIMENTS)
+    add("experiment", choices=EXPERIMENTS, nargs="?", default="digits")
     add("--rbm-epochs", type=positive, help="for each machine; --epochs is for fine-tuning")
     add("--lr", type=float, help="of fine-tuning, at first; it falls linearly")
     add("--only", choices=["pretrained", "random"], help="train from one start and not both")
     args = parser.parse_args()
-    data, sizes, rbm_epochs, count, lr = EXPERIMENTS[args.experiment]
+    if args.full and args.experiment != "digits":
+        parser.error(f"--full is for digits. Give {args.experiment} --epochs and --rbm-epochs")
+    data, sizes, rbm_epochs, count, lr, decay = FULL if args.full else EXPERIMENTS[args.experiment]
     if args.quick:
         sizes, rbm_epochs, count = (sizes[0], 128, 64, sizes[-1]), 10, 10
     rbm_epochs, count, lr = args.rbm_epochs or rbm_epochs, args.epochs or count, args.lr or lr
@@ -174,8 +179,8 @@ def main():
     x, held_out, scored, labels = load(args)
 
     def file(part):
-        path = args.checkpoint
-        return path and path.with_stem(f"{path.stem}-{data}-{part}")
+        path, run = args.checkpoint, f"{data}-full" if args.full else data
+        return path and path.with_stem(f"{path.stem}-{run}-{part}")
 
     codes, images, curves = {}, {}, {}
     codes["PCA"], images["PCA"] = pca(x, scored, sizes[-1])
@@ -186,7 +191,7 @@ def main():
         else:
             model = untrained(sizes, units)
         name, saved = f"{start} start", file(f"{start}{sizes[-1]}")
-        errors, backend = fine_tune(model, x, held_out, units, count, lr, saved)
+        errors, backend = fine_tune(model, x, held_out, units, count, lr, decay, saved)
         print(f"{name}: validation error {errors[0]:.2f}, fine-tuned to {errors[-1]:.2f}")
         curves[name] = errors[1:]
         codes[name], images[name] = nn.predict(model[0], scored), redrawn(model, scored, units)
