@@ -19,7 +19,9 @@ class BeliefNetwork(nn.Module):
         self.order = np.arange(784)
         if order == "shuffled":
             np.random.default_rng(0).shuffle(self.order)
-            self.saved_order = nn.Buffer(self.order)  # so that another order's checkpoint is refused
+            self.saved_order = nn.Buffer(
+                self.order
+            )  # so that another order's checkpoint is refused
         turn = self.order.argsort()
         self.layer = nn.MaskedLinear(784, 784, mask=turn < turn[:, None])
         nn.init.constant_(self.layer.bias, _common.log_odds(mean_image))

@@ -1,132 +1,144 @@
 """Learn features without labels, and look for a face detector among them (Le et al., 2012).
 
-Three stages of local filtering, L2 pooling and local contrast normalisation are trained by
+Faces and distractors are shifted, scaled and turned, so that no template finds the faces. Three
+stages of local filtering, L2 pooling and local contrast normalisation are trained in turn by
 reconstruction ICA. Labels then choose one unit and its threshold, which are scored on other people
 and other scenery. Start it with `mpiexec -n 2 python` to share each batch between two processes.
 It needs the `demo` and `plot` extras, and `mpi` for several processes.
 
-Faces: AT&T Laboratories Cambridge. Road: the Donkey Car project. Photographs: danielbuechele and
-vultilion on Flickr, CC BY 2.0, as shipped with scikit-learn.
+--epochs is for the first stage; the others take a third as many. --checkpoint names a family of
+files, one for each stage.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import _common
+import _posed_faces as task
 import numpy as np
-from PIL import Image
-from scipy.ndimage import gaussian_filter
-from sklearn.datasets import load_sample_images
-from sklearn.metrics import roc_curve
+from _posed_faces import SIZE
 
 import autograd_core as ag
 import nn
 import optim
 
-SIZE, CHANNELS = 24, 8
-SPARSITY = 0.1  # the paper's lambda
-CONTRAST = 0.15  # of the input: the smaller, the more the sparsity counts
-GAIN = 0.25  # hands the next stage about the same contrast
 FACES_WHEN_TRAINING, FACES_WHEN_SCORING = 0.2, 0.35
+SPARSITY = 2**0.5  # the paper's lambda, for inputs of variance 1
 
 
 class Stage(nn.Module):
-    def __init__(self, in_channels, size, window):
-        self.filters = nn.LocallyConnected2d(in_channels, CHANNELS, size, window, bias=False)
-        # With a much smaller eps, the sparsity can hold a late stage's weights at zero.
-        self.pool = nn.L2Pool2d(2, stride=1, eps=0.01)
-        # With a low floor, a faint pattern excites a unit fully, and its optimal stimulus is noise.
-        self.normalise = nn.LocalContrastNorm(5, floor=0.3)
+    """Each unit pools two filters that share a window, and so can ignore where an edge falls."""
+
+    def __init__(self, in_maps, maps, size, window, stride=1, padding=0, floor=1):
+        self.filters = nn.LocallyConnected2d(
+            in_maps, 2 * maps, size, window, stride, padding, False
+        )
+        self.pool = nn.L2Pool2d((2, 1), eps=0.01)
+        self.normalise = nn.LocalContrastNorm(1, floor=floor)
+
+    def pooled(self, x):
+        h = self.filters(x)
+        count, filters, *places = h.shape
+        return self.pool(h.reshape(count, 1, filters, -1)).reshape(count, -1, *places)
 
     def forward(self, x):
-        return GAIN * self.normalise(self.pool(self.filters(x)))
+        return self.normalise(self.pooled(x))
 
     def cost(self, x):
-        """Reconstruction ICA, for each image: keep the input, with few pooled units active."""
-        h = self.filters(x)
-        error = np.square(self.filters.decode(h) - x)
-        return error.sum((1, 2, 3)) + SPARSITY * self.pool(h).sum((1, 2, 3))
+        """Reconstruction ICA, for each image: keep each window, with few pooled units active."""
+        return self.filters.reconstruction_error(x) + SPARSITY * self.pooled(x).sum((1, 2, 3))
 
 
-class Network(nn.Module):
-    def __init__(self):
-        self.stages = nn.Sequential(
-            Stage(1, SIZE, 19), Stage(CHANNELS, 5, 2), Stage(CHANNELS, 3, 2)
-        )
-
-    def forward(self, x):
-        """The stages' costs, added. `detach` stops one from pleasing the next by saying less."""
-        total = 0
-        for stage in self.stages:
-            total, x = total + stage.cost(x), stage(x).detach()
-        return total
-
-    def units(self, x, depth=3):
-        """The outputs of one stage, with a column for each unit."""
-        return self.stages[:depth](x).reshape(len(x), -1)
-
-
-def sources():
-    """Faces, photographs and road for training, validation and test, with no pixel in common."""
-    faces = _common.loaded(nn.datasets.olivetti_faces).images  # ten of each person, in order
-    road = _common.loaded(nn.datasets.driving_frames).images
-    photos = np.mean(load_sample_images().images, axis=-1, dtype=np.float32) / 255
-    tiles = photos[:, :424, :636].reshape(2, 4, 106, 6, 106).swapaxes(2, 3).reshape(48, 106, 106)
-    turn = np.arange(48) % 5
-    return (
-        (faces[:240], tiles[turn < 3], road[:560]),
-        (faces[240:320], tiles[turn == 3], road[600:780]),
-        (faces[320:], tiles[turn == 4], road[820:]),
+def network():
+    return nn.Sequential(
+        Stage(1, 16, SIZE, window=8, stride=2, floor=0.01),
+        Stage(16, 16, 9, window=7),
+        # With more maps, each pose gets its own unit. With a low floor, a faint face is a full one.
+        Stage(16, 8, 3, window=3, padding=1, floor=10),
     )
 
 
-def crops(pictures, count, least_side, rng):
-    """Random squares that are not blank, shrunk to SIZE and mirrored half of the time."""
-    found = []
-    while len(found) < count:
-        picture = pictures[rng.integers(len(pictures))]
-        side = rng.uniform(least_side, min(picture.shape))
-        top, left = rng.uniform(0, np.subtract(picture.shape, side))
-        box = left, top, left + side, top + side
-        crop = np.array(Image.fromarray(picture).resize((SIZE, SIZE), Image.BILINEAR, box))
-        if crop.std() > 0.03:
-            found.append(crop[:, :: rng.choice([1, -1])])
-    return found
+def train(model, x, epochs, checkpoint=None, progress=None):
+    """Fit each stage to the output of those below. Gives the last one's history and optimizer."""
+    for depth, stage in enumerate(model, 1):
+        count = epochs if depth == 1 else max(1, epochs // 3)
+        opt = optim.DataParallel(optim.Adam(stage.parameters(), lr=0.01))
+        history = nn.fit(
+            stage.cost,
+            lambda costs, _: costs.mean(),
+            opt,
+            (x, x),
+            epochs=count,
+            batch_size=100,
+            schedule=optim.CosineAnnealingLR(opt, count),
+            checkpoint=checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-stage{depth}"),
+            progress=progress,
+        )
+        x = nn.predict(stage, x)
+    return history, opt
 
 
-def sample(source, count, face_share, rng):
-    """Images, and which are faces. All have the same grey levels, so these give nothing away."""
-    faces, photos, road = source
-    face_count = round(count * face_share)
-    road_count = (count - face_count) // 5
-    found = crops(faces, face_count, 56, rng) + crops(road, road_count, SIZE, rng)
-    found += crops(photos, count - len(found), 32, rng)
-    ranks = np.reshape(found, (count, -1)).argsort(axis=1, kind="stable").argsort(axis=1)
-    images = ranks.reshape(count, SIZE, SIZE).astype(np.float32) / (SIZE**2 - 1)
-    return images, np.arange(count) < face_count
+def centred(images):
+    """A row for each image. Grey levels are uniform from 0 to 1, so this gives variance 1."""
+    return (images.reshape(len(images), -1) - 0.5) * 12**0.5
 
 
-def whitened(images):
-    """The network's input: each image less its blur, at one contrast."""
-    detail = images - gaussian_filter(images, (0, 3, 3))
-    return (CONTRAST * detail / detail.std(axis=(1, 2), keepdims=True))[:, None]
+def whitening(images):
+    """A function that removes the correlations between pixels that these images have (ZCA)."""
+    variances, axes = np.linalg.eigh(np.cov(centred(images).T))
+    matrix = (axes / np.sqrt(variances + 0.1) @ axes.T).astype(np.float32)
+
+    def whitened(images):
+        rows = centred(images) @ matrix
+        return (rows / rows.std(axis=1, keepdims=True)).reshape(-1, 1, SIZE, SIZE)
+
+    return whitened
+
+
+def matching(templates, whitened):
+    """A baseline with no learning: the dot products with each template, as it is and whitened."""
+
+    def forms(images):
+        return centred(images), whitened(images).reshape(len(images), -1)
+
+    known = forms(templates)
+    return lambda images: np.hstack([x @ t.T for x, t in zip(forms(images), known, strict=True)])
 
 
 def best_unit(responses, is_face):
-    """The column, and the threshold from which it says "face", that are right most often."""
-    candidates = []
-    for unit, response in enumerate(responses.T):
-        false_alarms, hits, thresholds = roc_curve(is_face, response)
-        gain = hits * is_face.sum() - false_alarms * (~is_face).sum()
-        candidates.append((gain.max(), unit, thresholds[gain.argmax()]))
-    return max(candidates)[1:]
+    """The column, and the threshold above which it says "face", that are right most often."""
+    order = np.argsort(-responses, axis=0)
+    ranked = np.take_along_axis(responses, order, axis=0)
+    gains = np.where(is_face, 1, -1)[order].cumsum(axis=0)[:-1]
+    gains[ranked[:-1] == ranked[1:]] = -len(order)  # no threshold parts equal responses
+    last, unit = np.unravel_index(gains.argmax(), gains.shape)
+    return unit, ranked[last + 1, unit]
 
 
-def detector(units, choosing, scoring):
-    """The best unit on one set of images. On the other: its accuracy, and how often it fires for
-    faces that are upright and upside down, which have the same grey levels and textures."""
-    unit, threshold = best_unit(nn.predict(units, whitened(choosing[0])), choosing[1])
-    images, is_face = scoring
-    fires = nn.predict(units, whitened(images))[:, unit] >= threshold
-    inverted = nn.predict(units, whitened(images[is_face, ::-1]))[:, unit] >= threshold
-    return unit, (np.mean(fires == is_face), fires[is_face].mean(), inverted.mean())
+class Detector(NamedTuple):
+    units: Callable  # from images to responses, with a column for each unit
+    unit: int
+    threshold: float
+
+    @classmethod
+    def chosen(cls, units, images, is_face):
+        return cls(units, *best_unit(units(images), is_face))
+
+    def response(self, images):
+        return self.units(images)[:, self.unit]
+
+    def scores(self, images, is_face):
+        """The accuracy, and how often it fires for faces that are upright and upside down.
+
+        The latter have the same grey levels and textures.
+        """
+        fires = self.response(images) > self.threshold
+        inverted = self.response(images[is_face, ::-1]) > self.threshold
+        return np.mean(fires == is_face), fires[is_face].mean(), inverted.mean()
+
+
+def stage_units(stages, whitened):
+    return lambda images: nn.predict(stages, whitened(images)).reshape(len(images), -1)
 
 
 def optimal_stimulus(response, starts=8, steps=200):
@@ -145,82 +157,111 @@ def optimal_stimulus(response, starts=8, steps=200):
     return x.numpy()[nn.predict(response, x).argmax(), 0]
 
 
-def save_picture(model, chosen, images, folder):
+def stimuli_figure(model, detectors, images, whitened):
     """For the chosen unit of each stage, a row: its optimal stimulus and its ten top images."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 0.4 + 0.85 * len(chosen)), layout="constrained")
-    axes = figure.subplots(len(chosen), 2, width_ratios=(1, 10), squeeze=False)
-    x = whitened(images)
-    for (depth, unit), (left, right) in zip(chosen.items(), axes, strict=True):
+    figure = Figure(figsize=(9, 0.4 + 0.85 * len(detectors)), layout="constrained")
+    axes = figure.subplots(len(detectors), 2, width_ratios=(1, 10), squeeze=False)
+    for (depth, detector), (left, right) in zip(detectors.items(), axes, strict=True):
 
-        def response(x, depth=depth, unit=unit):
-            return model.units(x, depth)[:, unit]
+        def response(x, stages=model[:depth], unit=detector.unit):
+            return stages(SIZE * x).reshape(len(x), -1)[:, unit]  # an input's length is SIZE
 
-        top = np.argsort(-nn.predict(response, x))[:10]
+        top = images[np.argsort(-detector.response(images))[:10]]
         stimulus = optimal_stimulus(response)
         # L2 pooling cannot tell a picture from its negative: show the one nearer the top images.
-        stimulus = stimulus / np.abs(stimulus).max() * np.copysign(1, np.sum(stimulus * x[top]))
+        stimulus = stimulus * np.copysign(
+            1 / np.abs(stimulus).max(), np.sum(stimulus * whitened(top))
+        )
         left.imshow(stimulus, "gray", vmin=-1, vmax=1, interpolation="nearest")
-        right.imshow(np.hstack(images[top]), "gray", interpolation="nearest")
+        right.imshow(np.hstack(top), "gray", interpolation="nearest")
         left.set(xticks=[], yticks=[], ylabel=f"stage {depth}")
         right.set(xticks=[], yticks=[])
     axes[0, 0].set_title("optimal\nstimulus", size=10)
     axes[0, 1].set_title("top held-out images (faces: AT&T Laboratories Cambridge)", size=10)
-    folder.mkdir(parents=True, exist_ok=True)
-    figure.savefig(folder / "le_features.png", dpi=90)
+    return figure
+
+
+def invariance_figure(detectors, faces, distractors):
+    """For each detector, a row: its response to the same faces as their pose changes."""
+    from matplotlib.figure import Figure
+
+    changes = {
+        "right": ("shift to the right, pixels", 0, task.SHIFT),
+        "down": ("shift down, pixels", 0, task.SHIFT),
+        "scale": ("scale", 1, task.SCALE),
+        "angle": ("rotation, degrees", 0, task.ANGLE),
+    }
+    figure = Figure(figsize=(10, 4.6), layout="constrained")
+    axes = figure.subplots(len(detectors), len(changes), sharex="col", sharey=True)
+    for column, (change, (label, rest, most)) in zip(axes.T, changes.items(), strict=True):
+        amounts = rest + most * np.linspace(-2, 2, 17)
+        images = [np.array([task.posed(face, **{change: a}) for face in faces]) for a in amounts]
+        for ax, (name, detector) in zip(column, detectors.items(), strict=True):
+            others = detector.response(distractors)
+            responses = (np.array([*map(detector.response, images)]) - others.mean()) / others.std()
+            threshold = (detector.threshold - others.mean()) / others.std()
+            low, middle, high = np.percentile(responses, (25, 50, 75), axis=1)
+            ax.axvspan(rest - most, rest + most, color="0.92", label="poses in the task")
+            ax.plot(amounts, middle, label="median face")
+            ax.fill_between(amounts, low, high, alpha=0.25, label="middle half of the faces")
+            ax.axhline(threshold, color="k", linestyle="--", linewidth=1, label="threshold")
+            ax.set(xlabel=label, ylabel=name)
+            ax.label_outer()
+    figure.supylabel("standard deviations above the distractors", size=10)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
 
 
 def main():
-    parser = _common.options(__doc__, epochs=8)
+    parser = _common.options(__doc__, epochs=None, full=True)
     parser.add_argument("--no-faces", action="store_true", help="a control: train on scenery only")
     args = parser.parse_args()
     validating = args.validate or args.quick
-    count, labelled, epochs = (4000, 600, 4) if args.quick else (10_000, 2000, args.epochs)
+    count, labelled, epochs = (60_000, 4000, 12) if args.full else (20_000, 2000, 12)
+    if args.quick:
+        count, labelled, epochs = 2000, 400, 3
 
-    rng, splits = np.random.default_rng(0), sources()  # the same images for each seed and rank
-    x = whitened(sample(splits[0], count, 0 if args.no_faces else FACES_WHEN_TRAINING, rng)[0])
+    rng, splits = np.random.default_rng(0), task.sources()  # the same for each seed and rank
+    images = task.sample(splits[0], count, 0 if args.no_faces else FACES_WHEN_TRAINING, rng)[0]
+    whitened = whitening(images)
 
     ag.seed(args.seed)
-    model, untrained = Network(), Network()
-    opt = optim.DataParallel(optim.Adam(model.parameters(), lr=0.01, weight_decay=0.01))
+    model, untrained = network(), network()
     untrained.load_state_dict(model.state_dict())
-    history = nn.fit(
-        model,
-        lambda costs, _: costs.mean(),
-        opt,
-        (x, x),
-        epochs=epochs,
-        batch_size=100,
-        schedule=optim.CosineAnnealingLR(opt, epochs),
-        checkpoint=args.checkpoint,
+    history, opt = train(
+        model, whitened(images), args.epochs or epochs, args.checkpoint, args.full or None
     )
     if opt.rank != 0:
         return
 
     rng = np.random.default_rng(1)  # so that --no-faces is scored on the same images
-    choosing, scoring = (
-        sample(source, labelled, FACES_WHEN_SCORING, rng)
-        for source in (splits[:2] if validating else splits[1:])
-    )
+    sources = splits[:2] if validating else splits[1:]
+    choosing, scoring = (task.sample(s, labelled, FACES_WHEN_SCORING, rng) for s in sources)
 
     def report(name, units):
-        unit, scores = detector(units, choosing, scoring)
-        print(f"{name:26}" + "".join(f"{score:13.1%}" for score in scores))
-        return unit
+        detector = Detector.chosen(units, *choosing)
+        print(f"{name:26}" + "".join(f"{score:13.1%}" for score in detector.scores(*scoring)))
+        return detector
 
     print(f"ranks: {opt.size}\ntraining cost: {history.train_loss[-1]:.4f}")
     print(f"{'validation' if validating else 'test':26}     accuracy  faces found  upside down")
     print(f"{'always say no':26}{1 - scoring[1].mean():13.1%}")
-    # A baseline with no learning: each unit is the dot product with one training image.
-    templates = x[:: count // 200].reshape(200, -1)
-    report("best of 200 templates", lambda x: x.reshape(len(x), -1) @ templates.T)
-    chosen = {}
-    for depth in (3,) if args.quick else (1, 2, 3):
-        report(f"stage {depth}, untrained", lambda x, depth=depth: untrained.units(x, depth))
-        chosen[depth] = report(f"stage {depth}, trained", lambda x, d=depth: model.units(x, d))
+    mean_face = task.posed(np.mean(task.face_crops(splits[0], 500, rng), axis=0))
+    templates = np.concatenate([[mean_face], images[:: count // (labelled // 2)]])
+    template = report("best template", matching(templates, whitened))
+    trained = {}
+    for depth in (1, 2, 3):
+        report(f"stage {depth}, untrained", stage_units(untrained[:depth], whitened))
+        trained[depth] = report(f"stage {depth}, trained", stage_units(model[:depth], whitened))
     if args.out:
-        save_picture(model, chosen, scoring[0], args.out)
+        args.out.mkdir(parents=True, exist_ok=True)
+        figure = stimuli_figure(model, trained, scoring[0], whitened)
+        figure.savefig(args.out / "le_features.png", dpi=90)
+        pair = {"best unit of stage 3": trained[3], "best template": template}
+        faces, distractors = task.face_crops(sources[1], 80, rng), scoring[0][~scoring[1]]
+        invariance_figure(pair, faces, distractors).savefig(args.out / "le_invariance.png", dpi=90)
     _common.print_cost(history.backend)
 
 
