@@ -41,8 +41,6 @@ def log_likelihood(
     from tqdm import tqdm
 
     rows, draws = numeric_array(x, "nn.log_likelihood: x"), integer(draws, "draws")
-    if not rows.ndim:
-        raise ValueError("nn.log_likelihood: x needs a row for each example. For one, pass [x].")
 
     def summing(count: int) -> Callable[[Any], Any]:
         def log_of_sum(row: Any) -> Any:

@@ -47,6 +47,13 @@ def test_pretraining_helps_on_digits(quick, real_data, tmp_path):
     assert "the checkpoint was complete" in again
 
 
+def test_the_full_run_keeps_its_own_checkpoints_and_is_for_digits(quick, real_data, tmp_path):
+    assert errors(quick("--full", *BRIEFLY, "--checkpoint", tmp_path / "run.ckpt"))
+    assert {path.name[:15] for path in tmp_path.iterdir()} == {"run-mnist-full-"}
+    with pytest.raises(SystemExit):
+        quick("faces", "--full")
+
+
 def test_the_map_is_drawn(quick, real_data, tmp_path):
     quick("map", *BRIEFLY, "--out", tmp_path / "new")
     for ending in ["", "_errors", "_codes"]:

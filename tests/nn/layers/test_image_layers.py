@@ -51,6 +51,18 @@ def test_local_filters_and_their_transpose():
     check_gradients_and_jit(layer, x, lambda x: layer.decode(layer(x)))
 
 
+def test_each_window_is_reconstructed_by_its_own_filters():
+    layer, x = nn.LocallyConnected2d(2, 3, (5, 3), 3, 2, padding=1, **F64), normal(4, 2, 5, 3)
+    padded, wanted = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), 0
+    for i, j in np.ndindex(3, 2):
+        patch = padded[..., 2 * i : 2 * i + 3, 2 * j : 2 * j + 3].reshape(4, -1)
+        filters = layer.weight.numpy()[i, j].reshape(3, -1)
+        wanted += np.square(patch @ filters.T @ filters - patch).sum(axis=1)
+    np.testing.assert_allclose(layer.reconstruction_error(x).numpy(), wanted, rtol=1e-12)
+    assert layer.reconstruction_error(x[0]).numpy() == pytest.approx(wanted[0])
+    check_gradients_and_jit(layer, x, lambda x: layer.reconstruction_error(x + layer.bias.sum()))
+
+
 @pytest.mark.parametrize(
     ("kind", "summary"),
     [(nn.MaxPool2d, np.max), (nn.AvgPool2d, np.mean), (nn.L2Pool2d, np.linalg.norm)],
