@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from autograd_core._compiler.backends.cuda import device
+from autograd_core._compiler.backends.cuda import device, libraries
 
 from . import emulator
 
@@ -30,4 +30,4 @@ def nvrtc():
     if not find_spec("cupy"):
         assert not os.environ.get("CI"), "CI must compile the kernels with NVRTC"
         pytest.skip("needs CuPy and NVRTC, from the dev extra")
-    return lambda source: device.build(source, "90")
+    return lambda source: libraries.build(source, "90")

@@ -27,6 +27,8 @@ void launch_{name}(unsigned blocks, void **a) {{
     for (blockIdx.x = blocks; blockIdx.x--;)
         for (threadIdx.x = {block}; threadIdx.x--;) {name}({pointers});
 }}"""
+# NVRTC assumes that signed integers never overflow. Here the process stops if one does.
+TRAPS = ("-fno-wrapv", "-fsanitize=signed-integer-overflow", "-fsanitize-undefined-trap-on-error")
 FENCE = 64
 
 
@@ -38,7 +40,7 @@ def load(source):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"{Path(folder).name}.c")
         path.write_text(text, encoding="utf-8")
-        return built_by_hand(path, "-w", "-fwrapv")
+        return built_by_hand(path, "-w", *TRAPS)
 
 
 class Stream:

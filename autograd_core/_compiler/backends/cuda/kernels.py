@@ -16,7 +16,7 @@ from ...._ops.windows import overlap_add
 from ...memory import View, allocate
 from ...passes.schedule import Step
 from ..c.indexing import moves, range_tests, scan
-from ..c.kernel import c_type, literal, loop, nest, position
+from ..c.kernel import accumulate, c_type, literal, loop, nest, position
 from ..c.products import one_element
 from ..c.statements import Statements, statements
 
@@ -145,7 +145,7 @@ def _overlap(step: Step, failed: View) -> Kernel:
     """Each thread collects what the windows put on one element of the target."""
     (parts,), (target,) = step.reads, step.writes
     lengths, strides, title = list(parts.shape), target.strides, "add overlapping windows"
-    add = f"a1[{position(strides)}] += a0[{position(parts.strides)}];"
+    add = accumulate(f"a1[{position(strides)}]", "+", f"a0[{position(parts.strides)}]", parts.dtype)
     pair = [axis for axis, stride in enumerate(strides) if stride and strides.count(stride) > 1]
     if not pair:
         return _at_each_point(title, [parts, target], lengths, [add])
