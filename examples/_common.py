@@ -16,19 +16,25 @@ def positive(text):
     return int(text)
 
 
+def folder(text):
+    if Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is a file. Name a folder")
+    return Path(text)
+
+
 def options(description, epochs, validate=True, full=False):
     """A parser with the options of every long run. A script may add its own."""
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--epochs", type=positive, default=epochs)
     add("--seed", type=int, default=0)
-    add("--checkpoint", type=Path, help="a file to save after each epoch, and to resume from")
-    add("--out", type=Path, help="a folder for the pictures")
+    add("--checkpoint", type=Path, help="saved after each epoch; the same command resumes from it")
+    add("--out", type=folder, help="a folder for the pictures")
     if validate:
         add("--validate", action="store_true", help="score held-out data, not the test split")
     if full:
         add("--full", action="store_true", help="the long run that reaches the published figure")
-    add("--quick", action="store_true", help="a small run of a few seconds")
+    add("--quick", action="store_true", help="a run of a few seconds, to try the other options")
     return parser
 
 

@@ -50,7 +50,7 @@ def main():
     args = parser.parse_args()
     (x, labels), (scored, _), split = _common.mnist(args)
     x, scored = x.reshape(-1, 784), scored.reshape(-1, 784)
-    epochs = 3 if args.quick else args.epochs or (40 if args.full else 5)
+    epochs = args.epochs or (3 if args.quick else 40 if args.full else 5)
 
     ag.seed(args.seed)
     model = BeliefNetwork(x.mean(axis=0), args.order or ("shuffled" if args.full else "reading"))

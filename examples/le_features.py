@@ -10,6 +10,7 @@ It needs the `demo` and `plot` extras, and `mpi` for several processes.
 files, one for each stage.
 """
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -58,11 +59,13 @@ def network():
     )
 
 
-def train(model, x, epochs, checkpoint=None, progress=None):
+def train(model, x, epochs, checkpoint=None, progress=False):
     """Fit each stage to the output of those below. Gives the last one's history and optimizer."""
     for depth, stage in enumerate(model, 1):
         count = epochs if depth == 1 else max(1, epochs // 3)
         opt = optim.DataParallel(optim.Adam(stage.parameters(), lr=0.01))
+        if progress and opt.rank == 0:
+            print(f"stage {depth} of {len(model)}", file=sys.stderr)
         history = nn.fit(
             stage.cost,
             lambda costs, _: costs.mean(),
@@ -72,7 +75,7 @@ def train(model, x, epochs, checkpoint=None, progress=None):
             batch_size=100,
             schedule=optim.CosineAnnealingLR(opt, count),
             checkpoint=checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-stage{depth}"),
-            progress=progress,
+            progress=progress or None,
         )
         x = nn.predict(stage, x)
     return history, opt
@@ -230,9 +233,9 @@ def main():
     ag.seed(args.seed)
     model, untrained = network(), network()
     untrained.load_state_dict(model.state_dict())
-    history, opt = train(
-        model, whitened(images), args.epochs or epochs, args.checkpoint, args.full or None
-    )
+    run = "-full" * args.full + "-no-faces" * args.no_faces  # each has other images to learn from
+    checkpoint = args.checkpoint and args.checkpoint.with_stem(args.checkpoint.stem + run)
+    history, opt = train(model, whitened(images), args.epochs or epochs, checkpoint, args.full)
     if opt.rank != 0:
         return
 

@@ -76,7 +76,7 @@ def main():
     (x, labels), (scored, _), split = _common.mnist(args)
     x, scored = x.reshape(-1, 784), scored.reshape(-1, 784)
     recipe = FULL if args.full else SHORT
-    epochs = 3 if args.quick else args.epochs or recipe.epochs
+    epochs = args.epochs or (3 if args.quick else recipe.epochs)
     draws = args.draws or (20 if args.quick else recipe.draws)
 
     ag.seed(args.seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -25,9 +26,10 @@ def log_likelihood(
     """An estimate of `log p(x)` for each row of `x`, by importance sampling (Burda et al., 2016).
 
     `log_weights(row, count)` draws `count` codes `z` from a proposal `q(z | row)` with `ag.random`,
-    and gives `log p(row, z) - log q(z | row)` for each. It is compiled with `ag.jit`, and if it is
-    a module or its method, runs in evaluation mode. The estimate is the log of the mean weight. On
-    average it is too low: one draw gives the evidence lower bound, and more draws close the gap.
+    and gives `log p(row, z) - log q(z | row)` for each. It is compiled with `ag.jit`, and asked
+    for at most 500 draws at a time. A module or its method runs in evaluation mode; for any other
+    function, call `model.eval()` first. The estimate is the log of the mean weight. On average it
+    is too low: one draw gives the evidence lower bound, and more draws close the gap.
 
     Here `z` is standard normal and `x` is `z` plus such noise, so `log p(0)` is -1.27:
 
@@ -42,23 +44,37 @@ def log_likelihood(
 
     rows, draws = numeric_array(x, "nn.log_likelihood: x"), integer(draws, "draws")
 
-    def summing(count: int) -> Callable[[Any], Any]:
-        def log_of_sum(row: Any) -> Any:
-            found = ag.as_tensor(log_weights(row, count))
-            if found.shape != (count,):
+    def drawing(count: int) -> Callable[[Any], Any]:
+        def checked(row: Any) -> Any:
+            found = log_weights(row, count)
+            if np.shape(found) != (count,):
                 raise ValueError(
-                    f"nn.log_likelihood: log_weights(row, {count}) gave shape {found.shape}, not "
-                    f"{(count,)}. Give one number for each draw, summed over the other axes."
+                    f"nn.log_likelihood: log_weights(row, {count}) gave shape {np.shape(found)}, "
+                    f"not {(count,)}. Return one number for each draw, summed over the other axes."
                 )
-            return ag.logsumexp(found.astype(np.float64))
+            found = ag.as_tensor(found).astype(np.float64)
+            return ag.logsumexp(found), found
 
-        return ag.jit(log_of_sum)
+        return ag.jit(checked)
 
     whole, rest = divmod(draws, _AT_ONCE)
-    parts = [summing(_AT_ONCE)] * whole + [summing(rest)] * bool(rest)
+    parts = [drawing(_AT_ONCE)] * whole + [drawing(rest)] * bool(rest)
     estimates = np.empty(len(rows))
     with Modes([owner_of(log_weights)]) as modes, ag.no_grad():
         modes.train(False)
+        if len(rows) and len(parts) > 1:
+            _warn_if_repeated(*(np.asarray(parts[0](rows[0, ...])[1]) for _ in range(2)))
         for i in tqdm(range(len(rows)), "scoring", unit="example", disable=not progress):
-            estimates[i] = np.logaddexp.reduce([part(rows[i, ...]).item() for part in parts])
+            estimates[i] = np.logaddexp.reduce([part(rows[i, ...])[0].item() for part in parts])
     return estimates - math.log(draws)
+
+
+def _warn_if_repeated(first: NDArray[np.float64], second: NDArray[np.float64]) -> None:
+    """Weights that are all alike may repeat: the proposal is then the true posterior."""
+    if np.array_equal(first, second) and not np.allclose(first, first[0]):
+        warnings.warn(
+            f"nn.log_likelihood: log_weights gives the same {_AT_ONCE} draws in every call, so "
+            "more draws do not improve the estimate. Draw with ag.random, and seed it outside.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

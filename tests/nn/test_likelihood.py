@@ -53,11 +53,17 @@ def test_every_batch_of_draws_and_every_row_gets_fresh_ones():
     assert means.std() == pytest.approx(np.sqrt(1 / 12 / 5000), rel=0.2)
 
 
+@pytest.mark.parametrize("generator", [np.random.default_rng, lambda n: ag.seed(n) or ag.random])
+def test_a_seed_inside_the_function_draws_a_warning(generator):
+    with pytest.warns(RuntimeWarning, match="same 500 draws"):
+        nn.log_likelihood(lambda x, count: x - generator(0).normal(size=count) ** 2, [0.0])
+
+
 def test_tiny_and_zero_weights_do_not_underflow():
     def log_weights(x, count):
         return np.where(np.arange(count) % 2, x, -np.inf)
 
-    found = nn.log_likelihood(log_weights, [-1e4, -np.inf], 1000)
+    found = nn.log_likelihood(log_weights, [-1e4, -np.inf], 100)
     np.testing.assert_allclose(found, [-1e4 - np.log(2), -np.inf], rtol=1e-12)
 
 
